@@ -1,0 +1,1 @@
+"""JSON-RPC, the MCP revisions and the coercion of arguments. No Django."""

@@ -1,0 +1,1 @@
+"""Targets, the channels that reach them, and the operations run there. No Django."""

@@ -1,0 +1,1 @@
+"""The stdio server and the stdio-to-HTTP bridge. No Django."""

@@ -1,0 +1,33 @@
+"""Finding the real programs that tests run against."""
+
+import os
+import shutil
+import socket
+import time
+
+import pytest
+
+
+def require(name, *folders):
+    """The program's path. Without it the test skips, or fails where every program is meant to be installed."""
+    found = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], "/usr/sbin", *map(str, folders)]))
+    if found:
+        return found
+    if os.environ.get("STARDUST_TEST_REQUIRE_PROGRAMS"):
+        pytest.fail(f"{name} is not installed")
+    pytest.skip(f"{name} is not installed")
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def eventually(check, timeout=60):
+    """The first true value of `check()`."""
+    deadline = time.monotonic() + timeout
+    while not (value := check()):
+        assert time.monotonic() < deadline, f"still {value!r} after {timeout} s"
+        time.sleep(0.05)
+    return value
