@@ -1,0 +1,125 @@
+"""The methods of MCP, the same over every transport."""
+
+import os
+from typing import Any
+
+from stardust_mcp import __version__
+from stardust_mcp.protocol.envelope import CLIENT_KEY, SERVER_KEY, meta_of
+from stardust_mcp.protocol.failures import Failed, Failure
+from stardust_mcp.protocol.jsonrpc import (
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    METHOD_NOT_FOUND,
+    Message,
+    Reply,
+    RpcError,
+    error_reply,
+    result_reply,
+)
+from stardust_mcp.protocol.jsontext import printable
+from stardust_mcp.protocol.rendering import render_failure, render_result, render_tool
+from stardust_mcp.protocol.revisions import SUPPORTED, Revision
+from stardust_mcp.protocol.tools import ToolCall, ToolHost, UnknownTool
+
+_SERVER_INFO = {"name": "Stardust", "version": __version__}
+_CAPABILITIES = {"tools": {"listChanged": False}}
+_CALL_TOOL = ("tools/call", "tools.call")
+_LIST_TOOLS = ("tools/list", "tools.list")
+_EMPTY_LISTS = {
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+    "prompts/list": "prompts",
+}
+# What a token may see can change at any moment, and is nobody else's to see.
+_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
+_NAME_LENGTH = 128
+
+
+def negotiate(message: Message, fallback: Revision) -> Revision:
+    """The answer to `initialize`: the revision asked for, if it is known and has a handshake."""
+    asked = Revision.named(message.params.get("protocolVersion"))
+    return asked if asked and asked.has_handshake else fallback
+
+
+def answer(message: Message, revision: Revision, host: ToolHost) -> Reply | None:
+    """The reply to a sound message, or None to a notification. For `initialize`, `revision` is the negotiated one."""
+    if message.id is None:
+        report_refusal(message, "A tool call needs an id; sent as a notification, it is not run.", host)
+        return None
+    try:
+        result = _dispatch(message, revision, host)
+    except RpcError as error:
+        return refuse(message, error, host)
+    except Exception as error:
+        failure = error if isinstance(error, Failure) else _log_crash(message)
+        is_tool_failure = message.method in _CALL_TOOL and not isinstance(failure, UnknownTool)
+        if not (is_tool_failure and revision.reports_failures_as_results):
+            return error_reply(message.id, failure.code, failure.message, {**failure.details, "kind": failure.kind})
+        result = render_failure(failure, revision)
+    if not revision.has_handshake:
+        result |= {"resultType": "complete", "_meta": {SERVER_KEY: _SERVER_INFO}}
+    return result_reply(message.id, result)
+
+
+def refuse(message: Message, error: RpcError, host: ToolHost) -> Reply:
+    report_refusal(message, error.message, host)
+    return error.reply(message.id)
+
+
+def refuse_batch(batch: list[Message], host: ToolHost) -> Reply:
+    """The one reply to a batch in a revision that has none."""
+    error = RpcError(INVALID_REQUEST, f"Invalid request: only revision {Revision.V2025_03_26} has batches.")
+    for message in batch:
+        report_refusal(message, error.message, host)
+    return error.reply(None)
+
+
+def report_refusal(message: Message, reason: str, host: ToolHost) -> None:
+    """Lets the host record a tool call that will never reach it."""
+    if message.method in _CALL_TOOL:
+        try:
+            host.reject(_tool_call(message), reason)
+        except Exception:
+            _log_crash(message)
+
+
+def _dispatch(message: Message, revision: Revision, host: ToolHost) -> dict[str, Any]:
+    method = message.method
+    if method in _CALL_TOOL:
+        call = _tool_call(message)
+        if not call.name:
+            raise RpcError(INVALID_PARAMS, 'tools/call needs "name", the name of a tool.', {"kind": "invalid_params"})
+        return render_result(host.call(call), revision)
+    caching = {} if revision.has_handshake else _UNCACHED
+    if method in _LIST_TOOLS:
+        return {"tools": [render_tool(tool, revision) for tool in host.tools()], **caching}
+    if method in _EMPTY_LISTS:
+        return {_EMPTY_LISTS[method]: [], **caching}
+    if method == "ping" and revision.has_handshake:
+        return {}
+    introduction = {"capabilities": _CAPABILITIES, "instructions": host.instructions}
+    if method == "initialize" and revision.has_handshake:
+        host.greet(_name_in(message.params.get("clientInfo")))
+        return {"protocolVersion": revision.value, "serverInfo": _SERVER_INFO, **introduction}
+    if method == "server/discover" and not revision.has_handshake:
+        return {"supportedVersions": SUPPORTED, **introduction, **caching}
+    raise RpcError(METHOD_NOT_FOUND, f"Method not found: {printable(method)}")
+
+
+def _tool_call(message: Message) -> ToolCall:
+    client_name = _name_in(meta_of(message).get(CLIENT_KEY))
+    return ToolCall(_name_in(message.params), message.params.get("arguments"), client_name)
+
+
+def _name_in(holder: object) -> str:
+    name = holder.get("name") if isinstance(holder, dict) else None
+    return printable(name, _NAME_LENGTH) if isinstance(name, str) else ""
+
+
+def _log_crash(message: Message) -> Failure:
+    """Logs the exception being handled. The client gets only a reference, since a traceback may hold secrets."""
+    import logging
+
+    reference = os.urandom(4).hex()
+    logging.getLogger(__name__).exception("Unexpected error %s in %s", reference, printable(message.method))
+    return Failed(f"An unexpected error occurred. The server's log has it under {reference}.", reference=reference)
