@@ -1,0 +1,111 @@
+"""Listing and signalling processes."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from stardust_mcp.protocol.failures import Failed, Forbidden, InvalidParams
+from stardust_mcp.remote.connector import Connector
+from stardust_mcp.remote.output import cut
+from stardust_mcp.remote.sections import sudo
+from stardust_mcp.remote.shell import Script, sh
+from stardust_mcp.remote.target import Target
+
+SIGNALS = ("TERM", "KILL", "HUP", "INT", "QUIT", "USR1", "USR2", "STOP", "CONT", "ABRT", "WINCH")
+_PORTABLE_NUMBERS = {"1": "HUP", "2": "INT", "3": "QUIT", "6": "ABRT", "9": "KILL", "15": "TERM"}
+_MAX_PID = 2**31 - 1  # beyond it, some shells wrap round to -1: every process
+_MAX_TABLE = 16 << 20
+_MAX_COMMAND = 1000
+
+# BusyBox has no percentages, so they are worked out as procps does: CPU time over age, resident over total memory.
+_TABLE = r"""ps -ww -A -o pid= -o user:32= -o pcpu= -o pmem= -o etime= -o @column@= 2>/dev/null ||
+ps -ww -A -o pid= -o user= -o pcpu= -o pmem= -o etime= -o @column@= 2>/dev/null || {
+  table=$(ps -o pid,user,time,rss,etime,@column@) || exit
+  read -r _ memory _ </proc/meminfo
+  printf '%s\n' "$table" | awk -v memory="$memory" '
+    function seconds(text, parts) {
+      split(text, parts, /[:hd]/)
+      return (parts[1] * (text ~ /d/ ? 24 : 60) + parts[2]) * (text ~ /d/ ? 3600 : text ~ /h/ ? 60 : 1)
+    }
+    NR > 1 {
+      age = seconds($5)
+      $3 = sprintf("%.1f", age ? 100 * seconds($3) / age : 0)
+      $4 = sprintf("%.1f", 100 * $4 * ($4 ~ /g/ ? 1048576 : $4 ~ /m/ ? 1024 : 1) / memory)
+      print
+    }'
+}"""
+_ROW = re.compile(r"\s*(\d+)\s+(\S+)\s+(\d+\.?\d*)\s+(\d+\.?\d*)\s+(\S+)\s+(.*)", re.ASCII)
+_KILL = r"""ps -ww -o user= -o args= -p @pid@ 2>/dev/null || tr '\0' ' ' 2>/dev/null </proc/@pid@/cmdline
+@sudo@ kill -s @signal@ @pid@"""
+
+Sort = Literal["cpu", "mem"]
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    user: str
+    cpu_percent: float
+    mem_percent: float
+    elapsed: str
+    command: str
+
+    def data(self) -> dict[str, Any]:
+        return {
+            "pid": self.pid,
+            "user": self.user,
+            "cpuPercent": self.cpu_percent,
+            "memPercent": self.mem_percent,
+            "elapsed": self.elapsed,
+            "command": shorten(self.command),
+        }
+
+
+def top(
+    connector: Connector, target: Target, *, sort: Sort = "cpu", limit: int = 15, containing: str = "", timeout: float
+) -> list[Process]:
+    """The filter sees only redacted text, and never reaches the node, so it cannot be used to guess a secret."""
+    done = connector.run(target, table_script("args"), timeout=timeout, max_bytes=_MAX_TABLE)
+    if done.check(f"list processes on {target.name}").stdout.truncated:
+        raise Failed(f"The process table of {target.name} is larger than {_MAX_TABLE >> 20} MiB.")
+    needle = containing.casefold()
+    found = [p for p in parse_table(done.stdout.text.split("\n")) if needle in f"{p.user} {p.command}".casefold()]
+    return sorted(found, key=lambda p: p.cpu_percent if sort == "cpu" else p.mem_percent, reverse=True)[:limit]
+
+
+def kill(connector: Connector, target: Target, pid: int, signal: str = "TERM", *, timeout: float) -> str:
+    """Send the signal and return who the process was. The caller applies `require_mutations`."""
+    script = sh(_KILL, pid=require_killable(pid), signal=signal_name(signal), sudo=sudo(target))
+    done = connector.run(target, script, timeout=timeout).check(f"signal process {pid} on {target.name}")
+    return shorten(" ".join(done.stdout.text.split()))
+
+
+def require_killable(pid: int) -> int:
+    if pid <= 1:
+        raise Forbidden(f"Refusing to signal PID {pid}: PID 1, 0 and negative numbers are always refused.")
+    if pid > _MAX_PID:
+        raise InvalidParams(f"{pid} is too large to be a PID.")
+    return pid
+
+
+def signal_name(signal: str) -> str:
+    name = signal.strip().upper().removeprefix("-").removeprefix("SIG")
+    name = _PORTABLE_NUMBERS.get(name, name)
+    if name not in SIGNALS:
+        raise InvalidParams(f"Unknown signal {signal[:40]!r}: use one of {', '.join(SIGNALS)}.")
+    return name
+
+
+def table_script(column: Literal["args", "comm"]) -> Script:
+    return sh(_TABLE, column=column)
+
+
+def parse_table(lines: Iterable[str]) -> list[Process]:
+    rows = filter(None, map(_ROW.fullmatch, lines))
+    return [Process(int(row[1]), row[2], float(row[3]), float(row[4]), row[5], row[6].strip()) for row in rows]
+
+
+def shorten(command: str) -> str:
+    shown = cut(command, _MAX_COMMAND, "head")
+    return shown if shown == command else f"{shown}… ({len(command.encode())} bytes)"

@@ -1,0 +1,42 @@
+"""Several independent readings in one script, and the pieces that such scripts share."""
+
+import re
+
+from stardust_mcp.remote.shell import Script, join, sh
+from stardust_mcp.remote.target import Target
+
+# `bounded SECONDS COMMAND...`: a dead mount or daemon costs its own section, not the whole reading.
+_PRELUDE = sh(
+    """LC_ALL=C; export LC_ALL
+if command -v timeout >/dev/null; then bounded() { timeout -s KILL "$@"; }; else bounded() { shift; "$@"; }; fi"""
+)
+# A login that is not root's often lacks the folders that hold `service`, `ss` and `ip`.
+ADMIN_PATH = sh("PATH=$PATH:/usr/sbin:/sbin")
+
+
+def sudo(target: Target) -> Script:
+    """The prefix of a typed operation's privileged command. It never waits for a password."""
+    return sh("sudo -n" if target.sudo else "")
+
+
+def compose(sections: dict[str, Script]) -> Script:
+    parts = (sh("printf '\\n== %s ==\\n' @name@\n(@body@\n)", name=name, body=body) for name, body in sections.items())
+    return join(_PRELUDE, ADMIN_PATH, *parts, sh("exit 0"))
+
+
+def split(text: str) -> dict[str, list[str]]:
+    """The lines of each section that are not blank."""
+    _, *parts = re.split(r"^== (\w+) ==$", text, flags=re.MULTILINE)
+    return {
+        name: [line for line in body.split("\n") if line.strip()]
+        for name, body in zip(parts[::2], parts[1::2], strict=True)
+    }
+
+
+def number(text: str) -> float | None:
+    """None for anything but a plain decimal, such as "[N/A]", "-" or "nan"."""
+    return float(text) if re.fullmatch(r"\s*[0-9]{1,20}(\.[0-9]+)?\s*", text) else None
+
+
+def percent(part: float, whole: float) -> float | None:
+    return round(100 * part / whole, 1) if whole > 0 else None
