@@ -38,7 +38,8 @@ class Exchange:
             return HttpReply(status, jsonrpc.encode(reply)) if reply else HttpReply(202)
         revision = Revision.named(self._agreed)
         if not (revision and revision.has_batches):
-            return HttpReply(400, jsonrpc.encode(methods.refuse_batch(self._parsed, host)))
+            error = methods.batch_error()
+            return self.refuse(400, error.code, error.message, host)
         replies = [reply for message in self._parsed if (reply := self._answer_one(message, host)[1])]
         return HttpReply(200, jsonrpc.encode(replies)) if replies else HttpReply(202)
 

@@ -23,7 +23,6 @@ from stardust_mcp.protocol.tools import ToolCall, ToolHost, UnknownTool
 
 _SERVER_INFO = {"name": "Stardust", "version": __version__}
 _CAPABILITIES = {"tools": {"listChanged": False}}
-_CALL_TOOL = ("tools/call", "tools.call")
 _LIST_TOOLS = ("tools/list", "tools.list")
 _EMPTY_LISTS = {
     "resources/list": "resources",
@@ -33,6 +32,10 @@ _EMPTY_LISTS = {
 # What a token may see can change at any moment, and is nobody else's to see.
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _NAME_LENGTH = 128
+
+
+def is_tool_call(message: Message) -> bool:
+    return message.method in ("tools/call", "tools.call")
 
 
 def negotiate(message: Message, fallback: Revision) -> Revision:
@@ -52,7 +55,7 @@ def answer(message: Message, revision: Revision, host: ToolHost) -> Reply | None
         return refuse(message, error, host)
     except Exception as error:
         failure = error if isinstance(error, Failure) else _log_crash(message)
-        is_tool_failure = message.method in _CALL_TOOL and not isinstance(failure, UnknownTool)
+        is_tool_failure = is_tool_call(message) and not isinstance(failure, UnknownTool)
         if not (is_tool_failure and revision.reports_failures_as_results):
             return error_reply(message.id, failure.code, failure.message, {**failure.details, "kind": failure.kind})
         result = render_failure(failure, revision)
@@ -66,17 +69,13 @@ def refuse(message: Message, error: RpcError, host: ToolHost) -> Reply:
     return error.reply(message.id)
 
 
-def refuse_batch(batch: list[Message], host: ToolHost) -> Reply:
-    """The one reply to a batch in a revision that has none."""
-    error = RpcError(INVALID_REQUEST, f"Invalid request: only revision {Revision.V2025_03_26} has batches.")
-    for message in batch:
-        report_refusal(message, error.message, host)
-    return error.reply(None)
+def batch_error() -> RpcError:
+    return RpcError(INVALID_REQUEST, f"Invalid request: only revision {Revision.V2025_03_26} has batches.")
 
 
 def report_refusal(message: Message, reason: str, host: ToolHost) -> None:
     """Lets the host record a tool call that will never reach it."""
-    if message.method in _CALL_TOOL:
+    if is_tool_call(message):
         try:
             host.reject(_tool_call(message), reason)
         except Exception:
@@ -85,7 +84,7 @@ def report_refusal(message: Message, reason: str, host: ToolHost) -> None:
 
 def _dispatch(message: Message, revision: Revision, host: ToolHost) -> dict[str, Any]:
     method = message.method
-    if method in _CALL_TOOL:
+    if is_tool_call(message):
         call = _tool_call(message)
         if not call.name:
             raise RpcError(INVALID_PARAMS, 'tools/call needs "name", the name of a tool.', {"kind": "invalid_params"})
