@@ -11,10 +11,8 @@ from stardust_mcp.protocol.failures import Busy
 from stardust_mcp.remote import ssh
 from stardust_mcp.remote.options import Options
 from stardust_mcp.remote.slots import Slots
-from stardust_mcp.remote.target import Channel, Kind, Target
+from stardust_mcp.remote.target import WSL_SSH_PORT, Channel, Kind, Target
 from stardust_mcp.remote.unreachable import Stage, Unreachable, heading
-
-WSL_SSH_PORT = 2222
 
 
 @dataclass(frozen=True, kw_only=True)

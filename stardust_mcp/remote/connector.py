@@ -9,13 +9,13 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
-from typing import BinaryIO, cast
+from typing import BinaryIO, TypeVar, cast
 
 from stardust_mcp.protocol.failures import Failed, Failure
 from stardust_mcp.remote import channels, ssh, wrapper
 from stardust_mcp.remote.child import Child
 from stardust_mcp.remote.options import Options
-from stardust_mcp.remote.output import Capture, Completed, Keep, Output, Redact, decode
+from stardust_mcp.remote.output import Capture, Completed, Keep, Output, Redact, Sink, decode
 from stardust_mcp.remote.session import Input, Session
 from stardust_mcp.remote.shell import Script
 from stardust_mcp.remote.target import Target
@@ -25,6 +25,8 @@ __all__ = ["Completed", "Connector", "Options", "Output", "Stage", "Unreachable"
 
 _PROGRESS_INTERVAL = 1.0
 
+Result = TypeVar("Result")
+
 
 @dataclass(kw_only=True)
 class _Call:
@@ -33,7 +35,7 @@ class _Call:
     began: float
     deadline: float
     stdin: Input | None
-    sink: BinaryIO | None
+    sink: Sink | None
     out: Capture
     err: Capture
     on_start: Callable[[], None] | None
@@ -59,7 +61,7 @@ class Connector:
         timeout: float,
         max_bytes: int = 65536,
         stdin: BinaryIO | None = None,
-        stdout: BinaryIO | None = None,
+        stdout: Sink | None = None,
         keep: Keep = "head",
         on_start: Callable[[], None] | None = None,
         on_progress: Callable[[Completed], None] | None = None,
@@ -89,7 +91,7 @@ class Connector:
                 with suppress(Unreachable):
                     return self._attempt(call, route, min(call.deadline, began + self.options.connect_timeout))
                 call.deadline = time.monotonic() + timeout
-            return self._persist(call, last)
+            return self.retrying(lambda: self._attempt(call, last, call.deadline), timeout)
 
     def close_masters(self) -> None:
         """End every shared ssh connection under the runtime folder."""
@@ -97,22 +99,22 @@ class Connector:
             for socket in ssh.sockets(self.options):
                 ssh.end_master(self.options, socket, let_sessions_finish=False)
 
-    @property
-    def _cancelled(self) -> bool:
-        return self.cancel is not None and self.cancel.is_set()
-
-    def _persist(self, call: _Call, route: channels.Route) -> Completed:
+    def retrying(self, attempt: Callable[[], Result], timeout: float) -> Result:
         """Try again after a wedged shared connection, or while a busy sshd sheds new ones."""
-        pause, give_up = 0.05, None
+        give_up, pause = time.monotonic() + timeout, 0.05
         while True:
             try:
-                return self._attempt(call, route, call.deadline)
+                return attempt()
             except Unreachable as failure:
-                give_up = give_up or min(call.deadline, time.monotonic() + self.options.connect_timeout)
+                give_up = min(give_up, time.monotonic() + self.options.connect_timeout)
                 if not failure.transient or time.monotonic() + pause * 2 >= give_up:
                     raise
             (self.cancel or threading.Event()).wait(pause * random.uniform(0.5, 1.5))
             pause = min(pause * 2, 1)
+
+    @property
+    def _cancelled(self) -> bool:
+        return self.cancel is not None and self.cancel.is_set()
 
     def _attempt(self, call: _Call, route: channels.Route, connect_by: float) -> Completed:
         if self._cancelled:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stardust_mcp.protocol.failures import Failed
@@ -29,6 +29,9 @@ class Options:
     def shares_connections(self) -> bool:
         return self.control_master and sys.platform != "win32"
 
+    def unshared(self) -> "Options":
+        return replace(self, control_master=False)
+
     def folder(self) -> Path:
         return _private(self.runtime_dir.absolute())
 
@@ -38,6 +41,16 @@ class Options:
         if len(bytes(folder)) <= _MAX_SOCKET_FOLDER:
             return folder
         return _private(Path("/tmp", f"stardust-{hashlib.sha256(bytes(folder)).hexdigest()[:16]}"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collect:
+    """The optional sections of a probe."""
+
+    docker: bool = True
+    processes: bool = True
+    services: bool = True
+    gpu: bool = True
 
 
 def _private(folder: Path) -> Path:

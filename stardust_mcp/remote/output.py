@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 from stardust_mcp.protocol.failures import Failed, TimedOut
 
@@ -12,6 +12,10 @@ Redact = Callable[[str], str]
 
 # Kept beyond a limit so that a secret lying across the cut is still seen whole.
 MARGIN = 65536
+
+
+class Sink(Protocol):
+    def write(self, chunk: bytes, /) -> object: ...
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,12 @@ from typing import Any
 from stardust_mcp.remote import processes, sections, services
 from stardust_mcp.remote.connector import Connector
 from stardust_mcp.remote.gates import is_name
+from stardust_mcp.remote.options import Collect
 from stardust_mcp.remote.sections import number, percent
 from stardust_mcp.remote.shell import Script, sh
 from stardust_mcp.remote.target import Target
+
+__all__ = ["Collect", "Reading", "next_delay", "probe"]
 
 _TOP = 5
 _MAX_BACKOFF = 8
@@ -53,14 +56,6 @@ _DF_ROW = re.compile(
 )
 _NOT_DISKS = {"tmpfs", "devtmpfs", "squashfs", "overlay", "efivarfs", "iso9660", "rootfs", "none"}
 _NOT_DISK_MOUNTS = ("/dev/", "/proc/", "/sys/", "/snap/")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Collect:
-    docker: bool = True
-    processes: bool = True
-    services: bool = True
-    gpu: bool = True
 
 
 EVERYTHING = Collect()

@@ -71,6 +71,10 @@ def top(
         raise Failed(f"The process table of {target.name} is larger than {_MAX_TABLE >> 20} MiB.")
     needle = containing.casefold()
     found = [p for p in parse_table(done.stdout.text.split("\n")) if needle in f"{p.user} {p.command}".casefold()]
+    return busiest(found, sort, limit)
+
+
+def busiest(found: Iterable[Process], sort: Sort, limit: int) -> list[Process]:
     return sorted(found, key=lambda p: p.cpu_percent if sort == "cpu" else p.mem_percent, reverse=True)[:limit]
 
 

@@ -6,7 +6,7 @@ from stardust_mcp.remote.shell import Script, join, sh
 from stardust_mcp.remote.target import Target
 
 # `bounded SECONDS COMMAND...`: a dead mount or daemon costs its own section, not the whole reading.
-_PRELUDE = sh(
+PRELUDE = sh(
     """LC_ALL=C; export LC_ALL
 if command -v timeout >/dev/null; then bounded() { timeout -s KILL "$@"; }; else bounded() { shift; "$@"; }; fi"""
 )
@@ -21,16 +21,16 @@ def sudo(target: Target) -> Script:
 
 def compose(sections: dict[str, Script]) -> Script:
     parts = (sh("printf '\\n== %s ==\\n' @name@\n(@body@\n)", name=name, body=body) for name, body in sections.items())
-    return join(_PRELUDE, ADMIN_PATH, *parts, sh("exit 0"))
+    return join(PRELUDE, ADMIN_PATH, *parts, sh("exit 0"))
 
 
 def split(text: str) -> dict[str, list[str]]:
     """The lines of each section that are not blank."""
     _, *parts = re.split(r"^== (\w+) ==$", text, flags=re.MULTILINE)
-    return {
-        name: [line for line in body.split("\n") if line.strip()]
-        for name, body in zip(parts[::2], parts[1::2], strict=True)
-    }
+    found: dict[str, list[str]] = {}
+    for name, body in zip(parts[::2], parts[1::2], strict=True):  # the first wins: a process can be named anything
+        found.setdefault(name, [line for line in body.split("\n") if line.strip()])
+    return found
 
 
 def number(text: str) -> float | None:

@@ -7,6 +7,8 @@ from enum import StrEnum
 
 from stardust_mcp.protocol.failures import InvalidParams
 
+WSL_SSH_PORT = 2222
+
 _ADDRESS = re.compile(r"[\w:][\w.:%+-]*")
 _ACCOUNT = re.compile(r"\w[\w.@\\+-]*\$?")
 _MAX_LISTED = 30

@@ -1,0 +1,132 @@
+"""The end of a unit's journal, a file or a container's log."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from stardust_mcp.protocol.failures import InvalidParams
+from stardust_mcp.remote import confinement, containers
+from stardust_mcp.remote.connector import Connector
+from stardust_mcp.remote.gates import require_name
+from stardust_mcp.remote.output import Completed, cut
+from stardust_mcp.remote.sections import sudo
+from stardust_mcp.remote.shell import Script, join, piped, sh
+from stardust_mcp.remote.target import Target
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_WINDOW = 8 << 20
+# A private key spans lines, and is recognised by its fences. So more lines are fetched than are shown, and the
+# fences pass the node's filter too.
+_EXTRA_LINES = 200
+_FENCES = ("-----BEGIN ", "-----END ")
+_KEY_END = re.compile(r"-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----.*\n?")
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    confined: bool = True  # to the target's readable_paths
+
+
+@dataclass(frozen=True)
+class Container:
+    name: str
+
+
+@dataclass(frozen=True)
+class Log:
+    text: str
+    lines: int
+    total_bytes: int  # of the lines that were asked for
+    truncated: bool
+    note: str  # states a cut, or what the node warned of
+
+
+def logs(
+    connector: Connector,
+    target: Target,
+    source: Unit | File | Container,
+    *,
+    lines: int = 100,
+    since: str = "",
+    grep: str = "",
+    max_bytes: int = 65536,
+    timeout: float,
+) -> Log:
+    """The last `lines` lines that contain `grep`, literally, and of those the last `max_bytes`.
+
+    The node filters, to save the network. The filter is applied again to the redacted text, and every figure comes
+    from that second pass, so that it cannot be used to guess a secret.
+    """
+    if "\n" in grep:
+        raise InvalidParams("grep is literal text within one line.")
+    script = _script(target, source, lines + _EXTRA_LINES, since.strip(), grep)
+    done = connector.run(target, script, timeout=timeout, max_bytes=max(_WINDOW, max_bytes), keep="tail")
+    if isinstance(source, File):
+        confinement.check(done, target, source.path, "read")
+    else:
+        done.check(f"read the log of {source.name} on {target.name}")
+    return _select(done, lines, grep, max_bytes)
+
+
+def _script(target: Target, source: Unit | File | Container, count: int, since: str, grep: str) -> Script:
+    narrow = sh(
+        "LC_ALL=C grep -a -F @patterns@ | tail -n @count@",
+        patterns=[word for pattern in (grep, *_FENCES) for word in ("-e", pattern)],
+        count=count,
+    )
+    if isinstance(source, File):
+        if since:
+            raise InvalidParams("since works for a unit or a container, not for a file. Use grep with a timestamp.")
+        reader = sh("{ @reader@; } <&7", reader=narrow if grep else sh("tail -n @count@", count=count))
+        return join(confinement.open_file(target, source.path, confined=source.confined), reader)
+    for_journal, for_docker = _moment(since) if since else ("", "")
+    if isinstance(source, Unit):
+        words = ["--no-pager", "--output=short-iso", f"--unit={require_name('service', source.name)}"]
+        words += [] if grep else [f"--lines={count}"]
+        words += [f"--since={for_journal}"] if since else []
+        journal = sh("@sudo@ journalctl @words@", sudo=sudo(target), words=words)
+        return piped(journal, narrow) if grep else journal
+    words = ["logs", "--tail", "all" if grep else str(count), *(["--since", for_docker] if since else [])]
+    # A container's stderr is part of its log, so docker's own complaints are drawn out beforehand.
+    name = require_name("container", source.name)
+    exists = sh("@inspect@ >/dev/null || exit", inspect=containers.docker(target, "container", "inspect", name))
+    merged = sh("@logs@ 2>&1", logs=containers.docker(target, *words, name))
+    return join(exists, piped(merged, narrow) if grep else merged)
+
+
+def _moment(since: str) -> tuple[str, str]:
+    """An age such as "1h30m", an ISO 8601 time (UTC by default) or epoch seconds, as journalctl and docker write it."""
+    if re.fullmatch(r"([0-9]{1,6} *[smhdw] *){1,5}", since):
+        age = sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"(\d+) *(\w)", since))
+        return f"-{age}s", f"{age}s"  # by the node's clock, which may differ from ours
+    if re.fullmatch(r"[0-9]{10}", since):
+        return f"@{since}", since
+    try:
+        moment = datetime.fromisoformat(since)
+        epoch = max(int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()), 1)
+    except (ValueError, OverflowError):
+        raise InvalidParams(f'since must be an age such as "30m" or an ISO 8601 time, not {since[:40]!r}.') from None
+    return f"@{epoch}", str(epoch)
+
+
+def _select(done: Completed, lines: int, grep: str, max_bytes: int) -> Log:
+    text = done.stdout.text.removeprefix("-- No entries --\n")
+    if (end := _KEY_END.search(text)) and _FENCES[0] not in text[: end.start()]:
+        text = text[end.end() :]  # the rest of a key whose start was not fetched
+    chosen = [line for line in re.findall(r"[^\n]*\n|[^\n]+", text) if grep in line][-lines:]
+    whole = "".join(chosen)
+    shown = cut(whole, max_bytes, "tail")
+    total = len(whole.encode())
+    if done.stdout.truncated and not grep and len(chosen) < lines:
+        total = done.stdout.total_bytes
+    note = done.stderr.text.strip()[-500:]
+    if truncated := len(shown) < len(whole):
+        shown = shown.partition("\n")[2] or shown  # start at a whole line
+        note = f"Cut to the last {len(shown.encode())} of {total} bytes: narrow it with grep or since. {note}".strip()
+    return Log(shown, shown.removesuffix("\n").count("\n") + bool(shown), total, truncated, note)
