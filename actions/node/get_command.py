@@ -1,0 +1,18 @@
+from stardust_mcp.fleet import commands
+from stardust_mcp.fleet.models import Command
+from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
+
+
+class NodeGetCommand(Action):
+    """The status and the output so far of a command that this token sent."""
+
+    name = "node_get_command"
+    module = "node"
+    level = Level.READ
+    input_schema = schema.params(
+        "command_id", command_id=schema.integer("From node_send_command or node_upgrade"), timeout=schema.timeout(0)
+    )
+    needs = [Need(Command, "command_id")]
+
+    def run(self, call: Call) -> Result:
+        return commands.result_of(commands.wait_for(call.one(Command), call.params["timeout"], call.cancelled))

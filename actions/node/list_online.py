@@ -1,0 +1,43 @@
+from typing import Any
+
+from stardust_mcp.fleet.models import Health
+from stardust_mcp.fleet.providers import NODE_SEARCH_FIELDS, with_health
+from stardust_mcp.sdk import Action, Call, Level, Need, Node, Project, Result, containing, equal_to, iso, schema
+
+
+class NodeListOnline(Action):
+    """List the nodes whose last probe is good and fresh."""
+
+    name = "node_list_online"
+    module = "node"
+    level = Level.READ
+    input_schema = schema.paged(
+        project_id=schema.ref("project"),
+        keyword=schema.keyword("name, code, address, machine name or a tag"),
+        category=schema.text("Exact category"),
+    )
+    needs = [Need(Project, "project_id")]
+
+    def run(self, call: Call) -> Result:
+        params = call.params
+        nodes = call.visible(Node).filter(
+            containing(params.get("keyword"), *NODE_SEARCH_FIELDS),
+            equal_to(project_id=params.get("project_id"), category__iexact=params.get("category")),
+            enable=True,
+            health__status=Health.Status.ONLINE,
+            health__last_active__gte=Health.fresh_since(),
+        )
+        return call.page(with_health(nodes), _describe)
+
+
+def _describe(node: Node) -> dict[str, Any]:
+    return {
+        "id": node.pk,
+        "node_id": node.pk,
+        "project_id": node.project_id,
+        "name": node.name,
+        "ip": node.ip,
+        "category": node.category,
+        "tags": node.tags,
+        "update_time": iso(node.health.last_active),
+    }

@@ -1,0 +1,22 @@
+from stardust_mcp.fleet.providers import NODE_SEARCH_FIELDS, describe_node, with_health
+from stardust_mcp.sdk import Action, Call, Level, Need, Node, Project, Result, containing, equal_to, schema
+
+
+class NodeSearch(Action):
+    """Search nodes, online or not. An offline one has the reason in `error`."""
+
+    name = "node_search"
+    module = "node"
+    level = Level.READ
+    input_schema = schema.paged(
+        "keyword",
+        keyword=schema.keyword("name, code, address, machine name or a tag"),
+        project_id=schema.ref("project"),
+    )
+    needs = [Need(Project, "project_id")]
+
+    def run(self, call: Call) -> Result:
+        nodes = call.visible(Node).filter(
+            containing(call.params["keyword"], *NODE_SEARCH_FIELDS), equal_to(project_id=call.params.get("project_id"))
+        )
+        return call.page(with_health(nodes), describe_node)

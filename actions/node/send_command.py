@@ -1,0 +1,37 @@
+from stardust_mcp.fleet import commands
+from stardust_mcp.sdk import Action, Call, Level, Need, Node, Result, Script, schema
+
+
+class NodeSendCommand(Action):
+    """Run a shell command on a node; `reply` is its stdout. If it outlasts `timeout` it goes on, and
+    node_get_command follows it. For an unreachable node it stays `ready`, and runs once if the node returns in time.
+    """
+
+    name = "node_send_command"
+    module = "node"
+    level = Level.SHELL
+    input_schema = schema.params(
+        "node_id",
+        "command",
+        node_id=schema.ref("node"),
+        command=schema.shell_code("A POSIX sh command line", minLength=1),
+        args=schema.shell_code("Appended to the command, as shell text"),
+        expire=schema.expire(3600),
+        timeout=schema.timeout(5),
+        max_bytes=schema.max_bytes(),
+    )
+    needs = [Need(Node, "node_id")]
+
+    def run(self, call: Call) -> Result:
+        params = call.params
+        text, args = params["command"], params.get("args", "")
+        command = commands.submit(
+            call.mandate,
+            call.one(Node),
+            Script.raw(f"{text} {args}" if args else text),
+            command=text,
+            args=args,
+            expire=params["expire"],
+            max_bytes=params["max_bytes"],
+        )
+        return commands.result_of(commands.wait_for(command, params["timeout"], call.cancelled))

@@ -1,0 +1,54 @@
+from stardust_mcp.fleet import commands
+from stardust_mcp.sdk import Action, Call, InvalidParams, Level, Need, Node, Reach, Result, Script, schema, sh
+
+# dnf exits with 100 when there are upgrades. The package lists are read as they are: refreshing them needs root.
+_CHECK = sh(
+    """export LC_ALL=C
+if command -v apt-get >/dev/null; then
+  plan=$(apt-get --simulate -o Debug::NoLocking=1 dist-upgrade) || exit
+  printf '%s\\n' "$plan" | grep -E '^(Inst |[0-9]+ upgraded)'
+elif command -v dnf >/dev/null; then
+  dnf --quiet check-update || [ $? = 100 ]
+elif command -v apk >/dev/null; then
+  apk version -l '<'
+else
+  echo 'None of apt, dnf and apk is installed.' >&2; exit 127
+fi"""
+)
+
+
+class NodeUpgrade(Action):
+    """Without `channel`, list a node's pending package upgrades and install nothing. With it, run that one of the
+    node's upgrade_channels (see get_resource). node_get_command follows it.
+    """
+
+    name = "node_upgrade"
+    module = "node"
+    level = Level.OPERATE
+    input_schema = schema.params(
+        "node_id",
+        node_id=schema.ref("node"),
+        channel=schema.text("The name of an upgrade channel of the node"),
+        expire=schema.expire(600),
+        timeout=schema.timeout(0),
+    )
+    needs = [Need(Node, "node_id")]
+
+    def reach(self, call: Call) -> Reach:
+        channels, channel = call.one(Node).upgrade_channels, call.params.get("channel")
+        if channel and channel not in channels:
+            known = ", ".join(channels) or "none"
+            raise InvalidParams(f"The node has no upgrade channel {channel!r}. It has: {known}.", field="channel")
+        return Reach(resolved={"command": channels[channel]} if channel else {})
+
+    def run(self, call: Call) -> Result:
+        params, own = call.params, call.reach.resolved.get("command")
+        command = commands.submit(
+            call.mandate,
+            call.one(Node),
+            Script.raw(own) if own else _CHECK,
+            command=own or "(check for upgrades)",
+            expire=params["expire"],
+        )
+        finished = commands.wait_for(command, params["timeout"], call.cancelled)
+        return commands.result_of(finished, channel=params.get("channel"))

@@ -1,0 +1,35 @@
+from stardust_mcp.access.models import Approval
+from stardust_mcp.sdk import Action, Call, Level, Need, Result, iso, schema
+
+
+class ApprovalGet(Action):
+    """Wait for a person's decision on a call that answered approval_required. Once it is `approved`, repeat that
+    call with the same arguments.
+    """
+
+    name = "approval_get"
+    module = "system"
+    level = Level.READ
+    input_schema = schema.params(
+        "approval_id",
+        approval_id=schema.integer("From the approval_required answer"),
+        timeout=schema.timeout(0, "Seconds to wait for the decision"),
+    )
+    needs = [Need(Approval, "approval_id")]
+
+    def run(self, call: Call) -> Result:
+        approval = call.one(Approval)
+
+        def decided() -> bool:
+            approval.refresh_from_db(fields=["status", "expire_time", "decided_by"])
+            return approval.state != Approval.Status.PENDING
+
+        call.wait_until(decided)
+        return {
+            "approval_id": approval.pk,
+            "action": approval.mandate_action,
+            "status": approval.state,
+            "decided_by": approval.decided_by or None,
+            "expire_time": iso(approval.expire_time),
+            "url": call.base_url + approval.get_absolute_url(),
+        }

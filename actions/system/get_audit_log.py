@@ -1,0 +1,39 @@
+from typing import Any
+
+from stardust_mcp.audit.models import Entry, Outcome
+from stardust_mcp.sdk import Action, Call, Level, Result, containing, iso, schema
+
+
+class GetAuditLog(Action):
+    """This token's own calls, newest first."""
+
+    name = "get_audit_log"
+    module = "system"
+    level = Level.READ
+    input_schema = schema.paged(
+        success=schema.boolean("Only the calls that succeeded, or only those that did not"),
+        key=schema.keyword("tool, action, arguments or error"),
+    )
+
+    def run(self, call: Call) -> Result:
+        entries = Entry.objects.filter(
+            containing(call.params.get("key"), "tool", "action", "arguments", "error"), token_id=call.scope.token_id
+        )
+        if "success" in call.params:
+            entries = (entries.filter if call.params["success"] else entries.exclude)(outcome=Outcome.OK)
+        return call.page(entries.defer("full_arguments", "output").order_by("-pk"), _describe)
+
+
+def _describe(entry: Entry) -> dict[str, Any]:
+    return {
+        "id": entry.pk,
+        "tool": entry.tool,
+        "action": entry.action,
+        "arguments": entry.arguments,
+        "success": entry.success,
+        "outcome": entry.outcome,
+        "error": entry.error,
+        "duration_ms": entry.duration_ms,
+        "time": iso(entry.time),
+        "caller_ip": entry.caller_ip,
+    }

@@ -1,0 +1,3 @@
+from stardust_mcp.cli import main
+
+main()

@@ -1,0 +1,124 @@
+"""The one place that decides whether a token may do something."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NoReturn, TypeVar
+
+from django.contrib.auth import get_user_model
+from django.db.models import Q, QuerySet
+
+from stardust_mcp.access import action_set, principal
+from stardust_mcp.access.mandate import Mandate, Reach
+from stardust_mcp.access.models import Approval
+from stardust_mcp.access.principal import Principal
+from stardust_mcp.access.resource import Resource
+from stardust_mcp.access.scope import Level, Scope
+from stardust_mcp.core.actor import ActorKind
+from stardust_mcp.core.models import Named
+from stardust_mcp.protocol.failures import Forbidden, NotFound
+
+R = TypeVar("R", bound=Resource)
+Reference = int | str  # an id, or a name that stands for one
+
+
+def may_call(token: Principal, action: str, module: str) -> bool:
+    return all(action_set.includes(each, action, module) for each in (token.server_actions, token.actions))
+
+
+def require_action(token: Principal, action: str, module: str) -> None:
+    if not action_set.includes(token.server_actions, action, module):
+        raise NotFound(f"The action {action} is disabled on this server (McpActionSet).")
+    if not action_set.includes(token.actions, action, module):
+        raise Forbidden(f"This token is limited to {token.actions}, which leaves out {action}.")
+
+
+def matching(model: type[Resource], reference: Reference) -> Q:
+    if isinstance(reference, int):
+        return Q(pk=reference)
+    return Named.called(reference) if issubclass(model, Named) else Q(pk__in=[])
+
+
+def find(scope: Scope, model: type[R], reference: Reference, level: Level) -> R:
+    """The row, if the scope holds `level` on it."""
+    for row in model.restrict(scope, level).filter(matching(model, reference))[:1]:
+        return row
+    refuse(scope, model, reference, level)
+
+
+def find_within(parent_rows: QuerySet[R], reference: Reference) -> R:
+    """An id that only narrows an authorized parent needs no grant, but must be one of the parent's own."""
+    model = parent_rows.model
+    for row in parent_rows.filter(matching(model, reference))[:1]:
+        return row
+    raise Forbidden(f"The {model.resource_type} {reference!r} does not belong to what this call names.")
+
+
+def refuse(scope: Scope, model: type[Resource], reference: Reference, level: Level) -> NoReturn:
+    """A row outside the scope and a row that does not exist answer alike, unless the token may see them all."""
+    kind, wanted = model.resource_type, matching(model, reference)
+    if scope.covers_all(model.grant_paths) and not model._default_manager.filter(wanted).exists():
+        raise NotFound(f"There is no {kind} {reference!r}.")
+    if not model.grant_paths:
+        raise Forbidden(f"The {kind} {reference!r} is not one of this token's own.")
+    lower = [each for each in reversed(Level) if each < level]
+    held = next((each for each in lower if model.restrict(scope, each).filter(wanted).exists()), None)
+    holders = " or ".join(f"that {each}" if each == kind else f"its {each}" for each in model.grant_paths)
+    raise Forbidden(
+        f"This needs level {level.label} on {kind} {reference!r}, through a grant on {holders}. "
+        + (f"This token has {held.label}." if held else "This token has none that covers it."),
+        required_level=level.label,
+    )
+
+
+def labels_of(model: type[Resource], reference: Reference) -> list[str]:
+    """What a refused call was after, for the audit. Never for the caller."""
+    ids = model._default_manager.filter(matching(model, reference)).values_list("pk", flat=True)
+    return [f"{model.resource_type}:{pk}" for pk in ids]
+
+
+def require_grants(scope: Scope, level: Level, resources: Sequence[Resource]) -> None:
+    by_model: dict[type[Resource], list[int]] = defaultdict(list)
+    for resource in resources:
+        by_model[type(resource)].append(resource.pk)
+    for model, ids in by_model.items():
+        covered = set(model.restrict(scope, level).filter(pk__in=ids).values_list("pk", flat=True))
+        for pk in ids:
+            if pk not in covered:
+                refuse(scope, model, pk, level)
+
+
+def require_level(scope: Scope, level: Level) -> None:
+    """Holds even for an action that names no resource."""
+    if level > Level.READ and scope.highest < level:
+        raise Forbidden(f"This needs a grant of level {level.label}; this token has none.", required_level=level.label)
+
+
+def check_gates(level: Level, reach: Reach) -> None:
+    for resource in reach.resources:
+        resource.check_gate(level)
+
+
+def needs_approval(level: Level, reach: Reach, token_approval: int | None = None) -> bool:
+    thresholds = [token_approval, *(resource.approval_level for resource in reach.resources)]
+    return any(threshold and level >= threshold for threshold in thresholds)
+
+
+def recheck(mandate: Mandate, reach: Reach) -> None:
+    """Raises a Failure unless work that was accepted earlier may take its next step. Pass freshly loaded rows."""
+    actor, level = mandate.actor, mandate.level
+    token_approval = None
+    if actor.kind == ActorKind.TOKEN:
+        token = principal.load(actor.id or 0)
+        require_action(token, mandate.action, mandate.module)
+        require_grants(token.scope, level, reach.granted)
+        token_approval = token.approval
+    elif (
+        actor.kind == ActorKind.USER and not get_user_model().objects.filter(pk=actor.id or 0, is_active=True).exists()
+    ):
+        raise Forbidden(f"The user {actor.name!r} is no longer active.")
+    check_gates(level, reach)
+    if actor.kind in (ActorKind.TOKEN, ActorKind.WEBHOOK) and needs_approval(level, reach, token_approval):
+        used = Approval.objects.filter(pk=mandate.approval_id or 0, status=Approval.Status.USED)
+        approved = used.values_list("targets", flat=True).first()
+        if approved is None or any(resource.label not in approved for resource in reach.resources):
+            raise Forbidden("This now needs a person's approval, which it did not have when it was accepted.")

@@ -1,0 +1,31 @@
+"""On whose word, and for what, a piece of work is done."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from stardust_mcp.access.resource import Resource
+from stardust_mcp.access.scope import Level
+from stardust_mcp.core.actor import Actor
+
+
+@dataclass(frozen=True, slots=True)
+class Mandate:
+    actor: Actor
+    action: str
+    module: str
+    level: Level
+    approval_id: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reach:
+    """What a call or a step acts on. Gates and approval apply to all of it."""
+
+    granted: Sequence[Resource] = ()  # the token needs a grant on each
+    touched: Sequence[Resource] = ()  # reached through a granted parent, such as the nodes of an app
+    resolved: Mapping[str, Any] = field(default_factory=dict)  # what an approval is also bound to, such as a version
+
+    @property
+    def resources(self) -> list[Resource]:
+        return list(dict.fromkeys([*self.granted, *self.touched]))

@@ -1,0 +1,239 @@
+import json
+from datetime import timedelta
+from ipaddress import ip_network
+from typing import Any, Self
+
+from django.apps import apps
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from stardust_mcp.access.action_set import EVERYTHING, validate_action_set
+from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.access.resource import Resource
+from stardust_mcp.access.scope import ALL, APPROVAL_LEVELS, GrantType, Level, Scope
+from stardust_mcp.core.actor import Actor, ActorKind
+from stardust_mcp.core.crypto import digest, new_secret
+from stardust_mcp.core.fields import EncryptedTextField, LinesField
+from stardust_mcp.core.models import Named
+
+SECRET_PREFIX = "sdmcp_"
+
+
+def granted_model(grant_type: str) -> type[Named]:
+    """The model that a type of grant names. It lives in a higher package, so it is looked up, not imported."""
+    return next(
+        model
+        for model in apps.get_models()
+        if issubclass(model, Named) and getattr(model, "resource_type", None) == grant_type
+    )
+
+
+def validate_networks(networks: list[str]) -> None:
+    for network in networks:
+        try:
+            ip_network(network, strict=False)
+        except ValueError:
+            raise ValidationError(f"{network!r} is not an address or a range such as 192.0.2.0/24.") from None
+
+
+class ToolSet(models.TextChoices):
+    COMPACT = "compact", "compact: five tools, with every action behind invoke_action"
+    REMOTE = "remote", "remote: the seven remote_* tools"
+    DIRECT = "direct", "direct: each action as a tool of its own"
+
+
+class Token(Named):
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    prefix = models.CharField(max_length=12, editable=False)
+    enable = models.BooleanField("enabled", default=True)
+    expire_time = models.DateTimeField("expires", null=True, blank=True)
+    tools = models.CharField("tool set", max_length=8, choices=ToolSet, default=ToolSet.COMPACT)
+    actions = models.CharField(
+        max_length=2000,
+        default=EVERYTHING,
+        validators=[validate_action_set],
+        help_text="* for all, or a comma list of modules and action names.",
+    )
+    approval = models.PositiveSmallIntegerField(
+        choices=APPROVAL_LEVELS, null=True, blank=True, help_text="A person must approve calls from this level upward."
+    )
+    rate = models.PositiveIntegerField(
+        "calls a minute", null=True, blank=True, help_text="Empty: the server's limit. 0: no limit."
+    )
+    networks = LinesField(
+        "allowed addresses",
+        default=list,
+        blank=True,
+        validators=[validate_networks],
+        help_text="Addresses or ranges that may use the token. Empty: any.",
+    )
+    remark = models.TextField(blank=True)
+    create_time = models.DateTimeField("created", auto_now_add=True)
+
+    class Meta(Named.Meta):
+        pass
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        super().save(*args, **kwargs)
+        Usage.objects.get_or_create(token=self)
+
+    def new_secret(self) -> str:
+        secret = new_secret(SECRET_PREFIX)
+        self.digest, self.prefix = digest(secret), secret[: len(SECRET_PREFIX) + 4]
+        return secret
+
+    @property
+    def state(self) -> str:
+        if not self.enable:
+            return "disabled"
+        return "expired" if self.expire_time and self.expire_time <= timezone.now() else "active"
+
+    @property
+    def scope(self) -> Scope:
+        grants = self.grants.filter(enable=True).values_list("resource_type", "resource_id", "level")
+        return Scope(frozenset(grants), self.pk)
+
+
+class Usage(models.Model):
+    """A token's counters, apart from it so that saving the token cannot set them back."""
+
+    token = models.OneToOneField(Token, models.CASCADE, primary_key=True)
+    call_count = models.BigIntegerField(default=0)
+    last_time = models.DateTimeField(null=True)
+    last_ip = models.CharField(max_length=64, blank=True)
+    last_client = models.CharField(max_length=200, blank=True)
+    minute = models.BigIntegerField(default=0, help_text="When the current minute of the rate limit began, in epoch s.")
+    calls_this_minute = models.BigIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return f"{self.call_count} calls"
+
+
+class Grant(models.Model):
+    token = models.ForeignKey(Token, models.CASCADE, related_name="grants")
+    resource_type = models.CharField("type", max_length=8, choices=GrantType)
+    resource_id = models.PositiveBigIntegerField(help_text="0 stands for all of the type.")
+    level = models.PositiveSmallIntegerField(choices=Level, default=Level.READ)
+    enable = models.BooleanField("enabled", default=True)
+
+    def __str__(self) -> str:
+        if self.resource_id == ALL:
+            return f"{Level(self.level).label} on all {self.resource_type}s"
+        row = granted_model(self.resource_type)._default_manager.filter(pk=self.resource_id).first()
+        return f"{Level(self.level).label} on {self.resource_type} {row or f'{self.resource_id} (deleted)'}"
+
+
+class Switches(models.Model):
+    """One row. Without it, MCP is off."""
+
+    enable_mcp = models.BooleanField("EnableMcp", default=False, help_text="When off, /mcp answers 404 to everyone.")
+    action_set = models.CharField(
+        "McpActionSet",
+        max_length=2000,
+        default=EVERYTHING,
+        validators=[validate_action_set],
+        help_text="The actions that exist for any token: * for all, or a comma list of modules and action names.",
+    )
+
+    class Meta:
+        verbose_name_plural = "switches"
+
+    def __str__(self) -> str:
+        return "Switches"
+
+    @classmethod
+    def load(cls) -> Self:
+        return cls.objects.filter(pk=1).first() or cls(pk=1)
+
+
+class Mandated(models.Model):
+    """Work that outlives its call. It keeps its mandate, so that the rights behind it can be checked again."""
+
+    actor_kind = models.CharField(max_length=16, choices=ActorKind, editable=False)
+    actor_id = models.BigIntegerField(null=True, editable=False)
+    actor_name = models.CharField("who", max_length=200, editable=False)
+    mandate_action = models.CharField("action", max_length=100, editable=False)
+    mandate_module = models.CharField(max_length=100, editable=False)
+    mandate_level = models.PositiveSmallIntegerField("level", choices=Level, editable=False)
+    mandate_approval = models.BigIntegerField(null=True, editable=False)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def mandate(self) -> Mandate:
+        actor = Actor(ActorKind(self.actor_kind), self.actor_name, self.actor_id)
+        return Mandate(
+            actor, self.mandate_action, self.mandate_module, Level(self.mandate_level), self.mandate_approval
+        )
+
+    @mandate.setter
+    def mandate(self, mandate: Mandate) -> None:
+        self.actor_kind, self.actor_name, self.actor_id = mandate.actor.kind, mandate.actor.name, mandate.actor.id
+        self.mandate_action, self.mandate_module = mandate.action, mandate.module
+        self.mandate_level, self.mandate_approval = mandate.level, mandate.approval_id
+
+    @staticmethod
+    def asked_by(token_id: int | None) -> models.Q:
+        return models.Q(actor_kind=ActorKind.TOKEN, actor_id=token_id)
+
+
+class Approval(Resource, Mandated):
+    """A call that waits for a person. Once approved, the same call may run once."""
+
+    LIFETIME = timedelta(minutes=15)
+
+    class Status(models.TextChoices):
+        PENDING = "pending", "pending"
+        APPROVED = "approved", "approved"
+        DENIED = "denied", "denied"
+        USED = "used", "used"
+        EXPIRED = "expired", "expired"
+        REVOKED = "revoked", "revoked"
+
+    OPEN = (Status.PENDING, Status.APPROVED)
+
+    resource_type = "approval"
+    grant_paths = {}
+
+    fingerprint = models.CharField(max_length=64, db_index=True)
+    request_json = EncryptedTextField(help_text="The unmasked arguments, and what they resolved to.")
+    targets = models.JSONField(help_text="The name of each resource that the call reaches, by type:id.")
+    reason = models.TextField(blank=True)
+    status = models.CharField(max_length=8, choices=Status, default=Status.PENDING, db_index=True)
+    create_time = models.DateTimeField("asked", auto_now_add=True)
+    expire_time = models.DateTimeField("expires")
+    decided_by = models.CharField(max_length=200, blank=True)
+    decided_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["fingerprint"],
+                condition=models.Q(status__in=["pending", "approved"]),
+                name="access_approval_one_open",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"#{self.pk} {self.mandate_action} by {self.actor_name}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:access_approval_change", args=[self.pk])
+
+    @classmethod
+    def covered_by(cls, scope: Scope, level: Level) -> models.Q:
+        return cls.asked_by(scope.token_id)
+
+    @property
+    def state(self) -> str:
+        """The status as of now: the stored one lags behind the clock."""
+        expired = self.status in self.OPEN and self.expire_time <= timezone.now()
+        return self.Status.EXPIRED.value if expired else self.status
+
+    @property
+    def request(self) -> dict[str, dict[str, Any]]:
+        """`arguments` and `resolved`."""
+        return dict(json.loads(self.request_json))

@@ -1,0 +1,1 @@
+"""The record of every call and change, its seal, and its export."""

@@ -1,0 +1,8 @@
+from stardust_mcp.audit import attempts, chain
+from stardust_mcp.core.worker import chore
+
+
+@chore(every=2)
+def seal_audit() -> None:
+    attempts.record_past_minutes()
+    chain.seal()

@@ -1,0 +1,56 @@
+"""Entries as JSON Lines or CSV, a line at a time."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from django.db.models import QuerySet
+
+from stardust_mcp.audit.models import Entry
+from stardust_mcp.core.times import iso
+
+COLUMNS = (
+    *("id", "time", "kind", "actor_kind", "actor_name", "token_id", "token_name", "tool", "action", "outcome"),
+    *("success", "error", "duration_ms", "resources", "arguments", "full_arguments", "exit_code", "output"),
+    *("approver", "caller_ip", "user_agent", "client_name", "sequence", "seal"),
+)
+
+
+def as_row(entry: Entry) -> dict[str, Any]:
+    derived = {
+        "time": iso(entry.time),
+        "token_name": entry.actor_name if entry.token_id else "",
+        "resources": entry.resources.split(),
+    }
+    return {name: derived[name] if name in derived else getattr(entry, name) for name in COLUMNS}
+
+
+def jsonl_lines(entries: QuerySet[Entry]) -> Iterator[str]:
+    return (json.dumps(row) + "\n" for row in _rows(entries))
+
+
+def csv_lines(entries: QuerySet[Entry]) -> Iterator[str]:
+    table: Iterable[Iterable[Any]] = chain([COLUMNS], (map(_cell, row.values()) for row in _rows(entries)))
+    for cells in table:
+        line = io.StringIO()
+        csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(cells)
+        yield line.getvalue()
+
+
+FORMATS = {"jsonl": jsonl_lines, "csv": csv_lines}
+
+
+def _rows(entries: QuerySet[Entry]) -> Iterator[dict[str, Any]]:
+    return map(as_row, entries.order_by("pk").iterator(chunk_size=500))
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list):
+        return " ".join(value)
+    # A spreadsheet runs a cell that starts like a formula.
+    if isinstance(value, str) and (value.startswith(("\t", "\r", "\n")) or value.lstrip().startswith(tuple("=+-@"))):
+        return f"'{value}"
+    return value

@@ -1,0 +1,81 @@
+"""What is known about one call or change, on its way into the audit."""
+
+import hmac
+import json
+import os
+import time
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
+from operator import attrgetter
+from typing import Any
+
+from stardust_mcp.audit.models import Entry, Kind, Outcome
+from stardust_mcp.core.crypto import derived_key
+from stardust_mcp.core.masking import Masker
+from stardust_mcp.core.text import head_and_tail, storable
+
+MAX_NAME = 200
+MAX_ARGUMENTS = 2000
+MAX_FULL_ARGUMENTS = 64 * 1024
+MAX_OUTPUT = 4000
+
+
+def _new_ref() -> str:
+    return f"{time.time_ns():016x}{os.urandom(6).hex()}"  # ordered, so that its index grows at one end
+
+
+@dataclass(slots=True, kw_only=True)
+class Record:
+    """The signature covers these fields in this order: a later release must keep verifying it."""
+
+    ref: str = field(default_factory=_new_ref)
+    kind: str = Kind.CALL.value
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+    actor_kind: str = ""
+    actor_name: str = ""
+    token_id: int | None = None
+    tool: str = ""
+    action: str = ""
+    caller_ip: str = ""
+    user_agent: str = ""
+    client_name: str = ""
+    arguments: str = ""
+    full_arguments: str = ""
+    resources: str = ""
+    outcome: str = Outcome.UNKNOWN.value
+    error: str = ""
+    duration_ms: int = 0
+    exit_code: int | None = None
+    output: str = ""
+    approver: str = ""
+    open_until: datetime | None = None
+
+    def set_arguments(self, arguments: object, masker: Masker, *, whole: bool) -> None:
+        text = storable(json.dumps(masker.value(arguments), ensure_ascii=False, default=str))
+        self.arguments = text[:MAX_ARGUMENTS]
+        if whole and len(text) > MAX_ARGUMENTS:
+            self.full_arguments = text.encode()[:MAX_FULL_ARGUMENTS].decode(errors="ignore")
+
+    def set_error(self, message: str, masker: Masker) -> None:
+        self.error = storable(masker.text(message))[:MAX_ARGUMENTS]
+
+    def set_output(self, masked: str) -> None:
+        self.output = storable(head_and_tail(masked, MAX_OUTPUT))
+
+
+FIELDS = tuple(each.name for each in fields(Record))
+values_of = attrgetter(*FIELDS)
+_canonical = json.JSONEncoder(default=lambda moment: moment.astimezone(UTC).isoformat()).encode
+
+
+def short_name(text: str, masker: Masker) -> str:
+    """A name that the caller chose, fit for the record."""
+    return text and storable(masker.text(text)[:MAX_NAME])
+
+
+def sign(*values: Any) -> str:
+    return hmac.digest(derived_key("audit"), _canonical(values).encode(), "sha256").hex()
+
+
+def signature_of(record: Record | Entry) -> str:
+    return sign("entry", *values_of(record))

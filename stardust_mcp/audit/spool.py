@@ -1,0 +1,58 @@
+"""Records that wait on this machine's disk, a file each, until the database takes writes again."""
+
+import json
+import logging
+import os
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+
+from django.conf import settings
+
+from stardust_mcp.audit.record import Record, signature_of
+
+log = logging.getLogger(__name__)
+
+
+def _folder() -> Path:
+    return Path(settings.STARDUST_HOME) / "audit-spool"
+
+
+def waiting() -> list[Path]:
+    return sorted(_folder().glob("*.json"))
+
+
+def add(record: Record) -> None:
+    _folder().mkdir(exist_ok=True)
+    path = _folder() / f"{record.ref}-{'begun' if record.open_until else 'ended'}.json"
+    draft = path.with_suffix(".draft")
+    with draft.open("w") as file:
+        json.dump({"record": asdict(record), "signature": signature_of(record)}, file, default=datetime.isoformat)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.rename(path)
+
+
+def drain() -> Iterator[Record]:
+    """Yields each record, and removes its file once the caller comes back for the next."""
+    for path in waiting():
+        try:
+            record = _read(path)
+        except FileNotFoundError:
+            continue  # another process replayed it
+        except (ValueError, KeyError, TypeError) as error:
+            log.error("%s is set aside: %s", path, error)
+            path.rename(path.with_suffix(".rejected"))
+            continue
+        yield record
+        path.unlink(missing_ok=True)
+
+
+def _read(path: Path) -> Record:
+    stored = json.loads(path.read_bytes())
+    times = {name: datetime.fromisoformat(text) for name in ("time", "open_until") if (text := stored["record"][name])}
+    record = Record(**stored["record"] | times)
+    if signature_of(record) != stored["signature"]:
+        raise ValueError("its signature does not match")
+    return record

@@ -1,0 +1,1 @@
+"""Apps, their running instances, and the services that they provide."""

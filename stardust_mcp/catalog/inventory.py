@@ -1,0 +1,24 @@
+from stardust_mcp.catalog.models import App
+from stardust_mcp.core.inventory import Row, Section
+from stardust_mcp.fleet.models import Project
+
+
+class Apps(Section[App]):
+    key = "apps"
+    model = App
+    fields = (
+        "project",
+        "display_name",
+        "category",
+        "enable",
+        "commands",
+        "config_read_only",
+        "writable_keys",
+        "remark",
+    )
+
+    def complete(self, instance: App, row: Row) -> None:
+        instance.project_id = instance.project_id or Project.default().pk
+
+
+SECTIONS = [Apps()]

@@ -1,0 +1,1 @@
+"""Wiring: serve, apply, doctor, the demo, and the pages that span domains."""

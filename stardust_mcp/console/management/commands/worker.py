@@ -1,0 +1,16 @@
+from typing import Any
+
+from stardust_mcp.console.supervisor import stop_on_signals
+from stardust_mcp.core import cli, worker
+from stardust_mcp.fleet.targets import disconnect
+
+
+class Command(cli.Command):
+    help = "Run the background worker alone, until SIGTERM. Any number of them can share one database."
+
+    def run(self, **_: Any) -> None:
+        self.say("The background worker is running.")
+        try:
+            worker.run(stop_on_signals())
+        finally:
+            disconnect()

@@ -1,0 +1,1 @@
+"""What every domain stands on: the actor, masking, encryption, leases and notifications."""

@@ -1,0 +1,126 @@
+"""Hiding secrets in text and in JSON values. Every pattern here runs in linear time."""
+
+import logging
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from ahocorasick_rs import AhoCorasick, MatchKind
+
+MASK = "[MASKED]"
+MIN_SECRET_LENGTH = 6  # shorter values, such as "true" or "8080", would blank out ordinary text
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SENSITIVE_NAME = re.compile(
+    r"""(?: password | passwd | passphrase | secret | credential | (?<![a-z])(?:pass|dsn) | _pwd | token | cookie
+          | authorization | (?:api|app|private|access|signing|encryption|master|license|auth|account)_?key )s?
+        (?:_(?:key|base|hash|value|salt))*$""",
+    re.VERBOSE,
+)
+_HINT = re.compile(r"pass|pwd|secret|credential|dsn|token|cookie|auth|key|bearer|://|sd[a-z]{2,5}_")
+
+_OWN_SECRET = re.compile(r"sd[a-z]{2,5}_[A-Za-z0-9]{32}")
+# Without its last line a key is masked to the end of the text: the rest of it may have been cut off.
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z0-9 ]{0,50}-----|\Z)", re.DOTALL
+)
+_URL_AUTHORITY = re.compile(r"(://[^\s/:]*+:)([^\s/\"]++)")
+_AUTH_HEADER = re.compile(
+    r"(?i)((?<![a-z])bearer[ \t]{1,8}(?=[\w.~+/=-]{8})|authorization[\"']?: {0,8}[\"']?(?:basic|bearer|token) {1,8})"
+    r"[\w.~+/=-]++"
+)
+_NAME = re.compile(
+    r"""(?<![\w.-])(?: (--[\w-]++)[ ](?=[^\s-]) | ([\w.-]++)(?:\\?["'])?(?:[ \t]{0,8}=>?|:)[ \t]{0,8} )""", re.VERBOSE
+)
+_VALUE = re.compile(r"""(\\?["'])((?:(?!\1)(?:\\.|[^\n]))*+)|[^\s"'&]++""")
+_NOT_A_SECRET = re.compile(
+    r"(?i)\[MASKED\]|(?:true|false|null|none|yes|no|bearer|basic|token)(?![^\s,;}])|[\[{=]|\$[{(]"
+)
+
+
+class Verbatim(str):
+    """Text that the masker leaves alone: the encoded bytes of a download."""
+
+
+@lru_cache(maxsize=4096)
+def _is_sensitive(name_ending: str) -> bool:
+    return bool(_SENSITIVE_NAME.search("_".join(_WORD.findall(name_ending)).lower()))
+
+
+def is_sensitive_name(name: str) -> bool:
+    """True for DB_PASSWORD, apiKey and SECRET_KEY_BASE; false for token_name and PASSWORD_FILE."""
+    return _is_sensitive(name[-64:])
+
+
+class Masker:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        known = sorted({secret for secret in secrets if len(secret) >= MIN_SECRET_LENGTH and secret not in MASK})
+        self._known = AhoCorasick(known, matchkind=MatchKind.LeftmostLongest) if known else None
+
+    def text(self, text: str) -> str:
+        if len(text) < MIN_SECRET_LENGTH:
+            return text
+        if self._known:
+            found = self._known.find_matches_as_indexes(text.encode(errors="replace").decode())
+            text = _cover(text, ((start, end) for _, start, end in found))
+        if not _HINT.search(text.lower()):
+            return text
+        text = _PRIVATE_KEY.sub(MASK, text)
+        text = _OWN_SECRET.sub(MASK, text)
+        text = _URL_AUTHORITY.sub(_mask_url_password, text)
+        text = _AUTH_HEADER.sub(rf"\1{MASK}", text)
+        return _cover(text, _assigned_secrets(text))
+
+    def value(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return value if isinstance(value, Verbatim) else self.text(value)
+        if isinstance(value, dict):
+            return {self._key(key): self._entry(key, item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.value(item) for item in value]
+        return value
+
+    def _key(self, key: Any) -> Any:
+        return self.text(key) if isinstance(key, str) and (len(key) > 32 or not key.isidentifier()) else key
+
+    def _entry(self, key: Any, item: Any) -> Any:
+        # A flag such as has_secret, and an empty value, give nothing away.
+        if item and item is not True and is_sensitive_name(str(key)):
+            return MASK
+        return self.value(item)
+
+
+def _mask_url_password(match: re.Match[str]) -> str:
+    _, at, host = match[2].rpartition("@")
+    return f"{match[1]}{MASK}@{host}" if at else match[0]
+
+
+def _assigned_secrets(text: str) -> Iterable[tuple[int, int]]:
+    """Where the values stand in `password=x`, `"apiKey": "x"` and `--token x`."""
+    position = 0
+    while name := _NAME.search(text, position):
+        position = name.end()
+        if not is_sensitive_name(name[1] or name[2]) or _NOT_A_SECRET.match(text, position):
+            continue
+        if value := _VALUE.match(text, position):
+            start, position = value.span(2) if value[1] else value.span()
+            if start < position:
+                yield start, position
+
+
+def _cover(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    kept, position = [], 0
+    for start, end in spans:
+        kept.append(text[position:start])
+        position = end
+    return MASK.join([*kept, text[position:]]) if kept else text
+
+
+class MaskingFormatter(logging.Formatter):
+    """Masks whole log records, tracebacks included. Logging must not query, so it uses the masker last loaded."""
+
+    masker = Masker()
+
+    def format(self, record: logging.LogRecord) -> str:
+        return self.masker.text(super().format(record))

@@ -1,0 +1,107 @@
+from typing import Self
+
+from django.core.exceptions import ValidationError
+from django.core.validators import RegexValidator
+from django.db import models
+from django.db.models.functions import Lower
+from django.utils import timezone
+
+from stardust_mcp.core.fields import EncryptedTextField
+
+
+class Named(models.Model):
+    """A row that people and agents refer to by a name, which is unique whatever its letter case."""
+
+    name = models.CharField(
+        max_length=100, validators=[RegexValidator(r"[\x00-\x1f\x7f]", "Use one line.", inverse_match=True)]
+    )
+
+    class Meta:
+        abstract = True
+        constraints = [
+            models.UniqueConstraint(
+                Lower("name"), name="%(app_label)s_%(class)s_name", violation_error_message="This name is taken."
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @staticmethod
+    def called(name: str) -> models.Q:
+        return models.Q(models.lookups.Exact(Lower("name"), Lower(models.Value(name.strip()))))
+
+    @classmethod
+    def by_name(cls, name: str) -> Self:
+        row = cls._default_manager.filter(cls.called(name)).first()
+        if row is None:
+            raise ValidationError(f"There is no {cls._meta.verbose_name} named {name!r}.")
+        return row
+
+
+class Leased(models.Model):
+    """A row of work that one worker holds at a time. A lease that is not renewed runs out, and frees the row."""
+
+    lease_holder = models.CharField(max_length=32, blank=True, editable=False)
+    lease_until = models.DateTimeField(null=True, blank=True, editable=False)
+
+    class Meta:
+        abstract = True
+
+    def while_held(self) -> models.QuerySet[Self]:
+        """This row, as long as the lease is ours. Write through it, so that a worker presumed dead changes nothing."""
+        return type(self)._default_manager.filter(pk=self.pk, lease_holder=self.lease_holder)
+
+
+class Chore(Leased):
+    """When a piece of upkeep is due next, and how it last went."""
+
+    name = models.CharField(max_length=100, unique=True)
+    due_at = models.DateTimeField(default=timezone.now)
+    done_at = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class SecretsStamp(models.Model):
+    """One row, which changes whenever the values to be masked do."""
+
+    stamp = models.CharField(max_length=16)
+
+    def __str__(self) -> str:
+        return self.stamp
+
+
+def validate_apprise_url(url: str) -> None:
+    import apprise  # slow to import, and only the worker sends
+
+    if apprise.Apprise.instantiate(url) is None:
+        raise ValidationError("Apprise does not know this URL. Its documentation lists the services and their forms.")
+
+
+class Receiver(Named):
+    """Where notifications of approvals and alarms go."""
+
+    url = EncryptedTextField(
+        "URL", validators=[validate_apprise_url], help_text="An Apprise URL, such as slack://…, mailto://… or json://…"
+    )
+    enable = models.BooleanField("enabled", default=True)
+
+    class Meta(Named.Meta):
+        verbose_name = "notification receiver"
+
+
+class Notification(Leased):
+    """One message for one receiver. The row goes once it is delivered."""
+
+    receiver = models.ForeignKey(Receiver, models.CASCADE)
+    title = models.CharField(max_length=200)
+    body = models.TextField()
+    attempts = models.PositiveSmallIntegerField(default=0)
+    due_at = models.DateTimeField(default=timezone.now, null=True, db_index=True, help_text="Empty once given up.")
+    create_time = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return self.title

@@ -1,0 +1,42 @@
+"""Telling people. A message is stored at once and sent by the worker, so that no caller waits for a receiver."""
+
+import logging
+import threading
+from datetime import timedelta
+
+from django.utils import timezone
+
+from stardust_mcp.core.models import Notification, Receiver
+from stardust_mcp.core.secret_values import current_masker
+from stardust_mcp.core.text import head_and_tail, visible
+
+MAX_ATTEMPTS = 6
+
+log = logging.getLogger(__name__)
+
+
+def notify(title: str, body: str) -> None:
+    masker = current_masker()
+    title = _inert(masker.text(title)).replace("\n", " ")[:200]
+    body = head_and_tail(_inert(masker.text(body)), 2000)
+    Notification.objects.bulk_create(
+        Notification(receiver=receiver, title=title, body=body) for receiver in Receiver.objects.filter(enable=True)
+    )
+
+
+def _inert(text: str) -> str:
+    """Chat services read mentions, markup and links out of plain text too; a zero-width space breaks them."""
+    return visible(text).replace("@", "@\u200b").replace("<", "<\u200b").replace("](", "]\u200b(")
+
+
+def send(notification: Notification, _cancelled: threading.Event) -> None:
+    import apprise
+
+    receiver = apprise.Apprise(notification.receiver.url)
+    if receiver.notify(title=notification.title, body=notification.body, body_format=apprise.NotifyFormat.TEXT):
+        notification.while_held().delete()
+        return
+    attempts = notification.attempts + 1
+    log.warning("Receiver %r did not take a notification (attempt %d).", notification.receiver.name, attempts)
+    retry_at = timezone.now() + timedelta(seconds=4**attempts) if attempts < MAX_ATTEMPTS else None
+    notification.while_held().update(attempts=attempts, due_at=retry_at)

@@ -1,0 +1,10 @@
+from django.apps import AppConfig
+
+
+class EndpointConfig(AppConfig):
+    name = "stardust_mcp.endpoint"
+
+    def ready(self) -> None:
+        from stardust_mcp.endpoint import registry
+
+        registry.load()

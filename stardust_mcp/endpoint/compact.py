@@ -1,0 +1,110 @@
+"""The five tools of the default tool set."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from stardust_mcp.access.scope import GrantType
+from stardust_mcp.endpoint import catalogue, registry, resources, road
+from stardust_mcp.endpoint.trail import Caller, Trail
+from stardust_mcp.protocol.arguments import Parameters, suggest
+from stardust_mcp.protocol.failures import InvalidParams
+from stardust_mcp.protocol.tools import DataResult, SummaryResult, Tool, ToolCall
+from stardust_mcp.sdk import Params, schema
+
+INVOKE_ACTION = "invoke_action"
+LIST_ACTIONS = "list_actions"
+
+
+@dataclass(frozen=True)
+class _Lookup:
+    """A tool that only reads the database, and so needs neither approval nor a thread of its own."""
+
+    description: str
+    parameters: Parameters
+    run: Callable[[Caller, Trail, Params], dict[str, Any]]
+
+
+def _list_actions(caller: Caller, _trail: Trail, params: Params) -> dict[str, Any]:
+    actions, module = catalogue.callable_by(caller.token), params.get("module", "").strip().lower()
+    modules = sorted({action.module for action in actions})
+    if module and all(action.module != module for action in registry.actions.values()):
+        message = f"There is no module {module!r}.{suggest(module, modules)} Modules: {', '.join(modules)}."
+        raise InvalidParams(message, field="module")
+    return {"actions": [catalogue.describe(action) for action in actions if module in ("", action.module)]}
+
+
+_RESOURCE_TYPE = schema.choice("Type of resource", resources.TYPES)
+_LOOKUPS = {
+    "list_authorized_resources": _Lookup(
+        "The projects, nodes and apps granted to this token, each with its level: read, operate or shell. "
+        "A project covers all that is in it. Id 0 means all of that type.",
+        Parameters(schema.params(resource_type=schema.choice("Only this type", GrantType.values))),
+        resources.list_authorized,
+    ),
+    "search_resources": _Lookup(
+        "Find projects, nodes (servers), apps, deploy sets, pipelines and services by name, address or tag.",
+        Parameters(
+            schema.params(
+                "keyword",
+                keyword=schema.text('Part of the text, in any letter case; "" matches all', maxLength=200),
+                resource_type=_RESOURCE_TYPE,
+            )
+        ),
+        resources.search,
+    ),
+    "get_resource": _Lookup(
+        "The details of one resource.",
+        Parameters(
+            schema.params(
+                "resource_type", "resource_id", resource_type=_RESOURCE_TYPE, resource_id=schema.ref("resource")
+            )
+        ),
+        resources.get,
+    ),
+    LIST_ACTIONS: _Lookup(
+        "The actions that this token can call through invoke_action, with their parameters. Pass a module to keep "
+        "the list short: node (commands, logs, diagnosis), remote (files, docker, services, processes), app, config, "
+        "deploy (builds, rollouts, pipelines, jobs), monitor (traces, alarms, recent changes), gateway, system.",
+        Parameters(schema.params(module=schema.text("Only this module", maxLength=64))),
+        _list_actions,
+    ),
+}
+_INVOKE = Parameters(
+    schema.params(
+        "action_name",
+        action_name=schema.text("A name from list_actions", maxLength=200),
+        params={"type": "object", "description": "As the action's input_schema says", "additionalProperties": True},
+        reason=schema.text("Why, in a sentence: shown to whoever approves or audits the call"),
+    )
+)
+
+NAMES = (*_LOOKUPS, INVOKE_ACTION)
+
+
+def tools(*, only_reads: bool) -> list[Tool]:
+    return [
+        *(Tool(name, tool.description, tool.parameters.schema, read_only=True) for name, tool in _LOOKUPS.items()),
+        Tool(INVOKE_ACTION, "Run one action on real servers or apps.", _INVOKE.schema, read_only=only_reads),
+    ]
+
+
+def call(caller: Caller, trail: Trail, tool_call: ToolCall) -> DataResult | SummaryResult:
+    if tool_call.name == INVOKE_ACTION:
+        return _invoke_action(caller, trail, tool_call.arguments)
+    tool = _LOOKUPS[tool_call.name]
+    trail.arguments = params = tool.parameters.accept(tool_call.arguments, names=["resource_id"])
+    return DataResult(tool.run(caller, trail, params))
+
+
+def _invoke_action(caller: Caller, trail: Trail, given: object) -> DataResult | SummaryResult:
+    arguments = _INVOKE.accept(given)
+    action = catalogue.find(caller.token, arguments["action_name"])
+    return road.invoke(
+        caller,
+        trail,
+        action,
+        arguments.get("params"),
+        note=lambda params: arguments | {"action_name": action.name, "params": params},
+        reason=arguments.get("reason", ""),
+    )

@@ -1,0 +1,63 @@
+"""Listing, searching and showing resources, through the provider of each type."""
+
+from typing import Any
+
+from stardust_mcp.access import authorization
+from stardust_mcp.access.scope import ALL, GrantType, Level, Scope
+from stardust_mcp.core.queries import containing
+from stardust_mcp.endpoint import registry
+from stardust_mcp.endpoint.trail import Caller, Trail
+from stardust_mcp.sdk import Node, Params
+
+TYPES = ("project", "node", "app", "deploy", "pipeline", "service")
+MAX_HITS = 50
+
+
+def list_authorized(caller: Caller, _trail: Trail, params: Params) -> dict[str, Any]:
+    wanted = params.get("resource_type")
+    return {
+        f"{kind}s": _grants(caller.token.scope, kind) if wanted in (None, kind) else [] for kind in GrantType.values
+    }
+
+
+def search(caller: Caller, _trail: Trail, params: Params) -> dict[str, Any]:
+    scope, keyword = caller.token.scope, params["keyword"].strip()
+    hits: dict[str, list[dict[str, Any]]] = {f"{kind}s": [] for kind in TYPES}
+    cut = {}
+    for kind, provider in registry.providers.items():
+        if params.get("resource_type") in (None, kind):
+            rows = provider.model.restrict(scope).filter(containing(keyword, *provider.search_fields))
+            found = list(provider.prepare(rows, scope).order_by("pk")[: MAX_HITS + 1])
+            hits[f"{kind}s"] = [provider.describe(row) for row in found[:MAX_HITS]]
+            if len(found) > MAX_HITS:
+                cut[f"{kind}s"] = rows.count()
+    result = {"keyword": keyword, **hits, "total": sum(cut.get(key, len(rows)) for key, rows in hits.items())}
+    if cut:
+        counts = ", ".join(f"{MAX_HITS} of {count} {key}" for key, count in cut.items())
+        result["message"] = f"Only the first {counts} are shown. Use a longer keyword."
+    return result | {"truncated": bool(cut)}
+
+
+def get(caller: Caller, trail: Trail, params: Params) -> dict[str, Any]:
+    scope, reference = caller.token.scope, params["resource_id"]
+    provider = registry.providers[params["resource_type"]]
+    rows = provider.model.restrict(scope).filter(authorization.matching(provider.model, reference))
+    for row in provider.prepare(rows, scope)[:1]:
+        trail.note_resources([row.label])
+        return provider.describe(row)
+    trail.note_resources(authorization.labels_of(provider.model, reference))
+    authorization.refuse(scope, provider.model, reference, Level.READ)
+
+
+def _grants(scope: Scope, kind: str) -> list[dict[str, Any]]:
+    # Sorted, so that the highest of two grants on one row wins.
+    levels = {target: Level(level).label for each, target, level in sorted(scope.grants) if each == kind}
+    provider = registry.providers[kind]
+    entries: list[dict[str, Any]] = []
+    if ALL in levels:
+        everything = {"id": ALL, "name": "*", "description": f"All {kind}s, future ones too", "level": levels[ALL]}
+        entries.append(everything | ({"ip": None} if kind == GrantType.NODE else {}))
+    for row in provider.prepare(provider.model._default_manager.filter(pk__in=levels), scope).order_by("pk"):
+        entry = {"id": row.pk, "name": row.name, "description": row.remark, "level": levels[row.pk]}
+        entries.append(entry | ({"ip": row.ip} if isinstance(row, Node) else {}))
+    return entries

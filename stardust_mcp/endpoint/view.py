@@ -1,0 +1,98 @@
+"""The HTTP side of /mcp: who may speak, how much, and how often."""
+
+import logging
+
+from django.conf import settings
+from django.core.exceptions import DisallowedHost
+from django.db import Error as DatabaseError
+from django.http import HttpRequest, HttpResponse
+
+from stardust_mcp.access.principal import McpIsOff, Principal, Unauthenticated, authenticate, count_calls
+from stardust_mcp.audit.attempts import count_failure
+from stardust_mcp.core.addresses import caller_address, public_url
+from stardust_mcp.endpoint.host import Host
+from stardust_mcp.endpoint.trail import Caller
+from stardust_mcp.protocol import jsonrpc
+from stardust_mcp.protocol.failures import Busy, Failed, Forbidden
+from stardust_mcp.protocol.http import Exchange, HttpReply
+
+_SMALL_BODY = 64 * 1024
+
+log = logging.getLogger(__name__)
+
+
+def mcp(request: HttpRequest) -> HttpResponse:
+    address = caller_address(request)
+    scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
+    try:
+        token = authenticate(secret.strip() if scheme.lower() == "bearer" else "", address)
+        return _refuse_foreign(request) or _serve(request, token, address)
+    except McpIsOff:
+        return HttpResponse("Not found\n", status=404, content_type="text/plain")
+    except Unauthenticated as refusal:
+        count_failure(address, refusal.message)
+        return _refuse_foreign(request) or _refuse_stranger(request, refusal)
+    except DatabaseError as error:
+        log.error("A request to /mcp was refused, since the database failed: %s", error)
+        reply = _error(503, Failed.code, "The server's database is unavailable. Nothing was done.", Failed.kind)
+        return _respond(reply, {"Retry-After": "5"})
+
+
+def _serve(request: HttpRequest, token: Principal, address: str) -> HttpResponse:
+    if request.method != "POST":
+        return _respond(_error(405, jsonrpc.INVALID_REQUEST, "/mcp takes POST only."), {"Allow": "POST"})
+    limit = settings.STARDUST_MAX_BODY_BYTES
+    if _length(request) > limit:
+        message = f"The body is larger than {limit} bytes (STARDUST_MAX_BODY_BYTES)."
+        return _respond(_error(413, jsonrpc.INVALID_REQUEST, message))
+    exchange = _read(request)
+    host = Host(Caller(token, address, request.META.get("HTTP_USER_AGENT", ""), public_url(request)))
+    if count_calls(token, exchange.size, address):
+        return _respond(exchange.answer(host))
+    wait = token.retry_after
+    message = f"This token is limited to {token.rate} calls a minute (its rate). Try again in {wait} s."
+    reply = exchange.refuse(429, Busy.code, message, host.throttled(), kind=Busy.kind, retry_after=wait)
+    return _respond(reply, {"Retry-After": str(wait)})
+
+
+def _refuse_foreign(request: HttpRequest) -> HttpResponse | None:
+    """Keeps out a web page that a browser was led to, also by way of DNS rebinding."""
+    try:
+        host = request.get_host()
+    except DisallowedHost:
+        return _respond(_error(400, jsonrpc.INVALID_REQUEST, "This Host is not allowed. Set STARDUST_URL to it."))
+    origin = request.META.get("HTTP_ORIGIN")
+    if origin is None or origin.lower() in (f"{request.scheme}://{host}".lower(), *settings.STARDUST_ALLOWED_ORIGINS):
+        return None
+    message = "This Origin is not allowed (STARDUST_ALLOWED_ORIGINS)."
+    return _respond(_error(403, Forbidden.code, message, Forbidden.kind))
+
+
+def _refuse_stranger(request: HttpRequest, refusal: Unauthenticated) -> HttpResponse:
+    if _length(request) <= _SMALL_BODY:  # worth parsing for its id, by which a client matches the reply
+        reply = _read(request).refuse(401, refusal.code, refusal.message, kind=refusal.kind)
+    else:
+        reply = _error(401, refusal.code, refusal.message, refusal.kind)
+    return _respond(reply, {"WWW-Authenticate": "Bearer"})
+
+
+def _length(request: HttpRequest) -> int:
+    return int(request.META.get("CONTENT_LENGTH") or 0)
+
+
+def _read(request: HttpRequest) -> Exchange:
+    def header(name: str) -> str | None:
+        value: str | None = request.META.get("HTTP_" + name.upper().replace("-", "_"))
+        return value
+
+    depth, batch = settings.STARDUST_MAX_JSON_DEPTH, settings.STARDUST_MAX_BATCH
+    return Exchange(request.read(), header, max_depth=depth, max_batch=batch)
+
+
+def _error(status: int, code: int, message: str, kind: str | None = None) -> HttpReply:
+    return HttpReply(status, jsonrpc.encode(jsonrpc.error_reply(None, code, message, kind and {"kind": kind})))
+
+
+def _respond(reply: HttpReply, headers: dict[str, str] | None = None) -> HttpResponse:
+    headers = {"Content-Length": str(len(reply.body)), **(headers or {})}
+    return HttpResponse(reply.body, status=reply.status, content_type="application/json", headers=headers)

@@ -1,0 +1,1 @@
+"""Projects, nodes, their probes, and the commands sent to them."""

@@ -1,0 +1,98 @@
+"""Commands for nodes. The worker runs them, so that they outlive the call and the web process that took them."""
+
+import threading
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.audit.changes import record_change
+from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.secret_values import current_masker
+from stardust_mcp.core.times import iso
+from stardust_mcp.core.waiting import wait_until
+from stardust_mcp.fleet.models import Command, Node
+from stardust_mcp.protocol.failures import Busy
+from stardust_mcp.protocol.tools import DataResult
+from stardust_mcp.remote.shell import Script
+
+Status = Command.Status
+
+
+@transaction.atomic
+def submit(
+    mandate: Mandate, node: Node, script: Script, *, command: str, args: str = "", expire: int, max_bytes: int = 0
+) -> Command:
+    """`command` and `args` are how the script is shown."""
+    limit = settings.STARDUST_MAX_OPEN_COMMANDS
+    actor = mandate.actor
+    if Command.objects.filter(status__in=Command.OPEN, actor_kind=actor.kind, actor_id=actor.id).count() >= limit:
+        raise Busy(f"{limit} commands of yours are unfinished already (STARDUST_MAX_OPEN_COMMANDS). Nothing was sent.")
+    masker = current_masker()
+    row = Command(
+        node=node,
+        command=masker.text(command),
+        args=masker.text(args),
+        script=script.text,
+        max_bytes=max_bytes or settings.STARDUST_OUTPUT_BYTES,
+        expire_time=timezone.now() + timedelta(seconds=expire),
+    )
+    row.mandate = mandate
+    row.save()
+    return row
+
+
+def wait_for(command: Command, seconds: float, cancelled: threading.Event) -> Command:
+    """The command as it stands once it has ended, or once the time is up."""
+    rows = Command.objects.filter(pk=command.pk)
+    wait_until(lambda: not rows.filter(status__in=Command.OPEN).exists(), seconds, cancelled)
+    return rows.select_related("node").defer("script").get()
+
+
+@transaction.atomic
+def cancel(actor: Actor, command: Command) -> bool:
+    """A waiting command is never sent. The worker kills a running one when it finds its lease gone."""
+    cancelled = Command.objects.filter(pk=command.pk, status__in=Command.OPEN).update(
+        lease_holder="", lease_until=None, **ending(Status.CANCELLED, f"Cancelled by {actor.name}.")
+    )
+    if cancelled:
+        record_change(actor, "command_cancel", {"command": command.command}, [command.label, command.node.label])
+    return bool(cancelled)
+
+
+def ending(status: Status, message: str = "") -> dict[str, Any]:
+    return {"status": status, "message": message, "script": "", "finished_time": timezone.now()}
+
+
+def result_of(command: Command, **extra: Any) -> DataResult:
+    data = {
+        "command_id": command.pk,
+        "node_id": command.node_id,
+        "node_name": command.node.name,
+        "command": command.command,
+        "args": command.args,
+        **extra,
+        "status": command.status,
+        "exit_code": command.exit_code,
+        "reply": command.stdout,
+        "stderr": command.stderr,
+        "truncated": command.truncated,
+        "reply_bytes": command.stdout_bytes,
+        "stderr_bytes": command.stderr_bytes,
+        "message": _advice(command),
+        "started_time": iso(command.started_time),
+        "finished_time": iso(command.finished_time),
+    }
+    return DataResult(data, is_error=command.status not in (*Command.OPEN, Status.DONE))
+
+
+def _advice(command: Command) -> str:
+    parts = [command.message]
+    if command.status in Command.OPEN:
+        parts.append("It is not finished. Do not send it again: follow it with node_get_command.")
+    if command.truncated:
+        parts.append(f"Output was cut at {command.max_bytes} bytes; max_bytes asks for more.")
+    return " ".join(filter(None, parts))

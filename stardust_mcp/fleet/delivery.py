@@ -1,0 +1,100 @@
+"""Running a queued command, at most once.
+
+The row turns `running` after the node's shell has answered and before the script is sent. So a row that is `ready`
+provably never ran and can be tried again, and one that is `running` is never sent again.
+"""
+
+import logging
+import threading
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from django.db import Error as DatabaseError
+from django.utils import timezone
+
+from stardust_mcp.access.authorization import recheck
+from stardust_mcp.access.mandate import Reach
+from stardust_mcp.core.waiting import release_connection
+from stardust_mcp.fleet.commands import Status, ending
+from stardust_mcp.fleet.models import Command, Node
+from stardust_mcp.fleet.targets import new_connector, target_of
+from stardust_mcp.protocol.failures import Busy, Failed, Failure
+from stardust_mcp.remote.connector import Completed, Unreachable
+from stardust_mcp.remote.shell import Script
+
+RETRY_AFTER = timedelta(seconds=3)
+
+log = logging.getLogger(__name__)
+
+
+def deliver(command: Command, cancelled: threading.Event) -> None:
+    waiting = command.while_held().filter(status=Status.READY)
+    seconds_left = (command.expire_time - timezone.now()).total_seconds()
+    if seconds_left <= 0:
+        waiting.update(**ending(Status.EXPIRED, f"It expired before it could be delivered. {command.message}".strip()))
+        return
+    connector = new_connector(cancelled)
+    try:
+        _check_rights(command)
+        done = connector.run(
+            target_of(command.node),
+            Script.raw(command.script),
+            timeout=seconds_left,
+            max_bytes=command.max_bytes,
+            on_start=partial(_mark_running, command),
+            on_progress=partial(_keep_progress, command),
+        )
+    except (Unreachable, Busy) as failure:
+        due_at = min(timezone.now() + RETRY_AFTER, command.expire_time)
+        waiting.update(message=connector.redact(failure.message), due_at=due_at)
+    except Failure as failure:
+        waiting.update(**ending(Status.CANCELLED, f"It was not delivered: {connector.redact(failure.message)}"))
+    else:
+        outcome = ending(*_verdict(done)) | _output(done) | {"exit_code": done.exit_code}
+        command.while_held().filter(status=Status.RUNNING).update(**outcome)
+
+
+def give_up(command: Command, _cancelled: threading.Event) -> None:
+    message = "The worker that ran it stopped, which ends the command too. It may have run in part, or in full."
+    command.while_held().update(**ending(Status.UNKNOWN, message))
+
+
+def _check_rights(command: Command) -> None:
+    recheck(command.mandate, Reach(granted=[Node.objects.get(pk=command.node_id)]))
+
+
+def _mark_running(command: Command) -> None:
+    _check_rights(command)  # again, since connecting can take a while
+    ready = command.while_held().filter(status=Status.READY)
+    if not ready.update(status=Status.RUNNING, started_time=timezone.now(), message=""):
+        raise Failed("It was cancelled, or another worker took it over.")
+    release_connection()
+
+
+def _keep_progress(command: Command, so_far: Completed) -> None:
+    try:
+        command.while_held().update(**_output(so_far))
+    except DatabaseError as error:
+        log.warning("The progress of command %d was not stored: %s", command.pk, error)
+    release_connection()
+
+
+def _verdict(done: Completed) -> tuple[Status, str]:
+    if done.exit_code is not None:
+        return (Status.DONE if done.exit_code == 0 else Status.ERROR), ""
+    if done.timed_out:
+        return Status.EXPIRED, "It was still running when it expired, and was killed."
+    if done.cancelled:
+        return Status.CANCELLED, "The worker was stopped, and killed it."
+    return Status.UNKNOWN, "The connection broke while it ran. It may have run in part, or in full."
+
+
+def _output(done: Completed) -> dict[str, Any]:
+    return {
+        "stdout": done.stdout.text,
+        "stderr": done.stderr.text,
+        "stdout_bytes": done.stdout.total_bytes,
+        "stderr_bytes": done.stderr.total_bytes,
+        "truncated": done.stdout.truncated or done.stderr.truncated,
+    }

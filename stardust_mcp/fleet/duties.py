@@ -1,0 +1,35 @@
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from stardust_mcp.core.crew import Crew
+from stardust_mcp.core.queries import delete_in_batches
+from stardust_mcp.core.worker import chore, duty
+from stardust_mcp.fleet import delivery, probes
+from stardust_mcp.fleet.models import Command, Health
+
+MAX_RUNNING_COMMANDS = 200  # in each worker
+
+
+@duty(every=0.1)
+def deliver_commands(crew: Crew) -> None:
+    due = Command.objects.filter(status=Command.Status.READY, due_at__lte=timezone.now())
+    crew.take(due.order_by("due_at"), delivery.deliver, limit=MAX_RUNNING_COMMANDS)
+
+
+@duty(every=2)
+def notice_orphaned_commands(crew: Crew) -> None:
+    crew.take(Command.objects.filter(status=Command.Status.RUNNING), delivery.give_up, limit=20)
+
+
+@duty(every=0.3)
+def probe_nodes(crew: Crew) -> None:
+    due = Health.objects.filter(next_probe_at__lte=timezone.now())
+    crew.take(due.order_by("next_probe_at"), probes.probe_when_due, limit=settings.STARDUST_MAX_PROBES)
+
+
+@chore(every=3600)
+def forget_old_commands() -> None:
+    old = Command.objects.filter(create_time__lt=timezone.now() - timedelta(days=settings.STARDUST_RETENTION_DAYS))
+    delete_in_batches(old.exclude(status__in=Command.OPEN), batch=200)

@@ -1,0 +1,255 @@
+import base64
+import secrets
+from datetime import datetime, timedelta
+from typing import Any, Self
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.utils import timezone
+
+from stardust_mcp.access.models import Mandated
+from stardust_mcp.access.resource import Resource
+from stardust_mcp.access.scope import APPROVAL_LEVELS, GrantType, Level, Scope
+from stardust_mcp.core.fields import EncryptedTextField, LinesField, validate_text_map
+from stardust_mcp.core.models import Leased, Named
+from stardust_mcp.protocol.failures import Forbidden
+from stardust_mcp.remote.gates import is_name, require_mutations
+from stardust_mcp.remote.target import Kind, Target
+
+MAX_JUMPS = 4
+PORT_RANGE = [MinValueValidator(1), MaxValueValidator(65535)]
+
+
+class Project(Resource, Named):
+    resource_type = "project"
+    grant_paths = {GrantType.PROJECT: "id"}
+
+    enable = models.BooleanField("enabled", default=True, help_text="A disabled project can be read, but not changed.")
+    remark = models.TextField(blank=True)
+    create_time = models.DateTimeField("created", auto_now_add=True)
+
+    class Meta(Named.Meta):
+        pass
+
+    @classmethod
+    def default(cls) -> Self:
+        """Where a node or an app goes that names no project."""
+        return cls.objects.filter(cls.called("default")).first() or cls.objects.create(name="default")
+
+    def check_gate(self, level: Level) -> None:
+        if level > Level.READ and not self.enable:
+            raise Forbidden(f"The project {self.name} is disabled, so nothing in it can be changed.")
+
+
+def _new_code() -> str:
+    return secrets.token_hex(4)
+
+
+def _default_readable_paths() -> list[str]:
+    return ["/var/log"]
+
+
+def validate_absolute_paths(paths: list[str]) -> None:
+    for path in paths:
+        if not path.startswith("/"):
+            raise ValidationError(f"{path!r} is not an absolute path.")
+
+
+def validate_service_names(names: list[str]) -> None:
+    for name in names:
+        if not is_name(name):
+            raise ValidationError(f"{name!r} is not the name of a service.")
+
+
+def validate_host_keys(lines: list[str]) -> None:
+    for line in lines:
+        try:
+            kind, encoded = line.split()[:2]
+            well_formed = base64.b64decode(encoded, validate=True)[4:].startswith(kind.encode())
+        except ValueError:
+            well_formed = False
+        if not well_formed:
+            raise ValidationError(f"{line[:40]!r} is not a host key in the form 'ssh-ed25519 AAAA…'.")
+
+
+class Node(Resource, Named):
+    resource_type = "node"
+    grant_paths = {GrantType.NODE: "id", GrantType.PROJECT: "project_id"}
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="nodes")
+    code = models.CharField(max_length=64, default=_new_code, help_text="Your own identifier, such as an asset tag.")
+    enable = models.BooleanField("enabled", default=True, help_text="A disabled node is neither probed nor reached.")
+    category = models.CharField(max_length=100, blank=True)
+    tags = LinesField(default=list, blank=True)
+    remark = models.TextField(blank=True)
+
+    kind = models.CharField(max_length=8, choices=[(kind.value, kind.value) for kind in Kind], default=Kind.SSH.value)
+    host = models.CharField(max_length=255, blank=True, help_text="A name, an address, or for wsl the distribution.")
+    port = models.PositiveIntegerField(null=True, blank=True, validators=PORT_RANGE, help_text="Empty: ssh's default.")
+    user = models.CharField(max_length=100, blank=True)
+    host_key = LinesField(
+        "host keys",
+        default=list,
+        blank=True,
+        validators=[validate_host_keys],
+        help_text="The only keys that the node may present. Without one, it is not reached.",
+    )
+    identity_file = models.CharField(max_length=500, blank=True, help_text="Empty: the platform's own key.")
+    jump = models.ForeignKey(
+        "self", models.PROTECT, null=True, blank=True, related_name="+", help_text="The bastion in front of this node."
+    )
+
+    sudo = models.BooleanField(default=False, help_text="Typed operations use sudo -n.")
+    allow_mutations = models.BooleanField(
+        default=True, help_text="When off, typed changes and uploads are refused. Shell commands are not."
+    )
+    approval = models.PositiveSmallIntegerField(
+        choices=APPROVAL_LEVELS,
+        null=True,
+        blank=True,
+        help_text="Protects the node: a person must approve whatever reaches it, from this level upward.",
+    )
+    readable_paths = LinesField(
+        default=_default_readable_paths,
+        blank=True,
+        validators=[validate_absolute_paths],
+        help_text="Folders whose files a read grant may read.",
+    )
+    services = LinesField(
+        default=list, blank=True, validators=[validate_service_names], help_text="Services that the probe watches."
+    )
+    upgrade_channels = models.JSONField(
+        default=dict, blank=True, validators=[validate_text_map], help_text="Named commands for node_upgrade."
+    )
+    create_time = models.DateTimeField("created", auto_now_add=True)
+
+    class Meta(Named.Meta):
+        pass
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        super().save(*args, **kwargs)
+        Health.objects.update_or_create(node=self, defaults={"next_probe_at": timezone.now()})
+
+    def clean(self) -> None:
+        self.upgrade_channels = self.upgrade_channels or {}
+        address = Target(id="", name=self.name, kind=Kind(self.kind or Kind.SSH), host=self.host, distro=self.host)
+        if problem := address.problem():
+            raise ValidationError({"host": f"The node cannot be reached: {problem}."})
+        if problem := Target(id="", name=self.name, kind=Kind.LOCAL, user=self.user).problem():
+            raise ValidationError({"user": f"{problem}."})
+        hop, hops = self, 0
+        while hop.jump:
+            hop, hops = hop.jump, hops + 1
+            if hop == self or hops > MAX_JUMPS:
+                raise ValidationError({"jump": f"The jumps go round in a circle, or are more than {MAX_JUMPS}."})
+            if hop.kind != Kind.SSH or self.kind != Kind.SSH:
+                raise ValidationError({"jump": "A jump joins two ssh nodes."})
+
+    @property
+    def approval_level(self) -> int | None:
+        return self.approval
+
+    @property
+    def ip(self) -> str:
+        return self.health.ip or self.host
+
+    def check_gate(self, level: Level) -> None:
+        if not self.enable:
+            raise Forbidden(f"The node {self.name} is disabled.")
+        if level > Level.READ:
+            self.project.check_gate(level)
+        if level == Level.OPERATE:
+            require_mutations(self.name, self.allow_mutations)
+
+
+class Health(Leased):
+    """What the last probe of a node found. Apart from the node, so that editing and probing never collide."""
+
+    class Status(models.TextChoices):
+        UNKNOWN = "unknown", "unknown"
+        ONLINE = "online", "online"
+        OFFLINE = "offline", "offline"
+
+    node = models.OneToOneField(Node, models.CASCADE, primary_key=True)
+    status = models.CharField(max_length=8, choices=Status, default=Status.UNKNOWN)
+    error = models.TextField(blank=True)
+    failures = models.PositiveIntegerField("consecutive failures", default=0)
+    latency_ms = models.PositiveIntegerField(null=True)
+    probed_at = models.DateTimeField(null=True)
+    last_active = models.DateTimeField(null=True, help_text="The last good probe, which facts and metrics come from.")
+    next_probe_at = models.DateTimeField(default=timezone.now, db_index=True)
+    machine_name = models.CharField(max_length=255, blank=True)
+    ip = models.CharField(max_length=64, blank=True)
+    memory_mb = models.BigIntegerField("memory (MiB)", null=True)
+    facts = models.JSONField(default=dict)
+    metrics = models.JSONField(default=dict)
+
+    class Meta:
+        verbose_name_plural = "health"
+
+    def __str__(self) -> str:
+        return self.status
+
+    @staticmethod
+    def fresh_since() -> datetime:
+        return timezone.now() - timedelta(seconds=3 * settings.STARDUST_PROBE_INTERVAL + 30)
+
+    @property
+    def state(self) -> str:
+        """The status, unless it says online on the word of a probe that is long past."""
+        stale = self.last_active is None or self.last_active < self.fresh_since()
+        return self.Status.UNKNOWN.value if self.status == self.Status.ONLINE and stale else self.status
+
+
+class SshKey(models.Model):
+    """One row: the key with which the platform logs in to nodes."""
+
+    private = EncryptedTextField()
+    public = models.TextField()
+
+    def __str__(self) -> str:
+        return self.public
+
+
+class Command(Resource, Mandated, Leased):
+    class Status(models.TextChoices):
+        READY = "ready", "ready"
+        RUNNING = "running", "running"
+        DONE = "done", "done"
+        ERROR = "error", "error"
+        CANCELLED = "cancelled", "cancelled"
+        EXPIRED = "expired", "expired"
+        UNKNOWN = "unknown", "unknown"
+
+    OPEN = (Status.READY, Status.RUNNING)
+
+    resource_type = "command"
+    grant_paths = {GrantType.NODE: "node_id", GrantType.PROJECT: "node__project_id"}
+
+    node = models.ForeignKey(Node, models.CASCADE, related_name="commands")
+    command = models.TextField(help_text="As shown: masked.")
+    args = models.TextField(blank=True)
+    script = EncryptedTextField(editable=False, help_text="As run. Emptied at the end.")
+    max_bytes = models.PositiveIntegerField()
+    status = models.CharField(max_length=12, choices=Status, default=Status.READY, db_index=True)
+    message = models.TextField(blank=True, help_text="Why it waits, or why it ended without an exit code.")
+    exit_code = models.IntegerField(null=True)
+    stdout = models.TextField(blank=True)
+    stderr = models.TextField(blank=True)
+    stdout_bytes = models.BigIntegerField(default=0)
+    stderr_bytes = models.BigIntegerField(default=0)
+    truncated = models.BooleanField(default=False)
+    create_time = models.DateTimeField("created", auto_now_add=True, db_index=True)
+    due_at = models.DateTimeField("next attempt", default=timezone.now)
+    expire_time = models.DateTimeField("expires")
+    started_time = models.DateTimeField("started", null=True)
+    finished_time = models.DateTimeField("finished", null=True)
+
+    def __str__(self) -> str:
+        return f"Command {self.pk}"
+
+    @classmethod
+    def covered_by(cls, scope: Scope, level: Level) -> models.Q:
+        return super().covered_by(scope, level) & cls.asked_by(scope.token_id)

@@ -1,0 +1,66 @@
+"""From nodes to the remote layer, which knows nothing of the database."""
+
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from django.conf import settings
+
+from stardust_mcp.core.secret_values import current_masker
+from stardust_mcp.fleet import ssh_key
+from stardust_mcp.fleet.models import MAX_JUMPS, Node
+from stardust_mcp.protocol.failures import Failed
+from stardust_mcp.remote.connector import Connector, Options
+from stardust_mcp.remote.target import Channel, Kind, Target
+
+
+def new_connector(cancelled: threading.Event | None = None) -> Connector:
+    """Its output is masked before it is cut."""
+    options = Options(
+        runtime_dir=settings.STARDUST_RUNTIME_DIR,
+        connect_timeout=settings.STARDUST_CONNECT_TIMEOUT,
+        ssh_flags=("-F", settings.STARDUST_SSH_CONFIG) if settings.STARDUST_SSH_CONFIG else (),
+    )
+    return Connector(options, redact=current_masker().text, cancel=cancelled)
+
+
+def target_of(node: Node) -> Target:
+    return targets_of([node])[0]
+
+
+def targets_of(nodes: list[Node]) -> list[Target]:
+    own_identity = cache(ssh_key.identity_file)
+    return [_target(node, own_identity, MAX_JUMPS) for node in nodes]
+
+
+def disconnect() -> None:
+    """Ends this machine's shared ssh connections, and removes the readable copy of the platform's key."""
+    Connector(Options(runtime_dir=settings.STARDUST_RUNTIME_DIR)).close_masters()
+    ssh_key.remove_copies()
+
+
+def _target(node: Node, own_identity: Callable[[], str], jumps_left: int) -> Target:
+    if jumps_left < 0:
+        raise Failed(f"More than {MAX_JUMPS} jumps lead to {node.name}.")
+    kind = Kind(node.kind)
+    identity = str(Path(node.identity_file).expanduser()) if node.identity_file.startswith("~/") else node.identity_file
+    return Target(
+        id=str(node.pk),
+        name=node.name,
+        kind=kind,
+        host=node.host,
+        distro=node.host if kind == Kind.WSL else "",
+        channel=Channel.WSL,
+        port=node.port,
+        user=node.user,
+        identity_file=identity or (own_identity() if kind == Kind.SSH else ""),
+        host_keys=tuple(" ".join(line.split()[:2]) for line in node.host_key),
+        jump=_target(node.jump, own_identity, jumps_left - 1) if node.jump else None,
+        sudo=node.sudo,
+        allow_mutations=node.allow_mutations,
+        readable_paths=tuple(node.readable_paths),
+        tags=tuple(node.tags),
+        services=tuple(node.services),
+        enabled=node.enable,
+    )

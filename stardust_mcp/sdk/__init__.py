@@ -1,0 +1,40 @@
+"""The public names that an action imports. docs/writing-an-action.md shows how they fit together."""
+
+from stardust_mcp.access.mandate import Reach
+from stardust_mcp.access.scope import Level
+from stardust_mcp.catalog.models import App
+from stardust_mcp.core.queries import containing, equal_to
+from stardust_mcp.core.times import iso
+from stardust_mcp.fleet.models import Node, Project
+from stardust_mcp.protocol.failures import Busy, Failed, Forbidden, InvalidParams, NotFound
+from stardust_mcp.protocol.tools import DataResult
+from stardust_mcp.remote.shell import Script, sh
+from stardust_mcp.sdk import schema
+from stardust_mcp.sdk.action import Action, Escalate, Need, Result
+from stardust_mcp.sdk.call import Call, Params
+
+__all__ = [
+    "Action",
+    "App",
+    "Busy",
+    "Call",
+    "DataResult",
+    "Escalate",
+    "Failed",
+    "Forbidden",
+    "InvalidParams",
+    "Level",
+    "Need",
+    "Node",
+    "NotFound",
+    "Params",
+    "Project",
+    "Reach",
+    "Result",
+    "Script",
+    "containing",
+    "equal_to",
+    "iso",
+    "schema",
+    "sh",
+]

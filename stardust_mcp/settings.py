@@ -1,0 +1,213 @@
+"""Django's settings, read from the environment. docs/settings.md describes each variable."""
+
+from datetime import timedelta
+from ipaddress import ip_network
+from typing import Any
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+from stardust_mcp.home import CHECKOUT, PACKAGE, prepare_home, stored_secret_key
+
+django_stubs_ext.monkeypatch()  # lets Django's generic classes take type arguments at run time
+env = environ.Env()
+
+
+def _number(name: str, default: int, minimum: int = 1) -> int:
+    text = env.str(name, "").strip() or str(default)
+    if not text.isdecimal() or int(text) < minimum:
+        raise ImproperlyConfigured(f"{name} must be a whole number of at least {minimum}, not {text!r}.")
+    return int(text)
+
+
+def _list(name: str) -> list[str]:
+    return [item.strip() for item in env.list(name, default=[]) if item.strip()]
+
+
+STARDUST_HOME = prepare_home()
+STARDUST_RUNTIME_DIR = STARDUST_HOME / "run"  # this machine's sockets and lock files
+SECRET_KEY = env.str("STARDUST_SECRET_KEY", "") or stored_secret_key(STARDUST_HOME)
+DEBUG = False
+
+# Limits
+
+STARDUST_MAX_BODY_BYTES = _number("STARDUST_MAX_BODY_BYTES", 8 * 1024 * 1024)
+STARDUST_MAX_JSON_DEPTH = _number("STARDUST_MAX_JSON_DEPTH", 64)
+STARDUST_MAX_BATCH = _number("STARDUST_MAX_BATCH", 32)
+STARDUST_ACTION_TIMEOUT = _number("STARDUST_ACTION_TIMEOUT", 30)
+STARDUST_MAX_TIMEOUT = _number("STARDUST_MAX_TIMEOUT", 600)
+STARDUST_OUTPUT_BYTES = _number("STARDUST_OUTPUT_BYTES", 64 * 1024, minimum=1024)
+STARDUST_MAX_REPLY_BYTES = _number("STARDUST_MAX_REPLY_BYTES", 16 * 1024 * 1024)
+STARDUST_RATE_LIMIT = _number("STARDUST_RATE_LIMIT", 600, minimum=0)
+STARDUST_THREADS = _number("STARDUST_THREADS", 48, minimum=2)
+STARDUST_MAX_WAITING = _number("STARDUST_MAX_WAITING", STARDUST_THREADS * 2 // 3)
+STARDUST_MAX_WAITING_PER_TOKEN = _number("STARDUST_MAX_WAITING_PER_TOKEN", max(1, STARDUST_MAX_WAITING // 2))
+STARDUST_MAX_OPEN_COMMANDS = _number("STARDUST_MAX_OPEN_COMMANDS", 50)
+STARDUST_PAGE_SIZE = _number("STARDUST_PAGE_SIZE", 20)
+STARDUST_MAX_PAGE_SIZE = _number("STARDUST_MAX_PAGE_SIZE", 100)
+if STARDUST_MAX_WAITING >= STARDUST_THREADS:
+    raise ImproperlyConfigured("STARDUST_MAX_WAITING must be below STARDUST_THREADS, or slow nodes starve quick calls.")
+
+# Background work
+
+STARDUST_LEASE_SECONDS = _number("STARDUST_LEASE_SECONDS", 30, minimum=2)
+STARDUST_PROBE_INTERVAL = _number("STARDUST_PROBE_INTERVAL", 15)
+STARDUST_MAX_PROBES = _number("STARDUST_MAX_PROBES", 16)
+STARDUST_CONNECT_TIMEOUT = _number("STARDUST_CONNECT_TIMEOUT", 10)
+STARDUST_SSH_CONFIG = env.str("STARDUST_SSH_CONFIG", "")
+STARDUST_RETENTION_DAYS = _number("STARDUST_RETENTION_DAYS", 30)
+STARDUST_AUDIT_STRICT = env.bool("STARDUST_AUDIT_STRICT", default=False)
+
+# Address
+
+STARDUST_URL = env.str("STARDUST_URL", "").rstrip("/")
+_url = urlsplit(STARDUST_URL)
+if STARDUST_URL and (_url.scheme not in ("http", "https") or not _url.hostname or _url.path):
+    raise ImproperlyConfigured(f"STARDUST_URL must be http(s)://HOST[:PORT] with no path, not {STARDUST_URL!r}.")
+try:
+    STARDUST_TRUSTED_PROXIES = [ip_network(proxy, strict=False) for proxy in _list("STARDUST_TRUSTED_PROXIES")]
+except ValueError as error:
+    raise ImproperlyConfigured(f"STARDUST_TRUSTED_PROXIES: {error}.") from None
+
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+CSRF_TRUSTED_ORIGINS = []
+if _url.hostname:
+    ALLOWED_HOSTS.append(f"[{_url.hostname}]" if ":" in _url.hostname else _url.hostname)
+    CSRF_TRUSTED_ORIGINS.append(STARDUST_URL.lower())
+STARDUST_ALLOWED_ORIGINS = CSRF_TRUSTED_ORIGINS + _list("STARDUST_ALLOWED_ORIGINS")
+
+if _url.scheme == "https":
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
+# Storage
+
+_database: dict[str, Any] = (
+    env.db("DATABASE_URL")
+    if env.str("DATABASE_URL", "")
+    else {"ENGINE": "django.db.backends.sqlite3", "NAME": str(STARDUST_HOME / "stardust.sqlite3")}
+)
+_options = _database.setdefault("OPTIONS", {})
+if _database.get("ENGINE") == "django.db.backends.sqlite3":
+    _database["CONN_MAX_AGE"] = None
+    _options |= {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": _number("STARDUST_DATABASE_TIMEOUT", 5),
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA cache_size=-512",
+    }
+elif _database.get("ENGINE") == "django.db.backends.postgresql":
+    _database["CONN_HEALTH_CHECKS"] = True
+    # The pool grows only with the threads that use the database at one moment.
+    _options["pool"] = {
+        "min_size": 1,
+        "max_size": 2 * STARDUST_THREADS,
+        "max_idle": 60,
+        "timeout": _number("STARDUST_DATABASE_TIMEOUT", 5),
+        "reconnect_timeout": 3,
+    }
+else:
+    raise ImproperlyConfigured("DATABASE_URL must start with postgres:// or sqlite://.")
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+MEDIA_ROOT = env.str("STARDUST_ARCHIVE_DIR", "") or str(STARDUST_HOME / "archives")
+DATA_UPLOAD_MAX_MEMORY_SIZE = STARDUST_MAX_BODY_BYTES
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # serves from the packages, so that an install needs no collectstatic
+
+# Apps
+
+STARDUST_EXTRA_APPS = _list("STARDUST_EXTRA_APPS")
+INSTALLED_APPS = [
+    "stardust_mcp.console",
+    "unfold",
+    "unfold.contrib.filters",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "axes",
+    "stardust_mcp.core",
+    "stardust_mcp.audit",
+    "stardust_mcp.access",
+    "stardust_mcp.fleet",
+    "stardust_mcp.catalog",
+    "actions",
+    *STARDUST_EXTRA_APPS,
+    "stardust_mcp.endpoint",
+]
+MIDDLEWARE = [
+    "stardust_mcp.endpoint.middleware.mcp_first",
+    "stardust_mcp.console.health.health_first",
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "stardust_mcp.core.actor.user_as_actor",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
+]
+ROOT_URLCONF = "stardust_mcp.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [(CHECKOUT or PACKAGE) / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+USE_I18N = False
+TIME_ZONE = env.str("STARDUST_TIME_ZONE", "UTC")
+
+# Admin
+
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "/admin/login/"
+LOGIN_REDIRECT_URL = "/admin/"
+AXES_FAILURE_LIMIT = _number("STARDUST_LOGIN_ATTEMPTS", 5)
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_LOCKOUT_PARAMETERS = ["ip_address"]
+AXES_CLIENT_IP_CALLABLE = "stardust_mcp.core.addresses.caller_address"
+AXES_VERBOSE = False
+
+UNFOLD: dict[str, Any] = {
+    "SITE_TITLE": "Stardust MCP",
+    "SITE_HEADER": "Stardust MCP",
+    "SITE_URL": None,
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {
+        "masked": {
+            "()": "stardust_mcp.core.masking.MaskingFormatter",
+            "fmt": "%(asctime)s %(levelname)s %(name)s: %(message)s",
+        }
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "masked"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "stardust_mcp": {"level": env.str("STARDUST_LOG_LEVEL", "INFO").upper()},
+        "django": {"handlers": [], "level": "ERROR"},
+    },
+}

@@ -1,0 +1,113 @@
+import os
+import threading
+from contextlib import ExitStack
+
+import pytest
+from django.apps import apps
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection, connections, transaction
+
+from stardust_mcp.core import worker as background
+from stardust_mcp.fleet.targets import disconnect
+from tests.support.postgres import Postgres
+from tests.support.programs import require
+from tests.support.server import ADMIN_PASSWORD, Server
+from tests.support.sshd import Sshd
+
+_KEPT_TABLES = {"django_content_type", "auth_permission"}
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_blocker):
+    """A real database that threads and other processes share, so nothing here runs inside a test's transaction."""
+    with ExitStack() as stack:
+        if settings.TEST_POSTGRES_PORT:
+            stack.enter_context(Postgres(settings.TEST_POSTGRES_PORT))
+        stack.enter_context(django_db_blocker.unblock())
+        call_command("migrate", verbosity=0)
+        yield
+        disconnect()
+        connections.close_all()
+        if connection.vendor == "postgresql":
+            connection.close_pool()
+
+
+@pytest.fixture
+def db(django_db_setup):
+    """Empty tables."""
+    tables = {model._meta.db_table for model in apps.get_models(include_auto_created=True) if model._meta.managed}
+    with transaction.atomic(), connection.cursor() as cursor:
+        for table in tables - _KEPT_TABLES:
+            cursor.execute(f'DELETE FROM "{table}"')
+
+
+@pytest.fixture
+def worker(db):
+    """The background worker, in a thread."""
+    stop = threading.Event()
+    thread = threading.Thread(target=background.run, args=[stop], kwargs={"grace": 0})
+    thread.start()
+    yield
+    stop.set()
+    thread.join()
+
+
+@pytest.fixture(scope="session")
+def _shared_server(django_db_setup):
+    with Server("--no-worker") as server:
+        yield server
+
+
+@pytest.fixture
+def server(_shared_server, db):
+    """The real gunicorn, with two web workers, on the tests' database. Add `worker` for background work."""
+    return _shared_server
+
+
+@pytest.fixture(scope="session")
+def sshd(tmp_path_factory):
+    """Shared: a test that stops or freezes an sshd starts its own."""
+    with Sshd(tmp_path_factory.mktemp("sshd")) as started:
+        yield started
+
+
+@pytest.fixture
+def admin_user(db, django_user_model):
+    return django_user_model.objects.create_superuser("admin", password=ADMIN_PASSWORD)
+
+
+@pytest.fixture
+def admin_client(admin_user, client):
+    client.force_login(admin_user, backend="django.contrib.auth.backends.ModelBackend")
+    return client
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(
+            executable_path=require(os.environ.get("CHROMIUM", "chromium")), args=flags
+        )
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def page(browser, server, admin_user):
+    """A Chromium page, logged in to the admin of `server`."""
+    from django.contrib.auth.hashers import PBKDF2PasswordHasher
+
+    admin_user.password = PBKDF2PasswordHasher().encode(ADMIN_PASSWORD, "test-salt", iterations=1)
+    admin_user.save()
+    with browser.new_context(base_url=server.url) as context:
+        page = context.new_page()
+        page.goto("/")
+        page.fill("[name=username]", "admin")
+        page.fill("[name=password]", ADMIN_PASSWORD)
+        page.press("[name=password]", "Enter")
+        page.wait_for_url("**/admin/")
+        yield page

@@ -1,0 +1,14 @@
+from django.utils import timezone
+
+from stardust_mcp.fleet import commands
+from stardust_mcp.fleet.models import Health
+from stardust_mcp.remote.shell import sh
+from tests.support import rows
+from tests.support.world import MARK
+
+
+def furnish(world):
+    project = world.add(rows.project(f"{MARK}-project"))
+    node = world.add(rows.local_node(f"{MARK}-node", project=project, tags=[MARK]))
+    Health.objects.filter(node=node).update(status="online", last_active=timezone.now())
+    world.add(commands.submit(world.mandate, node, sh("true"), command=MARK, expire=60))
