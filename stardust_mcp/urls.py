@@ -1,10 +1,15 @@
 """Every route but /mcp and /healthz, which their middleware answers before the rest of the stack runs."""
 
 from django.contrib import admin
-from django.urls import path
+from django.urls import include, path
 from django.views.generic import RedirectView
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/", admin.site.urls),
+    path("", include("stardust_mcp.catalog.urls")),
+    path("", include("stardust_mcp.configs.urls")),
+    path("", include("stardust_mcp.releases.urls")),
+    path("", include("stardust_mcp.monitor.urls")),
+    path("", include("stardust_mcp.gateway.urls")),
 ]

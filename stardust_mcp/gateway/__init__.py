@@ -1,0 +1,1 @@
+"""Routes and clusters, as Traefik polls them."""
