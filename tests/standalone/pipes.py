@@ -8,6 +8,8 @@ import tempfile
 
 from mcp import Client, StdioServerParameters
 
+from tests.protocol.hosts import tool_call
+
 SERVER = ["-m", "stardust_mcp.standalone"]
 
 
@@ -60,3 +62,26 @@ class Program:
         replies = [json.loads(reply) for reply in self.process.stdout]
         assert self.process.wait() == 0, self.stderr
         return replies
+
+
+def data_of(block):
+    """The data in the second block of a tool's result."""
+    opening, data, closing = block.split("\n")
+    assert (opening, closing) == ("```json", "```")
+    return json.loads(data)
+
+
+def status(program, **arguments):
+    return data_of(program.ask(tool_call("remote_status", **arguments))["result"]["content"][1]["text"])
+
+
+def stand_in(path, script):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return bool(state) and not state.startswith("Z")

@@ -1,4 +1,6 @@
 import json
+import ssl
+import subprocess
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,7 +12,7 @@ from stardust_mcp.protocol.http import Exchange
 from stardust_mcp.standalone import bridge
 from tests.protocol.hosts import MODERN, Host, modern, notification, request, tool_call
 from tests.standalone.pipes import Program, official_client
-from tests.support.programs import eventually, free_port
+from tests.support.programs import eventually, free_port, require
 
 BRIDGE = ["-m", "stardust_mcp.standalone.bridge"]
 TOKEN = "sdmcp_right"
@@ -40,10 +42,12 @@ class Endpoint(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving():
+def serving(tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as server:
         server.host, server.seen, server.canned = Host(), [], None
-        server.url = f"http://127.0.0.1:{server.server_port}/mcp"
+        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}/mcp"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
             yield server
@@ -58,8 +62,8 @@ def server():
         yield server
 
 
-def launch(url, token=TOKEN):
-    return Program([*BRIDGE, url], {"STARDUST_TOKEN": token})
+def launch(url, token=TOKEN, **env):
+    return Program([*BRIDGE, url], {"STARDUST_TOKEN": token, **env})
 
 
 @pytest.fixture
@@ -119,6 +123,20 @@ def test_an_unreachable_server_is_a_readable_error():
         (reply,) = program.finish(notification("notifications/initialized"), request("tools/list", "a"))
     assert reply["id"] == "a"
     assert f"Cannot reach Stardust at {url}" in reply["error"]["message"]
+
+
+def test_the_token_goes_only_to_a_server_whose_certificate_is_trusted(tmp_path):
+    options = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    command = [require("openssl"), "req", "-x509", *options.split(), "-keyout", "key", "-out", "certificate"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "certificate", tmp_path / "key")
+    with serving(tls) as server:
+        with launch(server.url) as program:
+            assert "certificate verify failed" in program.ask(request("ping"))["error"]["message"]
+        assert server.seen == []
+        with launch(server.url, SSL_CERT_FILE=str(tmp_path / "certificate")) as program:
+            assert program.ask(request("ping"))["result"] == {}
 
 
 def test_a_bad_token_is_a_readable_error_that_does_not_show_it(server):
