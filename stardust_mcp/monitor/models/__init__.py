@@ -1,0 +1,4 @@
+from stardust_mcp.monitor.models.alarms import Alarm, Thresholds
+from stardust_mcp.monitor.models.traces import Figure, Fragment, Label, Sample
+
+__all__ = ["Alarm", "Figure", "Fragment", "Label", "Sample", "Thresholds"]
