@@ -199,6 +199,11 @@ UNFOLD: dict[str, Any] = {
     "SITE_TITLE": "Stardust MCP",
     "SITE_HEADER": "Stardust MCP",
     "SITE_URL": None,
+    "SITE_SYMBOL": "flare",
+    "SHOW_HISTORY": False,  # the audit has it
+    "SIDEBAR": {"navigation": "stardust_mcp.console.navigation.sidebar"},
+    "STYLES": [f"{STATIC_URL}stardust/admin.css"],
+    "SCRIPTS": [f"{STATIC_URL}stardust/admin.js"],
 }
 
 LOGGING = {

@@ -9,6 +9,7 @@ from django.utils import timezone
 from stardust_mcp.core.models import Notification, Receiver
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.text import head_and_tail, visible
+from stardust_mcp.protocol.failures import Failed
 
 MAX_ATTEMPTS = 6
 
@@ -30,13 +31,21 @@ def _inert(text: str) -> str:
 
 
 def send(notification: Notification, _cancelled: threading.Event) -> None:
-    import apprise
-
-    receiver = apprise.Apprise(notification.receiver.url)
-    if receiver.notify(title=notification.title, body=notification.body, body_format=apprise.NotifyFormat.TEXT):
+    if _deliver(notification.receiver, notification.title, notification.body):
         notification.while_held().delete()
         return
     attempts = notification.attempts + 1
     log.warning("Receiver %r did not take a notification (attempt %d).", notification.receiver.name, attempts)
     retry_at = timezone.now() + timedelta(seconds=4**attempts) if attempts < MAX_ATTEMPTS else None
     notification.while_held().update(attempts=attempts, due_at=retry_at)
+
+
+def send_test(receiver: Receiver) -> None:
+    if not _deliver(receiver, "Stardust MCP", "This is a test. Requests for approval and alarms will arrive here."):
+        raise Failed(f"{receiver} did not take the message. The server's log has the service's answer.")
+
+
+def _deliver(receiver: Receiver, title: str, body: str) -> bool:
+    import apprise
+
+    return bool(apprise.Apprise(receiver.url).notify(title=title, body=body, body_format=apprise.NotifyFormat.TEXT))

@@ -1,0 +1,46 @@
+"""The admin's sidebar. Each registered model appears in the group of its app, for the users who may see it."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import escape
+
+_GROUPS = {
+    "Agents": ("access", "audit", "console"),
+    "Fleet": ("fleet",),
+    "Apps": ("catalog", "configs"),
+    "Releases": ("releases",),
+    "Monitoring": ("monitor",),
+    "Gateway": ("gateway",),
+    "Settings": ("core", "auth", "axes"),
+}
+_GROUP_OF = {app: group for group, labels in _GROUPS.items() for app in labels}
+
+
+def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
+    """A model's admin may set `icon` (a Material Symbol), `position`, `in_sidebar` and `sidebar_links`."""
+    home = {"title": "Home", "icon": "home", "link": reverse("admin:index")}
+    groups: dict[str, list[dict[str, Any]]] = {"": [home]} | {group: [] for group in _GROUPS}
+    listed = [
+        (admin.site.get_model_admin(entry["model"]), _GROUP_OF.get(app["app_label"], app["name"]), entry)
+        for app in admin.site.get_app_list(request)
+        for entry in app["models"]
+        if entry["admin_url"]
+    ]
+    for model_admin, group, entry in sorted(listed, key=lambda each: getattr(each[0], "position", 50)):
+        links = [(title, icon, reverse(name)) for title, icon, name in getattr(model_admin, "sidebar_links", ())]
+        if getattr(model_admin, "in_sidebar", True):
+            links.append((entry["name"], getattr(model_admin, "icon", "list"), entry["admin_url"]))
+        items = ({"title": escape(title), "icon": icon, "link": link} for title, icon, link in links)
+        groups.setdefault(group, []).extend(items)
+    _mark_active([item for items in groups.values() for item in items], request.path)
+    return [{"title": title, "items": items} for title, items in groups.items() if items]
+
+
+def _mark_active(items: list[dict[str, Any]], path: str) -> None:
+    """The longest link that leads to the page: the theme would mark every one."""
+    leading = [item["link"] for item in items[1:] if path.startswith(item["link"])]
+    for item in items:
+        item["active"] = item["link"] == max(leading, key=len, default=path)

@@ -1,0 +1,78 @@
+"""Pieces of HTML. Whatever is passed in stays text, unless it is another such piece.
+
+Apart from `ui`, because template tags use them, and the theme loads all tags while `ui` imports it.
+"""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from django.db.models import Model
+from django.template.loader import render_to_string
+from django.urls import NoReverseMatch, reverse
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from django.utils.timesince import timesince, timeuntil
+
+from stardust_mcp.core.text import visible
+
+_WORDS = {
+    "success": "ok online active enabled on done success succeeded approved healthy recovered published passed",
+    "danger": "failed error offline denied alarming unhealthy rollback_failed critical shell off",
+    "warning": "timeout expired invalid pending interrupted rolled_back degraded warning staged operate",
+    "info": "running ready submitted building deploying used read",
+}
+_TONES = {word: tone for tone, words in _WORDS.items() for word in words.split()}
+
+
+def badge(status: object, tone: str = "") -> SafeString:
+    """Common status words have their tone. Others are grey, or as told: success, danger, warning or info."""
+    tone = tone or _TONES.get(str(status).lower(), "plain")
+    return format_html('<span class="sd-badge sd-{}">{}</span>', tone, str(status).replace("_", " "))
+
+
+def pre(text: object) -> SafeString:
+    """A block of output, with hidden and control characters spelled out."""
+    readable = "\t".join(map(visible, str(text).replace("\r\n", "\n").split("\t")))
+    # A browser drops the first newline of a <pre>.
+    return format_html('<pre class="sd-pre">\n{}</pre>', readable) if readable else SafeString("-")
+
+
+def code(text: object, limit: int = 80) -> SafeString:
+    """One line of it, for a list."""
+    line = " ".join(str(text)[: limit + 1].split("\n"))
+    shown = visible(line[:limit]) + ("…" if len(line) > limit else "")
+    return format_html('<code class="sd-code">{}</code>', shown) if shown else SafeString("-")
+
+
+def copyable(text: str) -> SafeString:
+    return render_to_string("ui/copyable.html", {"text": text})
+
+
+def link(row: Model | None, text: object = None) -> SafeString:
+    """To the row's page, if it has one."""
+    if row is None:
+        return SafeString("-")
+    try:
+        url = reverse(f"admin:{row._meta.app_label}_{row._meta.model_name}_change", args=[row.pk])
+    except NoReverseMatch:
+        return format_html("{}", text or row)
+    return format_html('<a class="sd-link" href="{}">{}</a>', url, text or row)
+
+
+def ago(moment: datetime | None, never: str = "-") -> SafeString:
+    """As in "5 minutes ago" or "in 2 days", with the exact time on hover."""
+    if moment is None:
+        return format_html("{}", never)
+    seconds = round((timezone.now() - moment).total_seconds())
+    span = f"{abs(seconds)} s" if abs(seconds) < 60 else (timesince if seconds > 0 else timeuntil)(moment, depth=1)
+    return format_html(
+        '<time class="sd-time" datetime="{}" title="{}">{}</time>',
+        moment.isoformat(),
+        f"{timezone.localtime(moment):%Y-%m-%d %H:%M:%S %Z}",
+        f"{span} ago" if seconds >= 0 else f"in {span}",
+    )
+
+
+def table(headings: Sequence[str], rows: Iterable[Iterable[object]], empty: str = "None.") -> SafeString:
+    return render_to_string("ui/table.html", {"headings": headings, "rows": list(rows), "empty": empty})

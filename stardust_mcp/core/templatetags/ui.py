@@ -1,0 +1,10 @@
+"""`{% load ui %}`: the pieces of `core.html` as filters."""
+
+from django import template
+
+from stardust_mcp.core import html
+from stardust_mcp.core.text import visible
+
+register = template.Library()
+for piece in (html.ago, html.badge, html.code, html.copyable, html.link, html.pre, visible):
+    register.filter(piece.__name__, piece)

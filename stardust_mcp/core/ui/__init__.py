@@ -1,0 +1,20 @@
+"""What every domain's admin pages are made of."""
+
+from stardust_mcp.core.html import ago, badge, code, copyable, link, pre, table
+from stardust_mcp.core.ui.bases import ModelAdmin, ReadOnlyAdmin, ReadOnlyInline
+from stardust_mcp.core.ui.views import button, page
+
+__all__ = [
+    "ModelAdmin",
+    "ReadOnlyAdmin",
+    "ReadOnlyInline",
+    "ago",
+    "badge",
+    "button",
+    "code",
+    "copyable",
+    "link",
+    "page",
+    "pre",
+    "table",
+]

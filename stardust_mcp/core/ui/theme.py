@@ -1,0 +1,20 @@
+"""Plain Django forms in the admin's theme."""
+
+from django import forms
+from unfold import widgets
+
+_CLASSES: dict[type[forms.Widget], list[str]] = {
+    forms.CheckboxInput: widgets.CHECKBOX_CLASSES,
+    forms.Textarea: widgets.TEXTAREA_CLASSES,
+    forms.Select: widgets.SELECT_CLASSES,
+    forms.FileInput: ["sd-file"],
+    forms.RadioSelect: ["sd-choices"],
+    forms.Widget: widgets.INPUT_CLASSES,
+}
+
+
+def dress(form: forms.BaseForm) -> forms.BaseForm:
+    for field in form.fields.values():
+        classes = next(classes for kind, classes in _CLASSES.items() if isinstance(field.widget, kind))
+        field.widget.attrs.setdefault("class", " ".join(classes))
+    return form

@@ -1,0 +1,37 @@
+from django.contrib.auth.models import Permission
+
+from stardust_mcp.audit.models import Entry
+from stardust_mcp.core.models import Receiver
+
+URL = "json://hooks:hunter2-key@127.0.0.1:9/path-secret"
+
+
+def test_adding_a_receiver_is_audited_without_its_url(admin_client):
+    admin_client.post("/admin/core/receiver/add/", {"name": "on-call", "url": URL, "enable": "on"})
+
+    entry = Entry.objects.get()
+    assert (entry.action, entry.actor_name) == ("receiver_create", "admin")
+    assert entry.resources.split() == [f"receiver:{Receiver.objects.get().pk}"]
+    assert "on-call" in entry.arguments
+    assert "path-secret" not in entry.arguments
+
+
+def test_the_url_is_never_shown_again(admin_client, admin_user):
+    page = f"/admin/core/receiver/{Receiver.objects.create(name='on-call', url=URL).pk}/change/"
+    shown = admin_client.get("/admin/core/receiver/").text + admin_client.get(page).text
+    admin_user.is_superuser = False
+    admin_user.save()
+    admin_user.user_permissions.add(Permission.objects.get(codename="view_receiver"))
+    to_a_viewer = admin_client.get(page).text
+
+    assert "on-call" in shown
+    assert "on-call" in to_a_viewer
+    assert "path-secret" not in shown + to_a_viewer
+
+
+def test_an_empty_url_keeps_the_stored_one(admin_client):
+    receiver = Receiver.objects.create(name="on-call", url=URL)
+
+    admin_client.post(f"/admin/core/receiver/{receiver.pk}/change/", {"name": "pager", "url": "", "enable": "on"})
+
+    assert Receiver.objects.values_list("name", "url").get() == ("pager", URL)
