@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterable
-from wsgiref.types import StartResponse, WSGIEnvironment
+from wsgiref.types import InputStream, StartResponse, WSGIEnvironment
 
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
@@ -11,11 +11,25 @@ from django.core.wsgi import get_wsgi_application
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "stardust_mcp.settings")
 _django = get_wsgi_application()
 
+_CHUNK = 256 * 1024
+
 
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    stream = environ["wsgi.input"]
     # Django reads a chunked body as empty. One byte past the limit is enough for the views to refuse it.
     if "HTTP_TRANSFER_ENCODING" in environ and environ.get("wsgi.input_terminated"):
-        body = environ["wsgi.input"].read(settings.STARDUST_MAX_BODY_BYTES + 1)
+        body = stream.read(settings.STARDUST_MAX_BODY_BYTES + 1)
         environ["wsgi.input"] = io.BytesIO(body)
         environ["CONTENT_LENGTH"] = str(len(body))
-    return _django(environ, start_response)
+    response = _django(environ, start_response)
+    if response.status_code == 413 and environ.get("wsgi.input_terminated"):
+        _discard(stream, at_most=4 * settings.STARDUST_MAX_BODY_BYTES, announced=int(environ["CONTENT_LENGTH"]))
+    return response
+
+
+def _discard(stream: InputStream, *, at_most: int, announced: int) -> None:
+    """Most clients read no reply until they have sent everything, and would see a broken pipe instead of the limit."""
+    if announced <= at_most:
+        for _ in range(at_most // _CHUNK + 1):
+            if not stream.read(_CHUNK):
+                return
