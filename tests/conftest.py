@@ -9,7 +9,9 @@ from django.core.management import call_command
 from django.db import connection, connections, transaction
 
 from stardust_mcp.core import worker as background
+from stardust_mcp.endpoint import registry
 from stardust_mcp.fleet.targets import disconnect
+from stardust_mcp.sdk import Action, Level, schema
 from tests.support.postgres import Postgres
 from tests.support.programs import require
 from tests.support.server import ADMIN_PASSWORD, Server
@@ -70,6 +72,18 @@ def sshd(tmp_path_factory):
     """Shared: a test that stops or freezes an sshd starts its own."""
     with Sshd(tmp_path_factory.mktemp("sshd")) as started:
         yield started
+
+
+@pytest.fixture
+def add_action(monkeypatch):
+    """Registers a function of the call as an action."""
+
+    def add(function, **declared):
+        defaults = {"module": "system", "level": Level.READ, "input_schema": schema.params(), "__doc__": "A test."}
+        members = defaults | declared | {"name": function.__name__, "run": lambda self, call: function(call)}
+        monkeypatch.setitem(registry.actions, function.__name__, type(function.__name__, (Action,), members)())
+
+    return add
 
 
 @pytest.fixture
