@@ -45,6 +45,8 @@ STARDUST_THREADS = _number("STARDUST_THREADS", 48, minimum=2)
 STARDUST_MAX_WAITING = _number("STARDUST_MAX_WAITING", STARDUST_THREADS * 2 // 3)
 STARDUST_MAX_WAITING_PER_TOKEN = _number("STARDUST_MAX_WAITING_PER_TOKEN", max(1, STARDUST_MAX_WAITING // 2))
 STARDUST_MAX_OPEN_COMMANDS = _number("STARDUST_MAX_OPEN_COMMANDS", 50)
+STARDUST_MAX_INSTANCES = _number("STARDUST_MAX_INSTANCES", 1000)
+STARDUST_MAX_CONFIG_BYTES = _number("STARDUST_MAX_CONFIG_BYTES", 256 * 1024)
 STARDUST_PAGE_SIZE = _number("STARDUST_PAGE_SIZE", 20)
 STARDUST_MAX_PAGE_SIZE = _number("STARDUST_MAX_PAGE_SIZE", 100)
 if STARDUST_MAX_WAITING >= STARDUST_THREADS:
@@ -54,6 +56,7 @@ if STARDUST_MAX_WAITING >= STARDUST_THREADS:
 
 STARDUST_LEASE_SECONDS = _number("STARDUST_LEASE_SECONDS", 30, minimum=2)
 STARDUST_PROBE_INTERVAL = _number("STARDUST_PROBE_INTERVAL", 15)
+STARDUST_INSTANCE_TTL = _number("STARDUST_INSTANCE_TTL", 90)
 STARDUST_MAX_PROBES = _number("STARDUST_MAX_PROBES", 16)
 STARDUST_CONNECT_TIMEOUT = _number("STARDUST_CONNECT_TIMEOUT", 10)
 STARDUST_SSH_CONFIG = env.str("STARDUST_SSH_CONFIG", "")
@@ -179,6 +182,27 @@ TEMPLATES = [
 ]
 USE_I18N = False
 TIME_ZONE = env.str("STARDUST_TIME_ZONE", "UTC")
+
+# App API
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["stardust_mcp.catalog.api.authentication.AppSecretAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["stardust_mcp.catalog.api.authentication.FullSecret"],
+    "DEFAULT_PARSER_CLASSES": ["stardust_mcp.catalog.api.content.BoundedJSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "stardust_mcp.catalog.api.content.IgnoreAccept",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "stardust_mcp.catalog.api.errors.respond",
+    "UNICODE_JSON": False,  # an error may quote half a character, which only an escape can carry
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Stardust MCP app API",
+    "DESCRIPTION": "What running apps and their tools call. Every error is a JSON object with a `detail`.",
+    "VERSION": "1",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_AUTHENTICATION": [],
+}
 
 # Admin
 

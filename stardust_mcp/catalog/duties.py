@@ -1,0 +1,20 @@
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from stardust_mcp.catalog import commands
+from stardust_mcp.catalog.models import Instance, InstanceCommand, ServiceProvider
+from stardust_mcp.core.queries import delete_in_batches
+from stardust_mcp.core.worker import chore
+
+
+@chore(every=30)
+def expire_instances() -> None:
+    now = timezone.now()
+    long_ago = now - timedelta(days=settings.STARDUST_RETENTION_DAYS)
+    Instance.objects.filter(expire_time__lte=now).delete()
+    ServiceProvider.objects.filter(expire_time__lte=now, enable=True).delete()
+    ServiceProvider.objects.filter(expire_time__lte=long_ago).delete()  # switched off, and never came back
+    commands.expire_overdue(InstanceCommand.objects.all())
+    delete_in_batches(InstanceCommand.objects.filter(expire_time__lt=long_ago), batch=200)

@@ -1,0 +1,74 @@
+"""What instances say about themselves: that they run, and what they provide. Each word holds for a while only."""
+
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from stardust_mcp.catalog import services
+from stardust_mcp.catalog.models import App, Instance, ServiceProvider
+from stardust_mcp.protocol.failures import Failed
+
+P = TypeVar("P", Instance, ServiceProvider)
+
+
+def expiry(extra_seconds: float = 0) -> datetime:
+    return timezone.now() + timedelta(seconds=settings.STARDUST_INSTANCE_TTL + extra_seconds)
+
+
+@transaction.atomic
+def heartbeat(app: App, client: str, **facts: Any) -> Instance:
+    """Keeps the instance online, and with it all that it provides. A fact that is left out keeps its value."""
+    instance = _renew(Instance.objects.all(), app, {"client": client}, facts)
+    note_version(app, instance.version)
+    _own(ServiceProvider.objects.all(), app).filter(client=client).update(
+        update_time=instance.update_time, expire_time=instance.expire_time
+    )
+    return instance
+
+
+@transaction.atomic
+def leave(app: App, client: str) -> None:
+    _own(Instance.objects.all(), app).filter(client=client).delete()
+    _withdraw(_own(ServiceProvider.objects.all(), app).filter(client=client))
+
+
+@transaction.atomic
+def register(app: App, service_name: str, client: str, **facts: Any) -> ServiceProvider:
+    service = services.claim(app.project, service_name)
+    return _renew(ServiceProvider.objects.all(), app, {"service": service, "client": client}, facts)
+
+
+@transaction.atomic
+def unregister(app: App, service_name: str, client: str) -> None:
+    _withdraw(_own(ServiceProvider.objects.all(), app).filter(services.named(service_name), client=client))
+
+
+def note_version(app: App, version: str) -> None:
+    """While old and new instances run side by side, the app's version is that of the one that came last."""
+    newest = app.instances.exclude(version="").order_by("-pk").values_list("version", flat=True)
+    if version and version != app.version and newest.first() == version:
+        App.objects.filter(pk=app.pk).update(version=version)
+
+
+def _own(rows: QuerySet[P], app: App) -> QuerySet[P]:
+    """An app's secret has no say over what the platform installed."""
+    return rows.filter(app=app, install=None)
+
+
+def _renew(rows: QuerySet[P], app: App, identity: dict[str, Any], facts: dict[str, Any]) -> P:
+    defaults = {"update_time": timezone.now(), "expire_time": expiry(), **facts}
+    row, created = rows.update_or_create(app=app, install=None, **identity, defaults=defaults)
+    limit = settings.STARDUST_MAX_INSTANCES
+    if created and _own(rows, app).count() > limit:
+        raise Failed(f"The app has {limit} {row._meta.verbose_name_plural} already (STARDUST_MAX_INSTANCES).")
+    return row
+
+
+def _withdraw(providers: QuerySet[ServiceProvider]) -> None:
+    """One that an operator switched off is kept, so that it is still off when it registers again."""
+    providers.filter(enable=True).delete()
+    providers.update(healthy=False, expire_time=timezone.now())

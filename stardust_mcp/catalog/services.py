@@ -1,0 +1,77 @@
+"""Who may provide a service, and who does."""
+
+import re
+from collections.abc import Iterable
+
+from django.conf import settings
+from django.db.models import F, Q, QuerySet
+from packaging.version import InvalidVersion, Version
+
+from stardust_mcp.catalog.models import Service, ServiceProvider
+from stardust_mcp.catalog.models.services import validate_service_name
+from stardust_mcp.fleet.models import Project
+from stardust_mcp.protocol.failures import Failed, Forbidden, InvalidParams
+
+_NUMBERS = re.compile(r"[vV]?([0-9]+(?:\.[0-9]+)*)(-?)")
+
+
+def claim(project: Project, name: str) -> Service:
+    """The project's service of that name. The first project to use a name owns it."""
+    validate_service_name(name)
+    service, created = Service.objects.filter(Service.called(name)).get_or_create(
+        defaults={"name": name, "project": project}
+    )
+    if service.project_id != project.pk:
+        raise Forbidden(f"The service name {name!r} belongs to another project.")
+    limit = settings.STARDUST_MAX_INSTANCES
+    if created and project.services.count() > limit:
+        service.delete()
+        raise Failed(f"The project has {limit} services already (STARDUST_MAX_INSTANCES).")
+    return service
+
+
+def named(name: str) -> Q:
+    """The providers of the service with this name."""
+    return Q(service__in=Service.objects.filter(Service.called(name)))
+
+
+def healthy_providers() -> QuerySet[ServiceProvider]:
+    """All that may be sent traffic. Narrow it by service."""
+    return ServiceProvider.objects.filter(
+        ServiceProvider.unexpired(),
+        enable=True,
+        healthy=True,
+        service__enable=True,
+        app__project=F("service__project"),  # either may have been moved since it registered
+    ).exclude(address="")
+
+
+def resolve(name: str, visible: Q, *, min_version: str = "", tag: str = "", scope: str = "") -> list[ServiceProvider]:
+    """A service that is unknown and one that is not `visible` both resolve to nothing."""
+    providers = healthy_providers().filter(visible, named(name)).select_related("service").order_by("-weight", "pk")
+    if scope.strip():
+        providers = providers.filter(scope__iexact=scope.strip())
+    wanted = _folded(split_tags(tag))
+    found = [provider for provider in providers if wanted <= _folded(provider.tags)]
+    if not min_version.strip():
+        return found
+    if (lowest := _version(min_version)) is None:
+        raise InvalidParams(f"min_version must be a version such as 1.10, not {min_version!r}.", field="min_version")
+    return [provider for provider in found if (version := _version(provider.version)) and version >= lowest]
+
+
+def split_tags(text: str) -> list[str]:
+    return list(dict.fromkeys(tag for part in text.split(",") if (tag := part.strip())))
+
+
+def _folded(tags: Iterable[str]) -> set[str]:
+    return {tag.casefold() for tag in tags}
+
+
+def _version(text: str) -> Version | None:
+    """With a suffix that packaging does not know, the numbers count: 2.0-SNAPSHOT comes just before 2.0."""
+    try:
+        return Version(text)
+    except InvalidVersion:
+        numbers = _NUMBERS.match(text.strip())
+        return Version(numbers[1] + (".dev0" if numbers[2] else "")) if numbers else None
