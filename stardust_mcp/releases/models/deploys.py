@@ -1,0 +1,171 @@
+"""What is shipped, how, and in which versions."""
+
+from pathlib import PurePosixPath
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.db import models
+
+from stardust_mcp.access.resource import Resource
+from stardust_mcp.access.scope import GrantType, Level
+from stardust_mcp.catalog.models import App
+from stardust_mcp.core.fields import EncryptedTextField
+from stardust_mcp.core.models import Named
+from stardust_mcp.fleet.models import PORT_RANGE, Node
+from stardust_mcp.protocol.failures import Forbidden
+from stardust_mcp.remote.gates import is_name
+
+validate_branch = RegexValidator(r"^[^\s~^:?*\[\\-][^\s~^:?*\[\\]*\Z", "This is not the name of a git branch.")
+validate_version = RegexValidator(
+    r"^[A-Za-z0-9][A-Za-z0-9._+-]*\Z", "Use letters, digits and ._+- and start with a letter or digit."
+)
+
+
+def validate_directory(path: str) -> None:
+    parts = PurePosixPath(path).parts
+    if not path.startswith("/") or len(parts) < 2 or ".." in parts or not path.isprintable():
+        raise ValidationError("Give the absolute path of a folder of its own, such as /srv/checkout.")
+
+
+def validate_output_path(path: str) -> None:
+    if path.startswith("/") or ".." in PurePosixPath(path).parts:
+        raise ValidationError("Give a folder inside the checkout, such as dist.")
+
+
+def validate_unit_or_container(name: str) -> None:
+    if not is_name(name):
+        raise ValidationError("Use letters, digits and _.:@- and start with a letter or digit.")
+
+
+class Runner(models.TextChoices):
+    PROCESS = "process", "process"
+    SYSTEMD = "systemd", "systemd"
+    DOCKER = "docker", "docker"
+    COMMAND = "command", "command"
+
+
+_RUNNER_NEEDS: dict[str, tuple[str, ...]] = {
+    Runner.PROCESS: ("start_command",),
+    Runner.SYSTEMD: ("unit",),
+    Runner.DOCKER: ("container",),
+    Runner.COMMAND: ("start_command", "stop_command", "status_command"),
+}
+
+
+class DeploySet(Resource, Named):
+    resource_type = "deploy"
+    grant_paths = {GrantType.PROJECT: "app__project_id"}
+
+    app = models.ForeignKey(App, models.PROTECT, related_name="deploys")
+    category = models.CharField(max_length=100, blank=True)
+    enable = models.BooleanField("enabled", default=True, help_text="A disabled set is neither changed nor checked.")
+    remark = models.TextField(blank=True)
+
+    repository = models.CharField(
+        max_length=500, blank=True, help_text="Empty: versions are uploaded, or the set controls what is there."
+    )
+    branch = models.CharField(max_length=200, default="main", validators=[validate_branch])
+    build_node = models.ForeignKey(Node, models.SET_NULL, null=True, blank=True, related_name="+")
+    build_command = models.TextField(blank=True, help_text="Runs in the checkout.")
+    build_timeout = models.PositiveIntegerField(
+        default=1800, validators=[MinValueValidator(1), MaxValueValidator(86400)], help_text="Seconds."
+    )
+    output_path = models.CharField(
+        max_length=500,
+        blank=True,
+        validators=[validate_output_path],
+        help_text="The folder that is archived. Empty: the whole checkout, without .git.",
+    )
+
+    runner = models.CharField(max_length=8, choices=Runner, default=Runner.PROCESS)
+    start_command = models.TextField(blank=True, help_text="Runs in the current release, with $PORT and the config.")
+    stop_command = models.TextField(blank=True)
+    status_command = models.TextField(blank=True, help_text="Exits with 0 while the app runs.")
+    unit = models.CharField(max_length=128, blank=True, validators=[validate_unit_or_container])
+    container = models.CharField(max_length=128, blank=True, validators=[validate_unit_or_container])
+    directory = models.CharField(
+        max_length=500, blank=True, validators=[validate_directory], help_text="Holds the releases on each node."
+    )
+    port = models.PositiveIntegerField(null=True, blank=True, validators=PORT_RANGE)
+    health_check = models.TextField(
+        blank=True, help_text="A URL that the node fetches, such as http://127.0.0.1:{port}/health, or a shell command."
+    )
+    health_timeout = models.PositiveIntegerField(
+        default=30, validators=[MinValueValidator(1), MaxValueValidator(3600)], help_text="Seconds to become healthy."
+    )
+    service = models.CharField(max_length=100, blank=True, help_text="Each healthy install provides this service.")
+    create_time = models.DateTimeField("created", auto_now_add=True)
+
+    class Meta(Named.Meta):
+        pass
+
+    def clean(self) -> None:
+        for name in ("build_command", "start_command", "stop_command", "status_command", "health_check"):
+            setattr(self, name, getattr(self, name).replace("\r\n", "\n"))  # as browsers send a text area
+        if missing := [name for name in _RUNNER_NEEDS.get(self.runner, ()) if not getattr(self, name)]:
+            raise ValidationError(dict.fromkeys(missing, f"The {self.runner} runner needs this."))
+
+    def check_gate(self, level: Level) -> None:
+        self.app.check_gate(level)
+        if level > Level.READ and not self.enable:
+            raise Forbidden(f"The deploy set {self.name} is disabled.")
+
+
+class Version(models.Model):
+    """An archive that can be installed. Only `enable` ever changes."""
+
+    deploy = models.ForeignKey(DeploySet, models.CASCADE, related_name="versions")
+    name = models.CharField("version", max_length=64, validators=[validate_version])
+    enable = models.BooleanField("enabled", default=True, help_text="A disabled version is not installed again.")
+    archive = models.FileField(max_length=200)
+    size = models.BigIntegerField()
+    sha256 = models.CharField("SHA-256", max_length=64)
+    commit_id = models.CharField("commit", max_length=64, blank=True)
+    commit_log = models.CharField("commit message", max_length=500, blank=True)
+    commit_time = models.DateTimeField(null=True, blank=True)
+    created_by = models.CharField(max_length=200)
+    create_time = models.DateTimeField("created", auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["deploy", "name"], name="releases_version_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def release(self) -> str:
+        """Its folder on a node. The digest keeps apart two archives that had the same name at different times."""
+        return f"{self.name}-{self.sha256[:12]}"
+
+
+class Pipeline(Resource, Named):
+    resource_type = "pipeline"
+    grant_paths = {GrantType.PROJECT: "deploy__app__project_id"}
+
+    deploy = models.ForeignKey(DeploySet, models.CASCADE, related_name="pipelines", verbose_name="deploy set")
+    enable = models.BooleanField("enabled", default=True)
+    branch = models.CharField(max_length=200, blank=True, validators=[validate_branch], help_text="Empty: the set's.")
+    build_node = models.ForeignKey(
+        Node, models.SET_NULL, null=True, blank=True, related_name="+", help_text="Empty: the set's."
+    )
+    auto_deploy = models.BooleanField(default=False, help_text="A rollout to every target follows the build.")
+    batch_size = models.PositiveSmallIntegerField(
+        default=1,
+        validators=[MinValueValidator(1), MaxValueValidator(50)],
+        help_text="Nodes at once, after the canary.",
+    )
+    secret = EncryptedTextField("webhook secret", blank=True, help_text="Without one, the webhook is off.")
+    remark = models.TextField(blank=True)
+    create_time = models.DateTimeField("created", auto_now_add=True)
+
+    class Meta(Named.Meta):
+        pass
+
+    @property
+    def branch_in_use(self) -> str:
+        return self.branch or self.deploy.branch
+
+    def check_gate(self, level: Level) -> None:
+        self.deploy.check_gate(level)
+        if level > Level.READ and not self.enable:
+            raise Forbidden(f"The pipeline {self.name} is disabled.")

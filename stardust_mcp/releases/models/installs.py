@@ -1,0 +1,74 @@
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.utils import timezone
+
+from stardust_mcp.core.models import Leased
+from stardust_mcp.fleet.models import PORT_RANGE, Node
+from stardust_mcp.releases.models.deploys import DeploySet, Runner, Version, validate_directory
+
+
+class Install(Leased):
+    """One target of a deploy set, and what was last seen on its node. The lease is that of the periodic check."""
+
+    class State(models.TextChoices):
+        UNKNOWN = "unknown", "unknown"  # not checked yet, or the node cannot be reached
+        EMPTY = "empty", "not installed"
+        CHANGING = "changing", "changing"  # a job is at work on it
+        HEALTHY = "healthy", "healthy"
+        UNHEALTHY = "unhealthy", "unhealthy"
+        STOPPED = "stopped", "stopped"
+
+    ACTIVE = models.Q(enable=True, deploy__enable=True, node__enable=True)
+    DOWN = ACTIVE & models.Q(should_run=True, state__in=[State.UNHEALTHY, State.STOPPED])
+
+    deploy = models.ForeignKey(DeploySet, models.CASCADE, related_name="installs")
+    node = models.ForeignKey(Node, models.PROTECT, related_name="installs")
+    enable = models.BooleanField("enabled", default=True)
+    port = models.PositiveIntegerField(null=True, blank=True, validators=PORT_RANGE, help_text="Empty: the set's.")
+    directory = models.CharField(
+        max_length=500, blank=True, validators=[validate_directory], help_text="Empty: the set's."
+    )
+
+    should_run = models.BooleanField(null=True, editable=False, help_text="Unset until it first runs or is stopped.")
+    state = models.CharField(max_length=10, choices=State, default=State.UNKNOWN, editable=False)
+    detail = models.TextField(blank=True, editable=False, help_text="Why it is not healthy. Masked.")
+    version = models.ForeignKey(Version, models.RESTRICT, null=True, editable=False, related_name="installs")
+    previous_version = models.ForeignKey(Version, models.SET_NULL, null=True, editable=False, related_name="former")
+    config_version = models.PositiveIntegerField(null=True, editable=False)
+    process_id = models.PositiveIntegerField(null=True, editable=False)
+    installed_at = models.DateTimeField(null=True, editable=False)
+    last_active = models.DateTimeField(null=True, editable=False, help_text="When it was last seen running.")
+    next_check_at = models.DateTimeField(default=timezone.now, db_index=True, editable=False)
+
+    class Meta:
+        verbose_name = "target"
+        constraints = [
+            models.UniqueConstraint(
+                fields=["deploy", "node"],
+                name="releases_install_once",
+                violation_error_message="This node is a target of the set already.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.deploy} on {self.node}"
+
+    def clean(self) -> None:
+        if not (hasattr(self, "deploy") and self.node_id):
+            return
+        deploy = self.deploy
+        if not self.folder and (deploy.repository or deploy.runner in (Runner.PROCESS, Runner.COMMAND)):
+            raise ValidationError({"directory": "Give one here or on the deploy set."})
+        if "{port}" in deploy.health_check and not self.port_in_use:
+            raise ValidationError({"port": "The health check uses {port}, so give one here or on the deploy set."})
+        for other in Install.objects.filter(node_id=self.node_id).exclude(pk=self.pk).select_related("deploy"):
+            if self.folder and other.folder == self.folder and other.deploy_id != deploy.pk:
+                raise ValidationError({"directory": f"The deploy set {other.deploy} uses this folder on that node."})
+
+    @property
+    def folder(self) -> str:
+        return (self.directory or self.deploy.directory).rstrip("/")
+
+    @property
+    def port_in_use(self) -> int | None:
+        return self.port or self.deploy.port

@@ -1,0 +1,68 @@
+from typing import Any
+
+from django.db.models import Count, OuterRef, Prefetch, QuerySet, Subquery
+
+from stardust_mcp.access.providers import Provider
+from stardust_mcp.access.scope import Scope
+from stardust_mcp.core.times import iso
+from stardust_mcp.releases.models import DeploySet, Install, Pipeline
+
+DEPLOY_SEARCH_FIELDS = ("name", "repository", "remark")
+
+
+def with_summary(deploys: QuerySet[DeploySet], _scope: Scope | None = None) -> QuerySet[DeploySet]:
+    last_changed = Install.objects.filter(deploy=OuterRef("pk"), version__isnull=False).order_by("-installed_at")
+    return deploys.select_related("app").annotate(
+        node_count=Count("installs"), last_version=Subquery(last_changed.values("version__name")[:1])
+    )
+
+
+def describe_deploy(deploy: DeploySet) -> dict[str, Any]:
+    return {
+        "id": deploy.pk,
+        "project_id": deploy.app.project_id,
+        "app_id": deploy.app_id,
+        "name": deploy.name,
+        "category": deploy.category,
+        "enable": deploy.enable,
+        "nodes": vars(deploy)["node_count"],
+        "version": vars(deploy)["last_version"],
+        "port": deploy.port,
+        "repository": deploy.repository,
+        "branch": deploy.branch,
+        "build_node_id": deploy.build_node_id,
+        "runner": deploy.runner,
+        "health_check": deploy.health_check,
+        "service": deploy.service,
+        "remark": deploy.remark,
+        "create_time": iso(deploy.create_time),
+    }
+
+
+def _with_targets(pipelines: QuerySet[Pipeline], _scope: Scope) -> QuerySet[Pipeline]:
+    targets = Prefetch("deploy__installs", Install.objects.filter(Install.ACTIVE).order_by("pk"))
+    return pipelines.select_related("deploy__app").prefetch_related(targets)
+
+
+def _describe_pipeline(pipeline: Pipeline) -> dict[str, Any]:
+    deploy = pipeline.deploy
+    return {
+        "id": pipeline.pk,
+        "project_id": deploy.app.project_id,
+        "deploy_id": deploy.pk,
+        "name": pipeline.name,
+        "branch": pipeline.branch_in_use,
+        "build_node_id": pipeline.build_node_id or deploy.build_node_id,
+        "deploy_node_ids": [install.node_id for install in deploy.installs.all()],
+        "auto_deploy": pipeline.auto_deploy,
+        "enable": pipeline.enable,
+        "has_secret": bool(pipeline.secret),
+        "remark": pipeline.remark,
+        "create_time": iso(pipeline.create_time),
+    }
+
+
+PROVIDERS = [
+    Provider(DeploySet, DEPLOY_SEARCH_FIELDS, describe_deploy, with_summary),
+    Provider(Pipeline, ("name", "branch", "deploy__branch", "remark"), _describe_pipeline, _with_targets),
+]
