@@ -183,8 +183,11 @@ class Health(Leased):
     machine_name = models.CharField(max_length=255, blank=True)
     ip = models.CharField(max_length=64, blank=True)
     memory_mb = models.BigIntegerField("memory (MiB)", null=True)
+    containers_running = models.PositiveIntegerField(default=0)
+    trouble = models.CharField(max_length=200, blank=True, help_text="What needs a look although the node answers.")
     facts = models.JSONField(default=dict)
     metrics = models.JSONField(default=dict)
+    history = models.JSONField(default=list, help_text="[epoch seconds, CPU %, memory %] of the latest probes.")
 
     class Meta:
         verbose_name_plural = "health"

@@ -33,7 +33,7 @@ def _describe_project(project: Project) -> dict[str, Any]:
 
 
 def with_health(nodes: QuerySet[Node], _scope: Scope | None = None) -> QuerySet[Node]:
-    return nodes.select_related("health").defer("health__metrics")
+    return nodes.select_related("health").defer("health__metrics", "health__history")
 
 
 def describe_node(node: Node) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from django.conf import settings
+from django.db.models import prefetch_related_objects
 
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.fleet import ssh_key
@@ -30,6 +31,11 @@ def target_of(node: Node) -> Target:
 
 
 def targets_of(nodes: list[Node]) -> list[Target]:
+    hops = nodes
+    for _ in range(MAX_JUMPS):
+        if hops := [hop for hop in hops if hop.jump_id]:
+            prefetch_related_objects(hops, "jump")
+            hops = [hop.jump for hop in hops if hop.jump]
     own_identity = cache(ssh_key.identity_file)
     return [_target(node, own_identity, MAX_JUMPS) for node in nodes]
 

@@ -20,6 +20,7 @@ from stardust_mcp.fleet.targets import new_connector, target_of
 from stardust_mcp.protocol.failures import InvalidParams
 from stardust_mcp.remote.connector import Completed, Connector
 from stardust_mcp.remote.shell import Script
+from stardust_mcp.remote.target import Target
 
 Params = dict[str, Any]
 M = TypeVar("M", bound=Model)
@@ -76,7 +77,11 @@ class Call:
         """Masks what nodes print, and kills what still runs at the deadline."""
         return new_connector(self.cancelled)
 
-    def run(self, node: Node, script: Script, *, timeout: float = 25) -> Completed:
-        connector, target = self.connector, target_of(node)
+    def target(self, node: Node) -> Target:
+        """The node as `stardust_mcp.remote` takes it. Hands the database connection back, since a wait follows."""
+        target = target_of(node)
         release_connection()
-        return connector.run(target, script, timeout=timeout, max_bytes=settings.STARDUST_OUTPUT_BYTES)
+        return target
+
+    def run(self, node: Node, script: Script, *, timeout: float = 25) -> Completed:
+        return self.connector.run(self.target(node), script, timeout=timeout, max_bytes=settings.STARDUST_OUTPUT_BYTES)

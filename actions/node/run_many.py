@@ -1,0 +1,77 @@
+from django.db.models import prefetch_related_objects
+
+from stardust_mcp.core.fields import LinesField
+from stardust_mcp.fleet.fan_out import MAX_NODES, run_on_all
+from stardust_mcp.fleet.scoped import nothing_matches
+from stardust_mcp.sdk import (
+    Action,
+    Call,
+    DataResult,
+    InvalidParams,
+    Level,
+    Need,
+    Node,
+    Project,
+    Reach,
+    Result,
+    Script,
+    containing,
+    equal_to,
+    schema,
+)
+
+
+class NodeRunMany(Action):
+    """Run one shell command on many nodes at once: those in `node_ids`, or the enabled ones with `tag` or in
+    `project_id` (given together, they narrow each other). Identical results are grouped, failures first.
+    """
+
+    name = "node_run_many"
+    module = "node"
+    level = Level.SHELL
+    input_schema = schema.params(
+        "command",
+        command=schema.shell_code("A POSIX sh command line", minLength=1),
+        node_ids={"type": "array", "items": schema.ref("node"), "minItems": 1, "maxItems": MAX_NODES},
+        tag=schema.text("A whole tag, in any letter case", minLength=1),
+        project_id=schema.ref("project"),
+        timeout=schema.timeout(30, "Seconds after which what still runs is killed", minimum=1),
+        max_bytes=schema.max_bytes(),
+    )
+    needs = [Need(Node, "node_ids"), Need(Project, "project_id")]
+
+    def reach(self, call: Call) -> Reach:
+        params, named = call.params, call.many(Node)
+        prefetch_related_objects(named, "project")
+        if "tag" not in params and "project_id" not in params:
+            if not named:
+                raise InvalidParams("Choose the nodes with node_ids, tag or project_id.", field="node_ids")
+            return Reach(resolved={"node_ids": sorted(node.pk for node in named)})
+        chosen = call.visible(Node).filter(
+            containing(LinesField.item(params["tag"].strip()) if "tag" in params else None, "tags"),
+            equal_to(project_id=params.get("project_id"), pk__in=params.get("node_ids")),
+            enable=True,
+        )
+        nodes = list(chosen.select_related("project").order_by("pk")[: MAX_NODES + 1])
+        if not nodes:
+            raise nothing_matches(call.scope, "No enabled node that this token can see matches. Nothing was run.")
+        if len(nodes) > MAX_NODES:
+            raise InvalidParams(f"More than {MAX_NODES} nodes match, which is the limit. Nothing was run.")
+        return Reach(granted=nodes, resolved={"node_ids": [node.pk for node in nodes]})
+
+    def run(self, call: Call) -> Result:
+        params = call.params
+        authorized = {row.pk: row for row in call.reach.granted if isinstance(row, Node)}
+        nodes = [authorized[pk] for pk in call.reach.resolved["node_ids"]]
+        script = Script.raw(params["command"])
+        results = run_on_all(call.connector, nodes, script, timeout=params["timeout"], max_bytes=params["max_bytes"])
+        done = sum(len(group["node_ids"]) for group in results if group["status"] == "done")
+        return DataResult(
+            {
+                "total": len(nodes),
+                "succeeded": done,
+                "message": f"It succeeded on {done} of {len(nodes)} nodes.",
+                "results": results,
+            },
+            is_error=done < len(nodes),
+        )

@@ -1,0 +1,65 @@
+"""What the seven actions share. Their parameters and their work are the standalone server's own."""
+
+from functools import cached_property
+from typing import ClassVar
+
+from django.conf import settings
+
+from stardust_mcp.fleet.scoped import ScopedFleet, select_node
+from stardust_mcp.protocol.arguments import Parameters
+from stardust_mcp.protocol.tools import SummaryResult
+from stardust_mcp.remote.gates import require_mutations
+from stardust_mcp.remote.tools import PLATFORM_SPECS, ToolSpec, run_tool
+from stardust_mcp.sdk import Action, Call, Level, Need, Node, Params, Reach
+
+
+def _named_node(call: Call) -> list[Node]:
+    node = select_node(call.scope, PLATFORM_SPECS[call.mandate.action], call.params)
+    return [node] if node else []
+
+
+class RemoteTool(Action):
+    module = "remote"
+    needs = [Need(Node, "target", select=_named_node)]
+    spec: ClassVar[ToolSpec]
+
+    def __init_subclass__(cls) -> None:
+        cls.spec = PLATFORM_SPECS[cls.name]
+        cls.input_schema = cls.spec.parameters.schema
+        cls.level = min(Level[effect.upper()] for effect in cls.spec.effects.values())
+
+    @property
+    def description(self) -> str:
+        return self.spec.description
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return self.spec.parameters
+
+    @property
+    def read_only(self) -> bool:
+        return self.spec.read_only
+
+    def level_for(self, params: Params) -> Level:
+        return Level[self.spec.effect(params).upper()]
+
+    def wait_seconds(self, params: Params) -> float:
+        return self.spec.time_limit(params, settings.STARDUST_ACTION_TIMEOUT)
+
+    def reach(self, call: Call) -> Reach:
+        if self.spec.mutates(call.params):  # now, so that nobody is asked to approve an upload that must be refused
+            node = call.one(Node)
+            require_mutations(node.name, node.allow_mutations)
+        return Reach()
+
+    def run(self, call: Call) -> SummaryResult:
+        node = call.maybe(Node)
+        return run_tool(
+            self.spec,
+            call.params,
+            ScopedFleet(call.scope, call.base_url, call.cancelled),
+            call.connector,
+            target=call.target(node) if node else None,
+            timeout=settings.STARDUST_ACTION_TIMEOUT,
+            read_anywhere=call.mandate.level == Level.SHELL,
+        )

@@ -1,0 +1,5 @@
+from actions.remote._tool import RemoteTool
+
+
+class RemoteDocker(RemoteTool):
+    name = "remote_docker"

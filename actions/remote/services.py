@@ -1,0 +1,5 @@
+from actions.remote._tool import RemoteTool
+
+
+class RemoteServices(RemoteTool):
+    name = "remote_services"
