@@ -15,17 +15,17 @@ from stardust_mcp.audit.record import Record, signature_of
 log = logging.getLogger(__name__)
 
 
-def _folder() -> Path:
+def folder() -> Path:
     return Path(settings.STARDUST_HOME) / "audit-spool"
 
 
 def waiting() -> list[Path]:
-    return sorted(_folder().glob("*.json"))
+    return sorted(folder().glob("*.json"))
 
 
 def add(record: Record) -> None:
-    _folder().mkdir(exist_ok=True)
-    path = _folder() / f"{record.ref}-{'begun' if record.open_until else 'ended'}.json"
+    folder().mkdir(exist_ok=True)
+    path = folder() / f"{record.ref}-{'begun' if record.open_until else 'ended'}.json"
     draft = path.with_suffix(".draft")
     with draft.open("w") as file:
         json.dump({"record": asdict(record), "signature": signature_of(record)}, file, default=datetime.isoformat)

@@ -1,3 +1,0 @@
-from stardust_mcp.standalone.server import main
-
-raise SystemExit(main())
