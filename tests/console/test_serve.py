@@ -1,0 +1,137 @@
+"""`serve` as a process: its first start, its children's deaths, and its own end."""
+
+import json
+import os
+import re
+import signal
+import stat
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from stardust_mcp.audit import chain
+from stardust_mcp.audit.models import Entry
+from stardust_mcp.fleet.models import Command
+from tests.support import rows
+from tests.support.agent import Agent
+from tests.support.load import Load, post
+from tests.support.machine import children, descendants
+from tests.support.programs import eventually
+from tests.support.server import Server, manage
+
+
+def health(server, query=""):
+    try:
+        with urllib.request.urlopen(f"{server.url}/healthz{query}", timeout=60) as reply:
+            return reply.status, json.load(reply)["worker"]
+    except urllib.error.HTTPError as reply:
+        return reply.code, json.load(reply)["worker"]
+
+
+def web_workers(server):
+    gunicorn = children(server.process.pid)[0]
+    return eventually(lambda: len(found := children(gunicorn)) == 2 and found)
+
+
+def is_running(pid):
+    try:
+        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
+    except OSError:
+        return False
+
+
+def test_the_first_start_makes_a_private_home_and_an_admin_and_switches_mcp_on(machine):
+    here = machine()
+    with here.serve(STARDUST_ADMIN_PASSWORD="") as first:
+        assert post(first, "sdmcp_unknown", "node_search")[0] == 401
+    with here.serve(STARDUST_ADMIN_PASSWORD="") as second:
+        pass
+    assert re.search(r"password is \S{20} \(shown only now\)\nSwitched MCP on", first.output)
+    assert second.output == f"Admin: {second.url}/admin/\nMCP:   {second.url}/mcp\n"
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (here.home, here.home / "secret_key")] == [0o700, 0o600]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "error"),
+    [
+        (["--bind", "6600"], {}, "--bind takes HOST:PORT"),
+        ([], {"STARDUST_URL": "stardust.example"}, "STARDUST_URL must be"),
+        ([], {"STARDUST_RATE_LIMIT": "lots"}, "STARDUST_RATE_LIMIT must be"),
+    ],
+)
+def test_a_bad_setting_is_one_line_and_a_failure(db, arguments, variables, error):
+    done = manage("serve", *arguments, **variables)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+    assert error in done.stderr
+
+
+def test_without_a_worker_healthz_and_doctor_say_so(server, request):
+    assert (health(server), health(server, "?strict")) == ((200, "stalled"), (503, "stalled"))
+    doctor = manage("doctor")
+    assert (doctor.returncode, doctor.stderr) == (1, "error: These checks failed: worker.\n")
+
+    request.getfixturevalue("worker")
+    eventually(lambda: health(server, "?strict") == (200, "ok"))
+    assert manage("doctor").returncode == 0
+
+
+def test_doctor_notices_another_secret_key(db):
+    Agent()
+    findings = json.loads(manage("doctor", "--json", STARDUST_SECRET_KEY="another").stdout)
+    assert {each["check"]: each["status"] for each in findings}["secret_key"] == "failure"
+
+
+def test_killed_children_are_replaced_and_no_answered_call_or_command_is_lost(db, tmp_path):
+    node = rows.local_node()
+    agent = Agent(node, level="shell", rate=0)
+    script = f"echo ran >> {tmp_path}/runs; until [ -e {tmp_path}/go ]; do sleep 0.1; done"
+    with Server() as server, Load(server, agent.secret) as load, ThreadPoolExecutor() as threads:
+        gunicorn, background = eventually(lambda: len(found := children(server.process.pid)) == 2 and found)
+        os.kill(background, signal.SIGKILL)
+        waiting = threads.submit(
+            post, server, agent.secret, "node_send_command", node_id=node.pk, command=script, timeout=99
+        )
+        eventually((tmp_path / "runs").exists)  # so the worker is back
+
+        load.wait_for_more()
+        for pid in web_workers(server):
+            os.kill(pid, signal.SIGKILL)
+        assert isinstance(waiting.exception(), OSError)
+        load.wait_for_more()
+        (tmp_path / "go").touch()
+        eventually(Command.objects.filter(status="done").exists)
+        assert children(server.process.pid)[0] == gunicorn
+
+    recorded = {json.loads(each.arguments)["params"]["keyword"] for each in Entry.objects.filter(action="node_search")}
+    assert (set(load.answered) - recorded, load.errors) == (set(), [])
+    assert Entry.objects.get(action="node_send_command").outcome == "unknown"
+    assert (tmp_path / "runs").read_text() == "ran\n"
+    assert chain.verify().sealed > 0
+
+
+def test_sigterm_drains_calls_and_leaves_no_child(db, sshd, tmp_path):
+    node = rows.ssh_node(sshd)
+    agent = Agent(node, level="shell")
+    script = f"touch {tmp_path}/begun; sleep 1.5; echo finished"
+    with Server() as server, ThreadPoolExecutor() as threads:
+        call = threads.submit(
+            post, server, agent.secret, "node_send_command", node_id=node.pk, command=script, timeout=99
+        )
+        eventually((tmp_path / "begun").exists)
+        family = descendants(server.process.pid)
+        assert server.stop() == 0
+    assert call.result()[1]["reply"] == "finished\n"
+    assert len(family) >= 4
+    assert list(filter(is_running, family)) == []
+    assert [path for path in Path(os.environ["STARDUST_HOME"]).rglob("*") if path.is_socket()] == []
+
+
+def test_the_children_end_when_serve_is_killed(db):
+    with Server() as server:
+        web_workers(server)
+        family = descendants(server.process.pid)
+        server.process.kill()
+        eventually(lambda: not any(map(is_running, family)))
