@@ -1,11 +1,10 @@
 """The methods of MCP, the same over every transport."""
 
-import os
 from typing import Any
 
 from stardust_mcp import __version__
+from stardust_mcp.protocol.crashes import as_failure
 from stardust_mcp.protocol.envelope import CLIENT_KEY, SERVER_KEY, meta_of
-from stardust_mcp.protocol.failures import Failed, Failure
 from stardust_mcp.protocol.jsonrpc import (
     INVALID_PARAMS,
     INVALID_REQUEST,
@@ -54,7 +53,7 @@ def answer(message: Message, revision: Revision, host: ToolHost) -> Reply | None
     except RpcError as error:
         return refuse(message, error, host)
     except Exception as error:
-        failure = error if isinstance(error, Failure) else _log_crash(message)
+        failure = as_failure(error, message.method)
         is_tool_failure = is_tool_call(message) and not isinstance(failure, UnknownTool)
         if not (is_tool_failure and revision.reports_failures_as_results):
             return error_reply(message.id, failure.code, failure.message, {**failure.details, "kind": failure.kind})
@@ -78,8 +77,8 @@ def report_refusal(message: Message, reason: str, host: ToolHost) -> None:
     if is_tool_call(message):
         try:
             host.reject(_tool_call(message), reason)
-        except Exception:
-            _log_crash(message)
+        except Exception as error:
+            as_failure(error, message.method)
 
 
 def _dispatch(message: Message, revision: Revision, host: ToolHost) -> dict[str, Any]:
@@ -113,12 +112,3 @@ def _tool_call(message: Message) -> ToolCall:
 def _name_in(holder: object) -> str:
     name = holder.get("name") if isinstance(holder, dict) else None
     return printable(name, _NAME_LENGTH) if isinstance(name, str) else ""
-
-
-def _log_crash(message: Message) -> Failure:
-    """Logs the exception being handled. The client gets only a reference, since a traceback may hold secrets."""
-    import logging
-
-    reference = os.urandom(4).hex()
-    logging.getLogger(__name__).exception("Unexpected error %s in %s", reference, printable(message.method))
-    return Failed(f"An unexpected error occurred. The server's log has it under {reference}.", reference=reference)

@@ -16,7 +16,7 @@ _LARGEST = 20
 _SECTIONS = {
     "inodes": sh("bounded 3 df -PTil || bounded 3 df -PTi"),
     "failed": sh("bounded 3 systemctl list-units --state=failed --plain --no-legend --no-pager && echo ok"),
-    "ports": sh("{ bounded 3 ss -ltunp || bounded 3 netstat -ltunp; } && echo ok"),
+    "ports": sh("{ bounded 3 ss -ltunp || bounded 3 netstat -ltunp || bounded 3 netstat -ltun; } && echo ok"),
     "table": processes.table_script("args"),
 }
 # du fails on what it may not read, and is stopped in time to report what it has found.

@@ -19,21 +19,25 @@ _MAX_TABLE = 16 << 20
 _MAX_COMMAND = 1000
 
 # BusyBox has no percentages, so they are worked out as procps does: CPU time over age, resident over total memory.
+# Many of its builds have no times either. /proc has them, in hundredths of a second.
 _TABLE = r"""ps -ww -A -o pid= -o user:32= -o pcpu= -o pmem= -o etime= -o @column@= 2>/dev/null ||
 ps -ww -A -o pid= -o user= -o pcpu= -o pmem= -o etime= -o @column@= 2>/dev/null || {
-  table=$(ps -o pid,user,time,rss,etime,@column@) || exit
+  table=$(ps -o pid,user,rss,@column@) || exit
   read -r _ memory _ </proc/meminfo
-  printf '%s\n' "$table" | awk -v memory="$memory" '
-    function seconds(text, parts) {
-      split(text, parts, /[:hd]/)
-      return (parts[1] * (text ~ /d/ ? 24 : 60) + parts[2]) * (text ~ /d/ ? 3600 : text ~ /h/ ? 60 : 1)
-    }
-    NR > 1 {
-      age = seconds($5)
-      $3 = sprintf("%.1f", age ? 100 * seconds($3) / age : 0)
-      $4 = sprintf("%.1f", 100 * $4 * ($4 ~ /g/ ? 1048576 : $4 ~ /m/ ? 1024 : 1) / memory)
-      print
-    }'
+  read -r uptime _ </proc/uptime
+  printf '%s\n' "$table" | awk -v memory="$memory" -v uptime="$uptime" 'NR > 1 {
+    file = "/proc/" $1 "/stat"; found = (getline stat <file); close(file)
+    if (found <= 0 || !sub(/.*\) /, "", stat)) next
+    split(stat, field, " ")
+    age = uptime - field[20] / 100; age = age > 0 ? age : 0
+    cpu = age ? (field[12] + field[13]) / age : 0
+    resident = $3 * ($3 ~ /g/ ? 1048576 : $3 ~ /m/ ? 1024 : 1)
+    elapsed = sprintf("%02d:%02d", age % 3600 / 60, age % 60)
+    if (age >= 3600) elapsed = sprintf("%02d:%s", age % 86400 / 3600, elapsed)
+    if (age >= 86400) elapsed = sprintf("%d-%s", age / 86400, elapsed)
+    $3 = sprintf("%.1f %.1f %s", cpu, 100 * resident / memory, elapsed)
+    print
+  }'
 }"""
 _ROW = re.compile(r"\s*(\d+)\s+(\S+)\s+(\d+\.?\d*)\s+(\d+\.?\d*)\s+(\S+)\s+(.*)", re.ASCII)
 _KILL = r"""ps -ww -o user= -o args= -p @pid@ 2>/dev/null || tr '\0' ' ' 2>/dev/null </proc/@pid@/cmdline

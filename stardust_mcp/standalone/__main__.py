@@ -1,0 +1,3 @@
+from stardust_mcp.standalone.server import main
+
+raise SystemExit(main())
