@@ -22,15 +22,19 @@ from stardust_mcp.protocol.tools import ToolCall, ToolHost, UnknownTool
 
 _SERVER_INFO = {"name": "Stardust", "version": __version__}
 _CAPABILITIES = {"tools": {"listChanged": False}}
+# Without a handshake, a server must declare whatever it answers, even an empty list.
+_DISCOVERED_CAPABILITIES = {**_CAPABILITIES, "resources": {}, "prompts": {}}
 _LIST_TOOLS = ("tools/list", "tools.list")
 _EMPTY_LISTS = {
     "resources/list": "resources",
     "resources/templates/list": "resourceTemplates",
     "prompts/list": "prompts",
 }
+_ITEM_KEYS = {"resources/read": "uri", "prompts/get": "name"}
 # What a token may see can change at any moment, and is nobody else's to see.
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _NAME_LENGTH = 128
+_URI_LENGTH = 2048
 
 
 def is_tool_call(message: Message) -> bool:
@@ -95,12 +99,17 @@ def _dispatch(message: Message, revision: Revision, host: ToolHost) -> dict[str,
         return {_EMPTY_LISTS[method]: [], **caching}
     if method == "ping" and revision.has_handshake:
         return {}
-    introduction = {"capabilities": _CAPABILITIES, "instructions": host.instructions}
     if method == "initialize" and revision.has_handshake:
         host.greet(_name_in(message.params.get("clientInfo")))
+        introduction = {"capabilities": _CAPABILITIES, "instructions": host.instructions}
         return {"protocolVersion": revision.value, "serverInfo": _SERVER_INFO, **introduction}
     if method == "server/discover" and not revision.has_handshake:
+        introduction = {"capabilities": _DISCOVERED_CAPABILITIES, "instructions": host.instructions}
         return {"supportedVersions": SUPPORTED, **introduction, **caching}
+    if method in _ITEM_KEYS and not revision.has_handshake:
+        key = _ITEM_KEYS[method]
+        wanted = {key: printable(str(message.params.get(key, "")), _URI_LENGTH)}
+        raise RpcError(INVALID_PARAMS, "Not found: this server has only tools.", wanted)
     raise RpcError(METHOD_NOT_FOUND, f"Method not found: {printable(method)}")
 
 

@@ -18,7 +18,8 @@ def render_tool(tool: Tool, revision: Revision) -> dict[str, Any]:
 
 def render_result(result: DataResult | SummaryResult, revision: Revision) -> dict[str, Any]:
     if isinstance(result, SummaryResult):
-        content = [_text(result.summary if result.ok else f"FAILED: {result.summary}")]
+        summary = " ".join(result.summary.splitlines())  # it may quote a path, or what a node said
+        content = [_text(summary if result.ok else f"FAILED: {summary}")]
         if result.data is not None:
             content.append(_text(f"```json\n{dumps(result.data)}\n```"))
         return {"content": content, "isError": not result.ok}

@@ -39,6 +39,23 @@ def test_other_lists_are_empty(method, key):
     assert modern.items() >= {key: [], "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}.items()
 
 
+def test_discovery_declares_the_empty_lists_and_a_handshake_does_not():
+    assert post(request("server/discover"), MODERN)[1]["result"]["capabilities"].keys() >= {"resources", "prompts"}
+    assert post(request("initialize"))[1]["result"]["capabilities"].keys() == {"tools"}
+
+
+@pytest.mark.parametrize(("method", "key"), [("resources/read", "uri"), ("prompts/get", "name")])
+def test_an_item_of_a_declared_list_is_not_found(method, key):
+    error = post(request(method, **{key: "a:b"}), MODERN, headers={"Mcp-Name": "a:b"})[1]["error"]
+    assert (error["code"], error["data"]) == (-32602, {key: "a:b"})
+    assert post(request(method, **{key: "a:b"}))[1]["error"]["code"] == -32601
+
+
+def test_a_summary_is_one_line():
+    result = post(tool_call("summary", ok=False, summary="said:\r\n```json"))[1]["result"]
+    assert result["content"][0]["text"] == "FAILED: said: ```json"
+
+
 def test_tools_have_annotations_from_2025_03_26():
     assert "annotations" not in post(request("tools/list"), "2024-11-05")[1]["result"]["tools"][0]
     tools = mcp_types.ListToolsResult.model_validate(post(request("tools/list"), "2025-03-26")[1]["result"]).tools
