@@ -17,6 +17,7 @@ from stardust_mcp.remote.target import WSL_SSH_PORT, Channel, Kind, Target
 _MAX_FILE = 8 << 20
 _DAY_MS = 86_400_000
 _FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_NOT_IN_A_LINE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
@@ -114,7 +115,7 @@ class _Fields:
 
     def text(self, name: str) -> str:
         value = self.get(name)
-        if value is not None and (type(value) not in (str, int) or not str(value).isprintable()):
+        if value is not None and not _is_line(value):
             raise ConfigError(f"{name} must be one line of text")
         return "" if value is None else str(value)
 
@@ -146,7 +147,7 @@ class _Fields:
 
     def words(self, name: str) -> tuple[str, ...]:
         value = self.get(name) or []
-        if not isinstance(value, list) or not all(type(v) in (str, int) and str(v).isprintable() for v in value):
+        if not isinstance(value, list) or not all(map(_is_line, value)):
             raise ConfigError(f"{name} must be a list of strings")
         return tuple(filter(None, (str(item).strip() for item in value)))
 
@@ -231,6 +232,10 @@ def _target(fields: _Fields, root: _Fields, ssh: _Fields, wsl: _Fields) -> Targe
     if problem := target.problem():
         raise ConfigError(problem)
     return target
+
+
+def _is_line(value: object) -> bool:
+    return type(value) in (str, int) and not _NOT_IN_A_LINE.search(str(value))
 
 
 def _expanded(path: str) -> str:

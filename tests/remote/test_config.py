@@ -49,6 +49,16 @@ def test_an_absent_id_is_derived(entry, expected):
     assert only(entry, ssh={"user": "shared"}).id == expected
 
 
+@pytest.mark.parametrize("name", ["生产\u3000一", "web\u00a01", "ops 👩\u200d🎨"])
+def test_a_name_may_hold_any_visible_text(name):
+    assert only({"host": "a", "name": name, "tags": [name]}).name == name
+
+
+@pytest.mark.parametrize("name", ["a\nb", "a\0", "\x1b[1m", "a\ud800", ["a"]])
+def test_a_name_that_is_not_a_line_of_text_is_reported(name):
+    assert "name must be one line" in parse_config({"targets": [{"host": "a", "name": name}]}).errors[0]
+
+
 def test_shared_ssh_settings_fill_in_a_target(tmp_path):
     target = only({"host": "a"}, ssh={"user": "ops", "port": "2200", "identityFile": "~/key"})
     assert (target.name, target.user, target.port, target.identity_file) == ("a", "ops", 2200, f"{tmp_path}/key")
