@@ -1,6 +1,7 @@
 """What a script printed: kept in bounded memory, redacted, and only then cut."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -12,6 +13,11 @@ Redact = Callable[[str], str]
 
 # Kept beyond a limit so that a secret lying across the cut is still seen whole.
 MARGIN = 65536
+# In the words of sudo, of its old versions, and of sudo-rs.
+_SUDO_WANTS_A_PASSWORD = re.compile(
+    r"sudo(-rs)?: ((a password|a terminal|interactive authentication) is required|no tty present)",
+    re.IGNORECASE,
+)
 
 
 class Sink(Protocol):
@@ -43,7 +49,7 @@ class Completed:
     @property
     def hint(self) -> str:
         """Advice for a failure that has a well-known cause, else nothing."""
-        if not self.ok and "sudo: a password is required" in self.stderr.text:
+        if not self.ok and _SUDO_WANTS_A_PASSWORD.search(self.stderr.text):
             return " sudo wants a password, and none is ever sent: give this user a NOPASSWD rule for the command."
         return ""
 

@@ -157,6 +157,15 @@ def test_exec_falls_back_on_the_targets_own_time_out(call):
     assert len(result.data["stdout"]) == 65536
 
 
-def test_exec_explains_a_sudo_that_wants_a_password(call, box, programs):
-    stand_ins.sudo(programs, wants_password=True)
-    assert "NOPASSWD" in call("exec", box, command="sudo -n true").summary
+@pytest.mark.parametrize(
+    "said",
+    [
+        "sudo: a password is required",
+        "sudo: no tty present and no askpass program specified",
+        "sudo-rs: interactive authentication is required",
+        "sudo: A terminal is required to authenticate",
+    ],
+)
+def test_exec_explains_a_sudo_that_wants_a_password(call, box, programs, said):
+    stand_ins.install(programs, "sudo", f"echo '{said}' >&2; exit 1")
+    assert "NOPASSWD" in call("exec", box, command="sudo true").summary
