@@ -7,7 +7,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from typing import BinaryIO, TypeVar, cast
 
@@ -19,7 +19,7 @@ from stardust_mcp.remote.output import Capture, Completed, Keep, Output, Redact,
 from stardust_mcp.remote.session import Input, Session
 from stardust_mcp.remote.shell import Script
 from stardust_mcp.remote.target import Target
-from stardust_mcp.remote.unreachable import Stage, Unreachable
+from stardust_mcp.remote.unreachable import ProxyEnded, Stage, Unreachable
 
 __all__ = ["Completed", "Connector", "Options", "Output", "Stage", "Unreachable"]
 
@@ -117,9 +117,15 @@ class Connector:
         return self.cancel is not None and self.cancel.is_set()
 
     def _attempt(self, call: _Call, route: channels.Route, connect_by: float) -> Completed:
+        try:
+            return self._run_through(route(self.options, call.target, connect_by), call)
+        except ProxyEnded:  # ssh discards a proxy's stderr only when the connection is to be shared
+            return self._run_through(route(self.options.unshared(), call.target, connect_by), call)
+
+    def _run_through(self, way: AbstractContextManager[channels.Launch], call: _Call) -> Completed:
         if self._cancelled:
             return Completed(cancelled=True)
-        with route(self.options, call.target, connect_by) as launch:
+        with way as launch:
             launched = time.monotonic()
             child = _start(launch, call.target)
             with closing(Session(child, call.script, call.stdin, call.write, call.err.write, self.cancel)) as session:

@@ -25,6 +25,10 @@ class Unreachable(Failed):
         self.transient = transient  # another attempt, at once, may well succeed
 
 
+class ProxyEnded(Unreachable):
+    """A proxy from the user's ssh config ended, and ssh did not pass on why."""
+
+
 _SIGNS = (
     (Stage.HOST_KEY, r"Host key verification failed|HOST IDENTIFICATION HAS CHANGED|no matching host key type"),
     (Stage.NAME, r"Could not resolve hostname|open failed: .*(not known|name resolution|No address associated)"),
@@ -33,6 +37,7 @@ _SIGNS = (
 )
 # How sshd sheds connections past MaxStartups, and how a shared connection ends under a new session.
 _TRANSIENT = r"kex_exchange_identification|Connection (reset|closed) by|mux_client_|Broken pipe"
+_PROXY_ENDED = "by UNKNOWN port 65535"  # a proxy has no address
 
 
 def explain(target: Target, hop: Target, said: str) -> Unreachable:
@@ -43,7 +48,13 @@ def explain(target: Target, hop: Target, said: str) -> Unreachable:
     elif stage == Stage.LOGIN:
         line = f"login was refused ({line.rstrip('.')}). Check the user, and that it authorizes our public key"
     transient = stage in (Stage.TCP, Stage.OTHER) and bool(re.search(_TRANSIENT, line))
-    return Unreachable(f"{heading(target, hop)}: {line.rstrip('.')}.", stage, transient=transient)
+    where, kind = heading(target, hop), Unreachable
+    if _PROXY_ENDED in said and not target.jump:
+        if transient:
+            kind = ProxyEnded
+        elif "open failed" not in said:  # which is the proxy speaking of the target
+            where += ": at the jump host in its ssh config"
+    return kind(f"{where}: {line.rstrip('.')}.", stage, transient=transient)
 
 
 def names_a_cause(said: str) -> bool:

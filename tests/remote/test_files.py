@@ -12,6 +12,7 @@ from stardust_mcp.remote import transfer
 from stardust_mcp.remote.confinement import OutsideReadablePaths
 from stardust_mcp.remote.connector import Connector
 from tests.support import stand_ins
+from tests.support.programs import require
 
 AWKWARD = [
     "-rf",
@@ -70,8 +71,10 @@ def test_what_cannot_be_read_is_a_failure(files, box, folder, operation, name, c
         files(box, operation, folder / name)
 
 
-@pytest.mark.skipif(os.getuid() == 0, reason="root can read everything")
-def test_an_unreadable_folder_is_not_an_empty_one(files, box, folder):
+def test_an_unreadable_folder_is_not_an_empty_one(files, box, folder, programs):
+    if os.getuid() == 0:  # root reads everything, until it gives that up
+        drop = "--bounding-set=-dac_override,-dac_read_search"
+        stand_ins.install(programs, "sh", f'exec {require("setpriv")} {drop} /bin/sh "$@"')
     folder.chmod(0o100)
     with pytest.raises(Failed, match="permission denied"):
         files(box, "list", folder)

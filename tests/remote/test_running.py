@@ -14,7 +14,7 @@ from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.remote.connector import Connector
 from stardust_mcp.remote.shell import Script, sh
 from tests.remote.conftest import LOCAL
-from tests.remote.processes import alive
+from tests.support.processes import alive
 from tests.support.programs import eventually, require
 from tests.support.sshd import Sshd
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from stardust_mcp.protocol.failures import Failed, InvalidParams
-from tests.remote.processes import alive
 from tests.support import stand_ins
+from tests.support.processes import alive
 
 
 def states(result):

@@ -5,6 +5,7 @@ import tempfile
 import pytest
 
 from tests.standalone.pipes import SERVER, Program
+from tests.support.docker_engine import DockerEngine
 from tests.support.sshd import NO_SSH_CONFIG, Sshd
 
 
@@ -32,10 +33,26 @@ def launch(environment):
     return lambda config=None, **more: Program(SERVER, environment(config, **more))
 
 
-@pytest.fixture(scope="module")
-def sshd(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sshd")
-    with Sshd(folder, env={"PATH": f"{folder}/bin{os.pathsep}{os.environ['PATH']}"}) as sshd:
+@pytest.fixture(scope="package")
+def engine():
+    with DockerEngine() as engine:
+        yield engine
+
+
+@pytest.fixture(scope="package")
+def programs(tmp_path_factory):
+    return tmp_path_factory.mktemp("bin")
+
+
+@pytest.fixture(scope="package")
+def on_the_node(programs, engine):
+    """The environment of a target's shell."""
+    return {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "DOCKER_HOST": engine.host}
+
+
+@pytest.fixture(scope="package")
+def sshd(tmp_path_factory, on_the_node):
+    with Sshd(tmp_path_factory.mktemp("sshd"), env=on_the_node) as sshd:
         yield sshd
 
 
@@ -45,8 +62,6 @@ def ssh_config(sshd):
     known_hosts.write_text(f"[127.0.0.1]:{sshd.port} {sshd.host_key}\n")
     return {
         "probeOnStart": False,
-        "collectDocker": False,
-        "collectServices": False,
         "ssh": {
             "identityFile": sshd.identity_file,
             "commonFlags": [*NO_SSH_CONFIG, "-o", f"UserKnownHostsFile={known_hosts}"],

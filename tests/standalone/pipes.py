@@ -73,15 +73,3 @@ def data_of(block):
 
 def status(program, **arguments):
     return data_of(program.ask(tool_call("remote_status", **arguments))["result"]["content"][1]["text"])
-
-
-def stand_in(path, script):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{script}\n")
-    path.chmod(0o755)
-    return str(path)
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
-    return bool(state) and not state.startswith("Z")

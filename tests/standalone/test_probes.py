@@ -12,7 +12,9 @@ from stardust_mcp.remote.target import Target
 from stardust_mcp.standalone.prober import Prober
 from stardust_mcp.standalone.statefile import read_states
 from tests.protocol.hosts import notification, request, tool_call
-from tests.standalone.pipes import is_running, stand_in, status
+from tests.standalone.pipes import status
+from tests.support import stand_ins
+from tests.support.processes import alive
 from tests.support.programs import eventually
 
 READING = Reading(1, {"hostname": "h"}, {"cpu": {}})
@@ -84,7 +86,7 @@ def test_a_disabled_target_is_never_probed(start):
 
 def test_a_stuck_probe_delays_neither_requests_nor_the_exit(launch, tmp_path):
     pid = tmp_path / "pid"
-    wsl = stand_in(tmp_path / "wsl.exe", f"echo $$ >{pid}; exec sleep 600")
+    wsl = str(stand_ins.install(tmp_path, "wsl.exe", f"echo $$ >{pid}; exec sleep 600"))
     with launch({"wsl": {"executable": wsl}, "targets": [{"kind": "wsl", "distro": "U", "channel": "wsl"}]}) as program:
         assert "result" in program.ask(request("initialize"))
         eventually(lambda: pid.exists() and pid.read_text())
@@ -92,7 +94,7 @@ def test_a_stuck_probe_delays_neither_requests_nor_the_exit(launch, tmp_path):
         program.send(tool_call("remote_status", 2, refresh=True))
         assert program.ask(request("ping", 3))["id"] == 3
         assert program.finish(notification("notifications/cancelled", requestId=2)) == []
-    assert not is_running(int(pid.read_text()))
+    assert not alive(pid.read_text())
 
 
 def state_file(folder, age=30, **changes):

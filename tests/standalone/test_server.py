@@ -2,6 +2,8 @@
 
 import json
 import re
+import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -61,6 +63,17 @@ def test_one_shot_unknown_method(one_shot):
     assert reply == {"jsonrpc": "2.0", "id": 4, "error": {"code": -32601, "message": "Method not found: nope"}}
 
 
+@pytest.mark.parametrize("command", [["stardust-mcp-stdio"], ["stardust-mcp", "stdio"]], ids=" ".join)
+def test_each_installed_command_serves_without_django_and_explains_itself(command, environment, tmp_path):
+    arguments = [str(Path(sysconfig.get_path("scripts"), command[0])), *command[1:]]
+    with Program(arguments, environment(PYTHONPROFILEIMPORTTIME="1")) as program:
+        (reply,) = program.finish(request("tools/list"))
+        assert (len(reply["result"]["tools"]), "django" in imported(program)) == (7, False)
+    with Program([*arguments, "--help"], environment()) as program:
+        assert program.process.stdout.readline().startswith(b"usage: ")
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_every_refusal_is_a_result(launch):
     refusals = [
         (tool_call("remote_exce"), ", ".join(TOOLS)),
@@ -84,8 +97,15 @@ def test_the_first_usable_source_wins(launch, tmp_path, broken, used):
     (tmp_path / "dsh/remote-panel").mkdir(parents=True)
     (tmp_path / "dsh/remote-panel/config.resolved.json").write_text(texts[2])
     with launch(DSH_WSX_CONFIG=texts[0], DSH_WSX_CONFIG_FILE="~/named.json", DSH_HOME=f"{tmp_path}/dsh") as program:
-        assert [target["id"] for target in status(program)["targets"]] == used
-        assert program.stderr.count("ignoring ") == broken
+        data = status(program)
+        assert [target["id"] for target in data["targets"]] == used
+        assert program.stderr.count("ignoring ") == len(data["configErrors"]) == broken
+
+
+def test_an_inline_config_is_utf_8_in_any_locale(launch):
+    inline = json.dumps(local("星尘"), ensure_ascii=False)
+    with launch(DSH_WSX_CONFIG=inline, LC_ALL="C", PYTHONUTF8="0") as program:
+        assert [target["id"] for target in status(program)["targets"]] == ["星尘"]
 
 
 def test_no_config_means_zero_targets(launch):
