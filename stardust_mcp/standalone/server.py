@@ -1,5 +1,6 @@
 """`stardust-mcp stdio`: the seven remote tools over stdio, with no Django and no database."""
 
+import sys
 from functools import partial
 
 from stardust_mcp.standalone.connections import Connections
@@ -9,8 +10,21 @@ from stardust_mcp.standalone.session import Session
 from stardust_mcp.standalone.sources import load_config
 from stardust_mcp.standalone.stdio import Stdio, exit_on_signals, log
 
+USAGE = """\
+usage: stardust-mcp stdio
+
+Serves the seven remote_* tools over MCP on stdin and stdout. It takes no arguments.
+Its targets come from the first usable one of:
+
+  DSH_WSX_CONFIG        JSON, such as {"targets": [{"host": "web-1", "user": "ops"}]}
+  DSH_WSX_CONFIG_FILE   the path of such a file
+  $DSH_HOME/remote-panel/config.resolved.json"""
+
 
 def main() -> int:
+    if {"-h", "--help"} & set(sys.argv[1:]):
+        print(USAGE)
+        return 0
     stdio = Stdio.take_over()
     exit_on_signals()
     config = load_config()
