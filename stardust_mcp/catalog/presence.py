@@ -20,13 +20,16 @@ def expiry(extra_seconds: float = 0) -> datetime:
 
 
 @transaction.atomic
-def heartbeat(app: App, client: str, **facts: Any) -> Instance:
+def heartbeat(app: App, client: str, *, seen_at: str = "", polls_for: int | None = None, **facts: Any) -> Instance:
     """Keeps the instance online, and with it all that it provides. A fact that is left out keeps its value."""
+    now, until = timezone.now(), expiry(polls_for or 0)
+    facts |= {"expire_time": until} | ({} if polls_for is None else {"polls_until": until})
     instance = _renew(Instance.objects.all(), app, {"client": client}, facts)
-    note_version(app, instance.version)
-    _own(ServiceProvider.objects.all(), app).filter(client=client).update(
-        update_time=instance.update_time, expire_time=instance.expire_time
-    )
+    if not instance.ip:
+        instance.ip = seen_at
+        instance.save(update_fields=["ip"])
+    _note_version(app, instance.version)
+    _own(ServiceProvider.objects.all(), app).filter(client=client).update(update_time=now, expire_time=until)
     return instance
 
 
@@ -47,7 +50,7 @@ def unregister(app: App, service_name: str, client: str) -> None:
     _withdraw(_own(ServiceProvider.objects.all(), app).filter(services.named(service_name), client=client))
 
 
-def note_version(app: App, version: str) -> None:
+def _note_version(app: App, version: str) -> None:
     """While old and new instances run side by side, the app's version is that of the one that came last."""
     newest = app.instances.exclude(version="").order_by("-pk").values_list("version", flat=True)
     if version and version != app.version and newest.first() == version:

@@ -1,8 +1,14 @@
+from collections.abc import Sequence
 from typing import Any
 
+from django.db.models import QuerySet
+
 from stardust_mcp.access.providers import Provider
-from stardust_mcp.catalog.models import App
+from stardust_mcp.access.scope import Scope
+from stardust_mcp.catalog.models import App, ServiceProvider
 from stardust_mcp.core.times import iso
+
+PROVIDER_SEARCH_FIELDS = ("service__name", "client", "address", "tags")
 
 
 def _describe_app(app: App) -> dict[str, Any]:
@@ -20,4 +26,42 @@ def _describe_app(app: App) -> dict[str, Any]:
     }
 
 
-PROVIDERS = [Provider(App, ("name", "display_name"), _describe_app)]
+def with_service(providers: QuerySet[ServiceProvider], _scope: Scope | None = None) -> QuerySet[ServiceProvider]:
+    return providers.select_related("service")
+
+
+def describe_provider(provider: ServiceProvider) -> dict[str, Any]:
+    return {
+        "id": provider.pk,
+        "app_id": provider.app_id,
+        "service_id": provider.service_id,
+        **_describe_offer(provider),
+        "node_id": provider.node_id,
+        "enable": provider.enable and provider.service.enable,
+        "healthy": provider.healthy and not provider.expired,
+        "last_check": iso(provider.update_time),
+        "create_time": iso(provider.create_time),
+    }
+
+
+def describe_resolution(name: str, providers: Sequence[ServiceProvider]) -> dict[str, Any]:
+    return {"service_name": name, "total": len(providers), "records": list(map(_describe_offer, providers))}
+
+
+def _describe_offer(provider: ServiceProvider) -> dict[str, Any]:
+    return {
+        "service_name": provider.service.name,
+        "client": provider.client,
+        "version": provider.version,
+        "address": provider.address,
+        "scope": provider.scope,
+        "tag": ",".join(provider.tags),
+        "weight": provider.weight,
+        "update_time": iso(provider.update_time),
+    }
+
+
+PROVIDERS = [
+    Provider(App, ("name", "display_name"), _describe_app),
+    Provider(ServiceProvider, PROVIDER_SEARCH_FIELDS, describe_provider, with_service),
+]

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db.models import F, Q, QuerySet
 from packaging.version import InvalidVersion, Version
 
-from stardust_mcp.catalog.models import Service, ServiceProvider
+from stardust_mcp.catalog.models import App, Service, ServiceProvider
 from stardust_mcp.catalog.models.services import validate_service_name
 from stardust_mcp.fleet.models import Project
 from stardust_mcp.protocol.failures import Failed, Forbidden, InvalidParams
@@ -35,6 +35,10 @@ def named(name: str) -> Q:
     return Q(service__in=Service.objects.filter(Service.called(name)))
 
 
+def visible_to(app: App) -> QuerySet[ServiceProvider]:
+    return ServiceProvider.objects.filter(Q(service__private=False) | Q(service__project_id=app.project_id))
+
+
 def healthy_providers() -> QuerySet[ServiceProvider]:
     """All that may be sent traffic. Narrow it by service."""
     return ServiceProvider.objects.filter(
@@ -46,9 +50,11 @@ def healthy_providers() -> QuerySet[ServiceProvider]:
     ).exclude(address="")
 
 
-def resolve(name: str, visible: Q, *, min_version: str = "", tag: str = "", scope: str = "") -> list[ServiceProvider]:
+def resolve(
+    name: str, visible: QuerySet[ServiceProvider], *, min_version: str = "", tag: str = "", scope: str = ""
+) -> list[ServiceProvider]:
     """A service that is unknown and one that is not `visible` both resolve to nothing."""
-    providers = healthy_providers().filter(visible, named(name)).select_related("service").order_by("-weight", "pk")
+    providers = (healthy_providers() & visible).filter(named(name)).select_related("service").order_by("-weight", "pk")
     if scope.strip():
         providers = providers.filter(scope__iexact=scope.strip())
     wanted = _folded(split_tags(tag))

@@ -30,6 +30,10 @@ class Change:
     def verb(self) -> str:
         return "added" if self.before is None else "removed" if self.after is None else "changed"
 
+    @property
+    def unmarks(self) -> bool:
+        return bool(self.before and self.after and self.before.secret and not self.after.secret)
+
     def __str__(self) -> str:
         return f"{self.verb} {self.key}" + (f" ({self.scope})" if self.scope else "")
 
@@ -51,6 +55,10 @@ class Config:
 
     def get(self, scope: str, key: str) -> Entry | None:
         return self._entries.get((scope, key))
+
+    @property
+    def secret_keys(self) -> set[str]:
+        return {entry.key for entry in self._entries.values() if entry.secret}
 
     def for_scope(self, scope: str) -> list[Entry]:
         """One entry for each key: the scope's own, or else the unscoped one."""

@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from stardust_mcp.configs.api import ConfigView
+
+urlpatterns = [path("api/v1/config", ConfigView.as_view())]

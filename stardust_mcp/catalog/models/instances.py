@@ -27,9 +27,9 @@ class Presence(Resource):
         abstract = True
 
     @staticmethod
-    def unexpired(path: str = "") -> models.Q:
+    def unexpired() -> models.Q:
         """Readers go by the clock, so that nothing silent is offered while the worker is behind."""
-        return models.Q(**{f"{path}expire_time": None}) | models.Q(**{f"{path}expire_time__gt": timezone.now()})
+        return models.Q(expire_time=None) | models.Q(expire_time__gt=timezone.now())
 
     @property
     def expired(self) -> bool:
@@ -84,3 +84,7 @@ class InstanceCommand(Resource, Mandated):
     @classmethod
     def covered_by(cls, scope: Scope, level: Level) -> models.Q:
         return super().covered_by(scope, level) & cls.asked_by(scope.token_id)
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in (*Command.OPEN, Command.Status.DONE)

@@ -1,0 +1,22 @@
+from stardust_mcp.catalog import commands
+from stardust_mcp.catalog.models import InstanceCommand
+from stardust_mcp.sdk import Action, Call, DataResult, Level, Need, Result, schema
+
+
+class AppGetCommand(Action):
+    """The status and the reply of a command that this token sent to an instance that polls for commands."""
+
+    name = "app_get_command"
+    module = "app"
+    level = Level.READ
+    input_schema = schema.params(
+        "command_id",
+        command_id=schema.integer("From an instance in app_send_command's result"),
+        timeout=schema.timeout(0),
+    )
+    needs = [Need(InstanceCommand, "command_id")]
+
+    def run(self, call: Call) -> Result:
+        (command,) = commands.wait_for([call.one(InstanceCommand)], call.params["timeout"], call.cancelled)
+        data = {"app_id": command.app_id, "command": command.command, "args": command.args}
+        return DataResult(data | commands.describe(command), is_error=command.failed)

@@ -1,0 +1,24 @@
+from stardust_mcp.catalog import services
+from stardust_mcp.catalog.models import ServiceProvider
+from stardust_mcp.catalog.providers import describe_resolution
+from stardust_mcp.sdk import Action, Call, Level, Result, schema
+
+
+class AppResolveService(Action):
+    """The addresses of a service's enabled, healthy providers. app_search_service shows the others too."""
+
+    name = "app_resolve_service"
+    module = "app"
+    level = Level.READ
+    input_schema = schema.params(
+        "service_name",
+        service_name=schema.text("Exact name, in any letter case", minLength=1),
+        min_version=schema.text("Compared as a version: 1.10 is above 1.9", maxLength=100),
+        tag=schema.text("Tags between commas; a provider needs them all"),
+        scope=schema.text("Only providers of this scope"),
+    )
+
+    def run(self, call: Call) -> Result:
+        filters = dict(call.params)
+        name = filters.pop("service_name")
+        return describe_resolution(name, services.resolve(name, call.visible(ServiceProvider), **filters))

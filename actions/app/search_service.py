@@ -1,0 +1,32 @@
+from django.db.models import Q
+
+from stardust_mcp.catalog.models import ServiceProvider
+from stardust_mcp.catalog.providers import PROVIDER_SEARCH_FIELDS, describe_provider, with_service
+from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, schema
+
+
+class AppSearchService(Action):
+    """Search the providers of services, healthy or not."""
+
+    name = "app_search_service"
+    module = "app"
+    level = Level.READ
+    # Discovery is open to every token, so these ids only filter, and need no grant.
+    input_schema = schema.paged(
+        keyword=schema.keyword("service's name, the client, its address or a tag"),
+        app_id=schema.integer("Only providers of the app with this id"),
+        service_id=schema.integer("Only providers of the service with this id"),
+        client=schema.text("Exact client"),
+        enable=schema.boolean("Only enabled providers, or only disabled ones"),
+    )
+
+    def run(self, call: Call) -> Result:
+        params = call.params
+        providers = call.visible(ServiceProvider).filter(
+            containing(params.get("keyword"), *PROVIDER_SEARCH_FIELDS),
+            equal_to(app_id=params.get("app_id"), service_id=params.get("service_id"), client=params.get("client")),
+        )
+        if "enable" in params:
+            enabled = Q(enable=True, service__enable=True)
+            providers = providers.filter(enabled if params["enable"] else ~enabled)
+        return call.page(with_service(providers), describe_provider)

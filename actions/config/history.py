@@ -1,0 +1,39 @@
+from typing import Any
+
+from actions.config._changes import describe_changes
+from stardust_mcp.configs import history, published
+from stardust_mcp.configs.hiding import Veil
+from stardust_mcp.configs.models import ConfigVersion
+from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, iso, schema
+
+
+class ConfigHistory(Action):
+    """The versions of an app's config, newest first, with who published each and what it changed; and what is
+    staged now.
+    """
+
+    name = "config_history"
+    module = "config"
+    level = Level.READ
+    input_schema = schema.paged("app_id", app_id=schema.ref("app"))
+    needs = [Need(App, "app_id")]
+
+    def run(self, call: Call) -> Result:
+        app = call.one(App)
+        page, veil = call.page(app.config_versions.defer("entries_json").order_by("-number"), _describe), Veil(app)
+        changes = history.changes_in(app, [record["version"] for record in page["records"]])
+        for record in page["records"]:
+            record |= describe_changes(veil, changes[record["version"]])
+        staged = describe_changes(veil, published.staged_on(published.latest(app)), "staged")
+        return {"app_id": app.pk, "app_name": app.name, **page, **staged}
+
+
+def _describe(version: ConfigVersion) -> dict[str, Any]:
+    return {
+        "version": version.number,
+        "author": version.actor_name,
+        "author_kind": version.actor_kind,
+        "staged_by": version.staged_by,
+        "restored_from": version.restored_from,
+        "create_time": iso(version.create_time),
+    }

@@ -1,0 +1,74 @@
+import json
+from typing import Any
+
+from actions.config._changes import describe_changes, reach_of
+from stardust_mcp.configs import editing, plans, rules
+from stardust_mcp.configs.hiding import Veil
+from stardust_mcp.configs.plans import Edit
+from stardust_mcp.sdk import Action, App, Call, InvalidParams, Level, Need, Reach, Result, schema
+
+# Values have no constraints here: the schema's errors quote what they refuse, and that may be a secret.
+_CONFIGS = {
+    "type": "object",
+    "description": "By key: a value, or {value, comment, secret}, or null to remove the key",
+    "additionalProperties": {
+        "properties": {"value": {}, "comment": {"type": "string"}, "secret": {"type": "boolean"}},
+    },
+}
+
+
+class ConfigSet(Action):
+    """Stage changes to an app's config and, with `publish`, publish all that is staged as a new version. An app has
+    it as its environment from its next start. Keys that load code (PATH, LD_*, NODE_OPTIONS and the like) and
+    unmarking a secret need level shell.
+    """
+
+    name = "config_set"
+    module = "config"
+    level = Level.OPERATE
+    input_schema = schema.params(
+        "app_id",
+        "configs",
+        app_id=schema.ref("app"),
+        configs=_CONFIGS,
+        scope=schema.text("Such as an environment or a region", default=""),
+        publish=schema.boolean("With empty configs, it publishes what is staged", default=False),
+    )
+    needs = [Need(App, "app_id")]
+    secret_params = ["configs"]
+
+    def reach(self, call: Call) -> Reach:
+        return reach_of(
+            lambda: plans.plan_write(call.mandate, call.one(App), _edits(call), publish=call.params["publish"])
+        )
+
+    def run(self, call: Call) -> Result:
+        app, edits, publish = call.one(App), _edits(call), call.params["publish"]
+        written, veil = editing.write(call.mandate, app, edits, publish=publish), Veil(app)
+        return {
+            "app_id": app.pk,
+            "app_name": app.name,
+            "written_count": len(edits),
+            "published": publish,
+            "publish_version": written.version if publish else None,
+            **describe_changes(veil, written.published),
+            **describe_changes(veil, written.staged, "staged"),
+        }
+
+
+def _edits(call: Call) -> list[Edit]:
+    configs = call.params["configs"]
+    if len(configs) > rules.MAX_ENTRIES:
+        raise InvalidParams(f"'configs' has more than {rules.MAX_ENTRIES} keys.", field="configs")
+    return [_edit(key, call.params["scope"], given) for key, given in configs.items()]
+
+
+def _edit(key: str, scope: str, given: Any) -> Edit:
+    if given is None:
+        return Edit(key=key, scope=scope, remove=True)
+    fields = given if isinstance(given, dict) else {"value": given}
+    value = fields.get("value")
+    if isinstance(value, dict | list):
+        raise InvalidParams(f"The value of {key[:128]} must be text, a number or a boolean.", field="configs")
+    text = value if value is None or isinstance(value, str) else json.dumps(value)
+    return Edit(key=key, scope=scope, value=text, secret=fields.get("secret"), comment=fields.get("comment"))

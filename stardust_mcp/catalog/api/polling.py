@@ -1,0 +1,25 @@
+"""Long polls."""
+
+from collections.abc import Callable
+
+from django.conf import settings
+from rest_framework.request import Request
+
+from stardust_mcp.catalog.api.authentication import AppSecretAuthentication
+from stardust_mcp.core.waiting import wait_until, waiting_slot
+from stardust_mcp.protocol.failures import Busy
+
+
+def wait_for_news(request: Request, news: Callable[[], object], seconds: int) -> None:
+    """All apps together get half of the waiting calls, so that tokens can always wait for them, and for nodes."""
+    if not seconds or news():
+        return
+    share = max(1, settings.STARDUST_MAX_WAITING // 2)
+    try:
+        with waiting_slot("apps", limit=share):
+            wait_until(news, seconds)
+    except Busy:
+        raise Busy(
+            "There is no news, and too many calls are waiting (STARDUST_MAX_WAITING). Ask again later."
+        ) from None
+    AppSecretAuthentication().authenticate(request)  # the secret may have been revoked meanwhile

@@ -1,0 +1,87 @@
+"""Keeping secret values out of sight: here by their marks, and everywhere else through the masker."""
+
+import hmac
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from urllib.parse import unquote
+
+from django.utils import timezone
+
+from stardust_mcp.catalog.models import App
+from stardust_mcp.configs.entries import Entry
+from stardust_mcp.configs.models import SecretValue
+from stardust_mcp.core.crypto import derived_key
+from stardust_mcp.core.masking import MASK, Masker
+from stardust_mcp.core.secret_values import current_masker, secrets_changed
+
+MAX_RETIRED = 100  # replaced values of one app that the masker still knows, since old logs and processes have them
+MIN_LINE_LENGTH = 20
+
+_URL_AUTHORITY = re.compile(r"://[^\s/:]*+:([^\s/]++)")
+
+
+class Veil:
+    """Shows one app's entries as people and tokens may see them."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+
+    def is_secret(self, entry: Entry) -> bool:
+        return entry.secret or fingerprint(entry.key, entry.value) in self._digests
+
+    def show(self, entry: Entry) -> Entry:
+        secret = self.is_secret(entry)
+        value = MASK if secret else self._masker.text(entry.value)
+        return replace(entry, value=value, secret=secret, comment=self._masker.text(entry.comment))
+
+    @cached_property
+    def _digests(self) -> set[str]:
+        return set(SecretValue.objects.filter(app=self._app).values_list("digest", flat=True))
+
+    @cached_property
+    def _masker(self) -> Masker:
+        return current_masker()
+
+
+def fingerprint(key: str, value: str) -> str:
+    return hmac.digest(derived_key("config"), f"{key}={value}".encode(), "sha256").hex()
+
+
+def remember(app: App, in_use: Iterable[Entry]) -> None:
+    """Call this in the transaction that stores the entries."""
+    values = {fingerprint(entry.key, value): value for entry in in_use for value in _secrets_in(entry)}
+    rows, now = SecretValue.objects.filter(app=app), timezone.now()
+    masked = rows.exclude(value="")
+    masked.filter(digest__in=values).update(last_used=now)
+    if missing := values.keys() - set(masked.values_list("digest", flat=True)):
+        SecretValue.objects.bulk_create(
+            [SecretValue(app=app, digest=digest, value=values[digest], last_used=now) for digest in missing],
+            update_conflicts=True,
+            unique_fields=["app", "digest"],
+            update_fields=["value", "last_used"],
+        )
+        retired = masked.exclude(digest__in=values).order_by("-last_used", "-pk").values_list("pk", flat=True)
+        rows.filter(pk__in=list(retired[MAX_RETIRED:])).update(value="")
+        secrets_changed()
+
+
+def forget(app: App, unmarked: Entry) -> None:
+    if SecretValue.objects.filter(app=app, digest=fingerprint(unmarked.key, unmarked.value)).delete()[0]:
+        secrets_changed()
+
+
+def values_to_mask() -> Iterator[str]:
+    for value in SecretValue.objects.exclude(value="").values_list("value", flat=True):
+        yield from (value, value.strip())
+        # A log is read and filtered by the line, so a key of many lines seldom shows whole.
+        yield from (line.strip() for line in value.splitlines() if len(line.strip()) >= MIN_LINE_LENGTH)
+
+
+def _secrets_in(entry: Entry) -> Iterator[str]:
+    if entry.secret and entry.value:
+        yield entry.value
+    for authority in _URL_AUTHORITY.findall(entry.value)[:10]:
+        if password := authority.rpartition("@")[0]:
+            yield from (password, unquote(password))

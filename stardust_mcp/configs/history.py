@@ -1,0 +1,24 @@
+"""What each version changed, as it may be shown."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from stardust_mcp.catalog.models import App
+from stardust_mcp.configs.entries import Change, Config
+from stardust_mcp.configs.hiding import Veil
+
+
+def changes_in(app: App, numbers: Sequence[int]) -> dict[int, list[Change]]:
+    """By version, against the one before it."""
+    versions = app.config_versions.filter(number__in={*numbers, *(number - 1 for number in numbers)})
+    configs = {version.number: version.config for version in versions}
+    return {number: configs.get(number - 1, Config()).changes_to(configs[number]) for number in numbers}
+
+
+def veiled(veil: Veil, changes: Sequence[Change]) -> list[Change]:
+    return [
+        replace(
+            change, before=change.before and veil.show(change.before), after=change.after and veil.show(change.after)
+        )
+        for change in changes
+    ]

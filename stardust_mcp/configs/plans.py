@@ -1,0 +1,113 @@
+"""What a write or a rollback would do. Planning checks everything and changes nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.catalog.models import App
+from stardust_mcp.configs import published, rules
+from stardust_mcp.configs.entries import Change, Config, Entry
+from stardust_mcp.configs.hiding import Veil
+from stardust_mcp.configs.models import ConfigVersion
+from stardust_mcp.core.masking import is_sensitive_name
+from stardust_mcp.protocol.failures import InvalidParams, NotFound
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edit:
+    """What is None keeps its value."""
+
+    key: str
+    scope: str = ""
+    value: str | None = None
+    secret: bool | None = None
+    comment: str | None = None
+    remove: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    base: ConfigVersion  # the latest so far
+    published: Config
+    draft: Config
+    staged_by: list[str]
+    unmarked: Sequence[Entry] = ()  # whose values need no hiding any more
+    restored_from: int | None = None
+
+    @property
+    def publishes(self) -> list[Change]:
+        return self.base.config.changes_to(self.published)
+
+    @property
+    def leaves_staged(self) -> list[Change]:
+        return self.published.changes_to(self.draft)
+
+
+def plan_write(mandate: Mandate, app: App, edits: Sequence[Edit], *, publish: bool) -> Plan:
+    """A publish takes along what others staged, so the publisher needs the right to all of it."""
+    base = published.latest(app)
+    draft = published.draft_on(base)
+    secret_keys = base.config.secret_keys | draft.config.secret_keys
+    changes = [_change(edit, draft.config, secret_keys) for edit in edits]
+    edited = draft.config.with_changes(changes)
+    publishes = base.config.changes_to(edited) if publish else []
+    plan = Plan(
+        base=base,
+        published=edited if publish else base.config,
+        draft=edited,
+        staged_by=list(dict.fromkeys([*draft.staged_by, *([mandate.actor.name] if edits else [])])),
+        unmarked=[change.after for change in [*changes, *publishes] if change.after and change.unmarks],
+    )
+    # Against the published config too, or removing a secret and adding it again would unmark it.
+    against_published = [replace(change, before=base.config.get(change.scope, change.key)) for change in changes]
+    rules.check_writer(mandate, app, [*changes, *against_published, *publishes])
+    for edit, change in zip(edits, changes, strict=True):
+        _check_mark(edit, change)
+    rules.check_growth(draft.config, edited)
+    return plan
+
+
+def plan_rollback(mandate: Mandate, app: App, number: int) -> Plan:
+    """What is secret by now stays secret, and what is staged stays staged."""
+    base, old = published.latest(app), app.config_versions.filter(number=number).first()
+    if old is None:
+        raise NotFound(f"The config of {app.name} has no version {number}. Its latest is {base.number}.")
+    draft, veil = published.draft_on(base), Veil(app)
+
+    def marked(entry: Entry) -> Entry:
+        current = base.config.get(*entry.place)
+        return replace(entry, secret=veil.is_secret(entry) or bool(current and current.secret))
+
+    restored = Config(map(marked, old.config.entries))
+    plan = Plan(
+        base=base,
+        published=restored,
+        draft=restored.with_changes(base.config.changes_to(draft.config)),
+        staged_by=draft.staged_by,
+        restored_from=number,
+    )
+    rules.check_writer(mandate, app, plan.publishes)
+    return plan
+
+
+def _change(edit: Edit, draft: Config, secret_keys: set[str]) -> Change:
+    scope, key = edit.scope.strip().lower(), edit.key
+    rules.check_place(scope, key)
+    before = draft.get(scope, key)
+    if edit.remove:
+        return Change(scope, key, before, None)
+    if before is None and edit.value is None:
+        raise InvalidParams(f"{key} is new{f' in the scope {scope}' if scope else ''}, so it needs a value.")
+    old = before or Entry(scope, key, "", secret=key in secret_keys or is_sensitive_name(key))
+    given: dict[str, Any] = {"value": edit.value, "secret": edit.secret, "comment": edit.comment}
+    after = replace(old, **{name: value for name, value in given.items() if value is not None})
+    rules.check_entry(after)
+    return Change(scope, key, before, after)
+
+
+def _check_mark(edit: Edit, change: Change) -> None:
+    if edit.secret is False and is_sensitive_name(edit.key):
+        raise InvalidParams(f"{edit.key} is secret by its name, and cannot be unmarked.")
+    if change.unmarks and edit.value is None:
+        raise InvalidParams(f"A secret is never shown, so unmarking {edit.key} needs a value to go with it.")
