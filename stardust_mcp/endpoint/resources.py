@@ -1,9 +1,12 @@
 """Listing, searching and showing resources, through the provider of each type."""
 
+from functools import lru_cache
 from typing import Any
 
 from stardust_mcp.access import authorization
+from stardust_mcp.access.providers import Provider
 from stardust_mcp.access.scope import ALL, GrantType, Level, Scope
+from stardust_mcp.core.compiled import CompiledLookup
 from stardust_mcp.core.queries import containing
 from stardust_mcp.endpoint import registry
 from stardust_mcp.endpoint.trail import Caller, Trail
@@ -41,12 +44,22 @@ def search(caller: Caller, _trail: Trail, params: Params) -> dict[str, Any]:
 def get(caller: Caller, trail: Trail, params: Params) -> dict[str, Any]:
     scope, reference = caller.token.scope, params["resource_id"]
     provider = registry.providers[params["resource_type"]]
-    rows = provider.model.restrict(scope).filter(authorization.matching(provider.model, reference))
-    for row in provider.prepare(rows, scope)[:1]:
+    if provider.compile_once and isinstance(reference, int):
+        row = _lookup(provider, scope).get(reference)
+    else:
+        rows = provider.model.restrict(scope).filter(authorization.matching(provider.model, reference))
+        row = provider.prepare(rows, scope).first()
+    if row:
         trail.note_resources([row.label])
         return provider.describe(row)
     trail.note_resources(authorization.labels_of(provider.model, reference))
     authorization.refuse(scope, provider.model, reference, Level.READ)
+
+
+@lru_cache(maxsize=256)
+def _lookup(provider: Provider[Any], scope: Scope) -> CompiledLookup[Any]:
+    """The scope is read anew for each call, so a changed grant leads to another statement at once."""
+    return CompiledLookup(provider.prepare(provider.model.restrict(scope), scope))
 
 
 def _grants(scope: Scope, kind: str) -> list[dict[str, Any]]:

@@ -65,5 +65,5 @@ def describe_node(node: Node) -> dict[str, Any]:
 
 PROVIDERS = [
     Provider(Project, ("name", "remark"), _describe_project, _with_counts),
-    Provider(Node, NODE_SEARCH_FIELDS, describe_node, with_health),
+    Provider(Node, NODE_SEARCH_FIELDS, describe_node, with_health, compile_once=True),
 ]

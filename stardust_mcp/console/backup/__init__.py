@@ -1,8 +1,8 @@
 """All state in one zip file, which restores into either kind of database.
 
-    manifest.json         the format, the migrations that the rows belong to, and each table's last id
-    secret_key            unless it comes from STARDUST_SECRET_KEY
-    tables/NAME.jsonl     a line of field names, then a line for each row; encrypted values stay encrypted
-    archives/…            the versions' archives
-    audit-spool/…         records that the database has not taken yet
+manifest.json         the format, the migrations that the rows belong to, and each table's last id
+secret_key            unless it comes from STARDUST_SECRET_KEY
+tables/NAME.jsonl     a line of field names, then a line for each row; encrypted values stay encrypted
+archives/…            the versions' archives
+audit-spool/…         records that the database has not taken yet
 """
