@@ -89,14 +89,14 @@ ForceCommand cd && {login}
             self._process.wait()
             self._process = None
 
-    def signal(self, number):
+    def signal(self, number, *, listener=True):
         """Signal the listener and every sshd under it: SIGSTOP freezes the server, SIGCONT thaws it."""
         table = subprocess.run(["ps", "-A", "-o", "pid=,ppid=,comm="], capture_output=True, text=True, check=True)
         rows = [line.split(None, 2) for line in table.stdout.splitlines()]
         family = [self._process.pid]
         for parent in family:
             family += [int(pid) for pid, ppid, name in rows if int(ppid) == parent and "sshd" in name]
-        for pid in family:
+        for pid in family if listener else family[1:]:
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
 

@@ -1,0 +1,101 @@
+"""Programs for a node's PATH. Each function writes one into `folder`; `calls` reads back how it was run."""
+
+import shlex
+import subprocess
+from pathlib import Path
+
+from tests.support.programs import require
+
+
+def install(folder, name, body):
+    """A shell script that notes its arguments first. `$here` is its folder."""
+    path = Path(folder, name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f'#!/bin/sh\nhere={shlex.quote(str(path.parent))}\necho "$*" >>"$here/{name}.calls"\n{body}\n')
+    path.chmod(0o755)
+    return path
+
+
+def calls(folder, name):
+    path = Path(folder, f"{name}.calls")
+    return path.read_text().splitlines() if path.exists() else []
+
+
+def systemd(folder, units, journal=""):
+    """systemctl(1) and journalctl(1). `units` maps a name to its ActiveState; `journal` is every unit's."""
+    Path(folder, "units").mkdir(parents=True, exist_ok=True)
+    for name, state in units.items():
+        Path(folder, "units", name).write_text(state)
+    Path(folder, "journal").write_text(journal)
+    install(
+        folder,
+        "systemctl",
+        """for word; do case $word in -*) ;; *) verb=${verb:-$word}; unit=$word ;; esac; done
+file=$here/units/$unit
+case $verb in
+  is-system-running) echo degraded; exit 1 ;;
+  list-units) cd "$here/units" && for unit in $(grep -lx failed *); do
+    echo "$unit.service loaded failed failed The $unit service"; done ;;
+  show) load=loaded; state=$(cat "$file" 2>/dev/null) || { load=not-found; state=inactive; }
+    case $state in active) sub=running ;; failed) sub=failed ;; *) sub=dead ;; esac
+    printf 'LoadState=%s\\nActiveState=%s\\nSubState=%s\\n' $load $state $sub ;;
+  start | stop | restart | reload)
+    [ -f "$file" ] || { echo "Failed to $verb $unit.service: Unit $unit.service not found." >&2; exit 5; }
+    if [ $verb = stop ]; then echo inactive; else echo active; fi >"$file" ;;
+  *) echo "Unknown command verb $verb." >&2; exit 1 ;;
+esac""",
+    )
+    install(
+        folder,
+        "journalctl",
+        """lines=+1; for word; do case $word in --lines=*) lines=${word#*=} ;; esac; done
+if [ -s "$here/journal" ]; then tail -n "$lines" "$here/journal"; else echo '-- No entries --'; fi""",
+    )
+
+
+def sysvinit(folder, *names):
+    """The system's own `service` script over an init.d of ours, whose daemons are real processes."""
+    install(folder, "systemctl", "echo offline; exit 1")
+    script = Path(require("service")).read_text()
+    assert "/etc/init.d" in script
+    service = Path(folder, "service")
+    service.write_text(script.replace("/etc/init.d", f"{folder}/init.d").replace("/run/systemd", f"{folder}/none"))
+    service.chmod(0o755)
+    for name in names:
+        install(
+            Path(folder, "init.d"),
+            name,
+            """pid=$0.pid
+case $1 in
+  start) sleep 60 & echo $! >"$pid"; echo started ;;
+  stop) kill "$(cat "$pid")" && rm "$pid" ;;
+  restart) "$0" stop && "$0" start ;;
+  reload) echo 'cannot reload' >&2; exit 3 ;;
+  status) [ -f "$pid" ] || exit 3; kill -0 "$(cat "$pid")" ;;
+esac""",
+        )
+
+
+def sudo(folder, *, wants_password):
+    """sudo(8) without a terminal. It changes no user."""
+    refusal = 'echo "sudo: a password is required" >&2; exit 1'
+    install(folder, "sudo", '[ "$1" = -n ] || exit 99; shift\n' + (refusal if wants_password else 'exec env "$@"'))
+
+
+def wsl(folder, distro, *, start_seconds=0):
+    """wsl.exe with one distribution. Like old versions, it ignores WSL_UTF8 and complains in UTF-16 on stdout."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    Path(folder, "complaint").write_bytes("There is no distribution with the supplied name.\r\n".encode("utf-16-le"))
+    return install(
+        folder,
+        "wsl.exe",
+        f"""[ "$1 $2" = "-d {distro}" ] || {{ cat "$here/complaint"; exit 255; }}
+sleep {start_seconds}; export USER=$4 WSL_DISTRO_NAME=$2; shift 5; exec "$@" """,
+    )
+
+
+def busybox(folder):
+    """A folder to use as the whole PATH."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    subprocess.run([require("busybox"), "--install", "-s", folder], check=True)
+    return Path(folder)
