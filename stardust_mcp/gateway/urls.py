@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from stardust_mcp.gateway.api import TraefikProvider
+
+urlpatterns = [path("api/v1/gateway/traefik", TraefikProvider.as_view())]

@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from stardust_mcp.monitor import api
+
+urlpatterns = [
+    path("v1/traces", api.Traces.as_view()),
+    path("api/v1/alerts/alertmanager", api.AlertmanagerWebhook.as_view()),
+]

@@ -1,7 +1,7 @@
 """What an action is handed."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -54,9 +54,15 @@ class Call:
 
     def page(self, rows: QuerySet[M], describe: Callable[[M], dict[str, Any]]) -> dict[str, Any]:
         """The asked-for page. Rows without an order of their own come by id."""
+        return self.page_at_once(rows, lambda shown: map(describe, shown))
+
+    def page_at_once(
+        self, rows: QuerySet[Any], describe_all: Callable[[list[Any]], Iterable[dict[str, Any]]]
+    ) -> dict[str, Any]:
+        """As `page`, for records that need further queries: these are then made once, not for each row."""
         page, size = self.params["page"], min(self.params["page_size"], settings.STARDUST_MAX_PAGE_SIZE)
         start = (page - 1) * size
-        records = [describe(row) for row in (rows if rows.ordered else rows.order_by("pk"))[start : start + size]]
+        records = list(describe_all(list((rows if rows.ordered else rows.order_by("pk"))[start : start + size])))
         is_last = len(records) < size and (records or page == 1)
         total = start + len(records) if is_last else rows.count()
         return {"total": total, "page": page, "page_size": size, "records": records}

@@ -1,6 +1,8 @@
 from datetime import datetime, timedelta
 
 from django.db import models
+from django.db.models.signals import pre_delete
+from django.dispatch import receiver
 
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import GrantType
@@ -18,7 +20,7 @@ class Label(models.Model):
         OPERATION = "operation"
         CLIENT = "client"
 
-    app = models.ForeignKey(App, models.CASCADE, related_name="+", db_index=False)
+    app = models.ForeignKey(App, models.DO_NOTHING, related_name="+", db_index=False)
     kind = models.CharField(max_length=9, choices=Kind)
     text = models.CharField(max_length=MAX_NAME)
     seen_at = models.DateTimeField()
@@ -44,7 +46,7 @@ class Figure(Resource):
     resource_type = "figure"
     grant_paths = _BY_APP
 
-    app = models.ForeignKey(App, models.CASCADE, related_name="+", db_index=False)
+    app = models.ForeignKey(App, models.DO_NOTHING, related_name="+", db_index=False)
     kind = models.CharField("period", max_length=6, choices=Kind)
     start_time = models.DateTimeField("from")
     name = models.CharField("operation", max_length=MAX_NAME)
@@ -84,7 +86,7 @@ class Figure(Resource):
 class Sample(models.Model):
     """The slowest span that failed, or the slowest that did not, of one operation and client in one minute."""
 
-    app = models.ForeignKey(App, models.CASCADE, related_name="+", db_index=False)
+    app = models.ForeignKey(App, models.DO_NOTHING, related_name="+", db_index=False)
     minute = models.DateTimeField()
     name = models.CharField("operation", max_length=MAX_NAME)
     client = models.CharField(max_length=MAX_CLIENT)
@@ -108,12 +110,20 @@ class Fragment(Resource):
     resource_type = "trace"
     grant_paths = _BY_APP
 
-    app = models.ForeignKey(App, models.CASCADE, related_name="+")
+    app = models.ForeignKey(App, models.DO_NOTHING, related_name="+")
     trace_id = models.CharField(max_length=32, db_index=True)
     client = models.CharField(max_length=MAX_CLIENT)
     held_until = models.DateTimeField(null=True, db_index=True, help_text="Empty once it is kept for a sample.")
     size = models.PositiveIntegerField()
+    cut = models.BooleanField(default=False, help_text="The trace was too large, and lost spans.")
     spans = models.BinaryField()
 
     def __str__(self) -> str:
         return self.trace_id
+
+
+@receiver(pre_delete, sender=App)
+def _forget_traces(instance: App, **_: object) -> None:
+    """Not a cascade, for which the admin would load and list every one of these rows."""
+    for model in (Label, Figure, Sample, Fragment):
+        model._base_manager.filter(app=instance).delete()

@@ -1,0 +1,48 @@
+from typing import Any
+
+from stardust_mcp.gateway.backends import Backends, backends_of
+from stardust_mcp.gateway.models import Cluster
+from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, iso, schema
+
+
+class GatewayListClusters(Action):
+    """The gateway's clusters. `node_count` is the servers that one has, `active_node_count` those that the proxy is
+    told to use; with none, its routes answer 503. What the proxy's own health check finds is not known here.
+    """
+
+    name = "gateway_list_clusters"
+    module = "gateway"
+    level = Level.READ
+    input_schema = schema.paged(
+        keyword=schema.keyword("name or remark"), enable=schema.boolean("Only the enabled, or the disabled")
+    )
+
+    def run(self, call: Call) -> Result:
+        clusters = call.visible(Cluster).filter(
+            containing(call.params.get("keyword"), "name", "remark"), equal_to(enable=call.params.get("enable"))
+        )
+        return call.page_at_once(clusters.select_related("service"), _describe_all)
+
+
+def _describe_all(clusters: list[Cluster]) -> list[dict[str, Any]]:
+    backends = backends_of(clusters)
+    return [_describe(cluster, backends[cluster.pk]) for cluster in clusters]
+
+
+def _describe(cluster: Cluster, backends: Backends) -> dict[str, Any]:
+    service = cluster.service
+    return {
+        "id": cluster.pk,
+        "project_id": cluster.project_id,
+        "name": cluster.name,
+        "enable": cluster.enable,
+        "service_name": service.name if service and cluster.may_follow(service) else None,
+        "load_balance": cluster.load_balance,
+        "health_path": cluster.health_path,
+        "health_interval": cluster.health_interval,
+        "session_sticky": cluster.session_sticky,
+        "node_count": backends.known,
+        "active_node_count": len(backends.active),
+        "active_addresses": list(backends.active)[:20],
+        "update_time": iso(cluster.update_time),
+    }

@@ -1,0 +1,37 @@
+from typing import Any
+
+from stardust_mcp.gateway.models import Route
+from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, iso, schema
+
+
+class GatewayListRoutes(Action):
+    """The gateway's routes: which domain and path lead to which cluster. The highest priority comes first."""
+
+    name = "gateway_list_routes"
+    module = "gateway"
+    level = Level.READ
+    input_schema = schema.paged(
+        keyword=schema.keyword("name, domain or path"), enable=schema.boolean("Only the enabled, or the disabled")
+    )
+
+    def run(self, call: Call) -> Result:
+        routes = call.visible(Route).filter(
+            containing(call.params.get("keyword"), "name", "domain", "path"), equal_to(enable=call.params.get("enable"))
+        )
+        return call.page(routes.order_by("-priority", "pk"), _describe)
+
+
+def _describe(route: Route) -> dict[str, Any]:
+    return {
+        "id": route.pk,
+        "project_id": route.project_id,
+        "name": route.name,
+        "enable": route.enable,
+        "priority": route.priority,
+        "domain": route.domain,
+        "path": route.path,
+        "methods": [method.upper() for method in route.methods],
+        "cluster_id": route.cluster_id,
+        "strip_prefix": route.strip_prefix,
+        "update_time": iso(route.update_time),
+    }

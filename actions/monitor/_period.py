@@ -1,0 +1,20 @@
+"""The `start` and `end` that the monitor's actions share."""
+
+from datetime import datetime
+
+from stardust_mcp.sdk import Call, InvalidParams, schema
+
+
+def period_params(ago: str) -> dict[str, schema.Schema]:
+    return {
+        "start": schema.text("An ISO 8601 time, or a time ago such as 30m, 2h or 7d", default=f"now-{ago}"),
+        "end": schema.text("Written like start", default="now"),
+    }
+
+
+def period(call: Call) -> tuple[datetime, datetime]:
+    start, end = call.moment("start"), call.moment("end")
+    if end < start:
+        message = f"Parameter 'start' ({call.params['start']}) is later than 'end' ({call.params['end']})."
+        raise InvalidParams(message, field="start")
+    return start, end

@@ -1,0 +1,76 @@
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import F
+
+from actions.monitor._period import period, period_params
+from stardust_mcp.monitor.models import Figure
+from stardust_mcp.monitor.traces.sampling import trace_ids_of
+from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, containing, equal_to, iso, schema
+
+_SLOWEST = (F("total_cost") / F("total")).desc()
+_ORDERS: dict[str, tuple[Any, ...]] = {
+    "time": ("-start_time", _SLOWEST),
+    "avg_cost": (_SLOWEST,),
+    "max_cost": ("-max_cost",),
+    "errors": ("-errors",),
+    "total": ("-total",),
+}
+
+
+class MonitorTraceSearch(Action):
+    """Calls, errors and latency (ms) of each operation and client, for each day, hour or minute that overlaps the
+    range. By default the newest period comes first, and in it the slowest operation. Pass one of a record's
+    sample_trace_ids (slowest first) to monitor_trace_get.
+    """
+
+    name = "monitor_trace_search"
+    module = "monitor"
+    level = Level.READ
+    input_schema = schema.paged(
+        app_id=schema.ref("app"),
+        name=schema.keyword("operation's name"),
+        client_id=schema.text("Exact instance: its service.instance.id, or else its host.name"),
+        min_error=schema.integer("Only records with at least this many errors", default=0, minimum=0),
+        kind=schema.choice("The period that one record covers; days are UTC", Figure.Kind, default="day"),
+        **period_params("1h"),
+        sort=schema.choice("Highest first", _ORDERS, default="time"),
+    )
+    needs = [Need(App, "app_id")]
+
+    def run(self, call: Call) -> Result:
+        params, (start, end) = call.params, period(call)
+        figures = call.visible(Figure).filter(
+            containing(params.get("name"), "name"),
+            equal_to(app_id=params.get("app_id"), client=params.get("client_id")),
+            kind=params["kind"],
+            start_time__gt=start - timedelta(seconds=Figure.SECONDS[params["kind"]]),
+            start_time__lte=end,
+            errors__gte=params["min_error"],
+        )
+        figures = figures.exclude(name=Figure.CALLS).select_related("app").order_by(*_ORDERS[params["sort"]], "pk")
+        return call.page_at_once(figures, _describe_all)
+
+
+def _describe_all(figures: list[Figure]) -> list[dict[str, Any]]:
+    samples = trace_ids_of(figures)
+    return [_describe(figure, samples[figure.pk]) for figure in figures]
+
+
+def _describe(figure: Figure, trace_ids: list[str]) -> dict[str, Any]:
+    return {
+        "id": figure.pk,
+        "app_id": figure.app_id,
+        "app_name": figure.app.name,
+        "name": figure.name,
+        "client_id": figure.client,
+        "total": figure.total,
+        "errors": figure.errors,
+        "error_rate": round(figure.error_rate, 2),
+        "avg_cost": round(figure.avg_cost, 3),
+        "max_cost": round(figure.max_cost, 3),
+        "min_cost": round(figure.min_cost, 3),
+        "start_time": iso(figure.start_time),
+        "end_time": iso(figure.end_time),
+        "sample_trace_ids": trace_ids,
+    }

@@ -1,0 +1,96 @@
+import json
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+
+from stardust_mcp.core import ui
+from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.addresses import public_url
+from stardust_mcp.core.ui.bases import Outcome
+from stardust_mcp.gateway import credentials, traefik
+from stardust_mcp.gateway.backends import backends_of
+from stardust_mcp.gateway.models import Cluster, ProxySecret, Route
+
+
+@admin.register(Route)
+class RouteAdmin(ui.ModelAdmin):
+    icon, position = "alt_route", 10
+    list_display = ("name", "matches", "leads_to", "priority", "project", "enable")
+    list_filter = ("enable", "project")
+    list_select_related = ("cluster", "project")
+    search_fields = ("name", "domain", "path")
+    ordering = ("-priority", "name")
+    fieldsets = (
+        (None, {"fields": ("name", "project", "enable", "remark")}),
+        ("Requests", {"fields": ("domain", "path", "methods", "priority")}),
+        ("Destination", {"fields": ("cluster", "strip_prefix")}),
+    )
+
+    def matches(self, route: Route) -> str:
+        return ui.code(f"{','.join(route.methods).upper()} {route.domain or '*'}{route.path}".strip())
+
+    @admin.display(description="cluster", ordering="cluster__name")
+    def leads_to(self, route: Route) -> str:
+        return ui.link(route.cluster)
+
+    @ui.page("What the proxy gets", permission="gateway.view_cluster")
+    def proxy(self, request: HttpRequest) -> Outcome:
+        secret, served = ProxySecret.objects.first(), json.dumps(traefik.configuration(), indent=2)
+        return self.render(request, "gateway/proxy.html", "What the proxy gets", secret=secret, served=served)
+
+    @ui.button(
+        "Issue the proxy's secret",
+        permission="gateway.change_proxysecret",
+        on_row=False,
+        confirm="An earlier secret stops working. Traefik keeps the routes that it has until it is given the new one.",
+    )
+    def issue_secret(self, request: HttpRequest) -> Outcome:
+        secret = credentials.issue(Actor.of_request(request))
+        snippet = traefik.static_configuration(public_url(request), secret)
+        return self.show_secret(request, secret, "The proxy's secret", snippets={"traefik.yml": snippet})
+
+
+@admin.register(Cluster)
+class ClusterAdmin(ui.ModelAdmin):
+    icon, position = "hub", 20
+    list_display = ("name", "follows", "in_use", "balancing", "project", "enable")
+    list_filter = ("enable", "project")
+    list_select_related = ("service", "project")
+    search_fields = ("name", "addresses")
+    ordering = ("name",)
+    readonly_fields = ("servers",)
+    fieldsets = (
+        (None, {"fields": ("name", "project", "enable", "remark")}),
+        ("Servers", {"fields": ("service", "addresses", "servers")}),
+        ("Balancing", {"fields": ("load_balance", "session_sticky", "health_path", "health_interval")}),
+    )
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        changelist = super().get_changelist_instance(request)
+        backends = backends_of(list(changelist.result_list))
+        for cluster in changelist.result_list:
+            vars(cluster)["backends"] = backends[cluster.pk]
+        return changelist
+
+    def follows(self, cluster: Cluster) -> str:
+        return ui.link(cluster.service) if cluster.service else ui.code(" ".join(cluster.addresses), 60)
+
+    @admin.display(description="servers in use")
+    def in_use(self, cluster: Cluster) -> str:
+        backends = vars(cluster)["backends"]
+        active = len(backends.active)
+        tone = "danger" if not active else "warning" if active < backends.known else "success"
+        return ui.badge(f"{active} of {backends.known}", tone)
+
+    @admin.display(ordering="load_balance")
+    def balancing(self, cluster: Cluster) -> str:
+        return cluster.load_balance + (", sticky" if cluster.session_sticky else "")
+
+    @admin.display(description="in use now")
+    def servers(self, cluster: Cluster) -> str:
+        if not cluster.pk:
+            return "-"
+        active = backends_of([cluster])[cluster.pk].active
+        rows = [(ui.code(url), weight) for url, weight in active.items()]
+        return ui.table(["Server", "Weight"], rows, "None, so its routes answer 503.")

@@ -1,0 +1,83 @@
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+from django.shortcuts import redirect
+from django.utils.timesince import timesince
+
+from stardust_mcp.core import ui
+from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.text import visible
+from stardust_mcp.monitor.alarms import ledger
+from stardust_mcp.monitor.models import Alarm, Thresholds
+
+
+@admin.register(Alarm)
+class AlarmAdmin(ui.ReadOnlyAdmin):
+    icon, position = "notifications_active", 10
+    list_display = ("title", "state", "category", "on_app", "on_node", "times", "started", "lasted")
+    list_filter = ("status", "category", "app")
+    list_select_related = ("app", "node")
+    search_fields = ("name", "content")
+    ordering = ("status", "-start_time")
+    fields = (
+        "title",
+        "state",
+        "details",
+        "category",
+        "on_app",
+        "on_node",
+        "times",
+        "start_time",
+        "update_time",
+        "end_time",
+    )
+
+    @admin.display(description="alarm", ordering="name")
+    def title(self, alarm: Alarm) -> str:
+        return visible(alarm.name)
+
+    @admin.display(description="status", ordering="status")
+    def state(self, alarm: Alarm) -> str:
+        return ui.badge(alarm.status.lower())
+
+    def details(self, alarm: Alarm) -> str:
+        return ui.pre(alarm.content)
+
+    @admin.display(description="app", ordering="app__name")
+    def on_app(self, alarm: Alarm) -> str:
+        return ui.link(alarm.app)
+
+    @admin.display(description="node", ordering="node__name")
+    def on_node(self, alarm: Alarm) -> str:
+        return ui.link(alarm.node)
+
+    @admin.display(ordering="start_time")
+    def started(self, alarm: Alarm) -> str:
+        return ui.ago(alarm.start_time)
+
+    def lasted(self, alarm: Alarm) -> str:
+        seconds = round(alarm.duration.total_seconds())
+        return f"{seconds} s" if seconds < 60 else timesince(alarm.start_time, alarm.end_time)
+
+    @ui.button("Close", when=lambda alarm: alarm.status == Alarm.Status.ALARMING)
+    def close(self, request: HttpRequest, alarm: Alarm) -> str:
+        ledger.close(Actor.of_request(request), Alarm.objects.filter(pk=alarm.pk))
+        return "The alarm is closed. If its condition still holds, a new one is raised."
+
+
+@admin.register(Thresholds)
+class ThresholdsAdmin(ui.ModelAdmin):
+    icon, position = "tune", 40
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Thresholds:
+        return Thresholds.load()
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
+        return redirect(self.url("change", 1))

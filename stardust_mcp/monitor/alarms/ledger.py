@@ -1,0 +1,107 @@
+"""Raising, repeating and ending alarms, and telling people of it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from stardust_mcp.audit.changes import record_change
+from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.addresses import public_url
+from stardust_mcp.core.notifications import notify
+from stardust_mcp.core.secret_values import current_masker
+from stardust_mcp.core.text import head_and_tail, storable
+from stardust_mcp.monitor.models import Alarm
+
+MAX_CONTENT = 2000
+MAX_LISTED = 10  # in one notification
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A condition that holds."""
+
+    key: str
+    name: str
+    content: str
+    seen_at: datetime  # when the evidence was gathered; the same evidence is not counted twice
+    app_id: int | None = None
+    node_id: int | None = None
+    since: datetime | None = None
+
+
+@dataclass(frozen=True)
+class NoNews:
+    """A condition that cannot be judged just now. An open alarm stays open."""
+
+    key: str
+
+
+def reconcile(category: Alarm.Category, findings: Iterable[Finding | NoNews]) -> None:
+    """Makes the open alarms of the category match what holds now. Writes nothing while nothing changes."""
+    found = list(findings)
+    report(category, [each for each in found if isinstance(each, Finding)])
+    holding = {finding.key for finding in found}
+    alarms = Alarm.open().filter(category=category)
+    if ended := [pk for pk, key in alarms.values_list("pk", "key") if key not in holding]:
+        recover(alarms.filter(pk__in=ended))
+
+
+def report(category: Alarm.Category, findings: Sequence[Finding]) -> None:
+    """Raises an alarm for each finding, or counts it as a repeat of the open one."""
+    alarms = Alarm.open().filter(category=category)
+    last_seen = dict(alarms.filter(key__in=[finding.key for finding in findings]).values_list("key", "update_time"))
+    news = [each for each in findings if each.key not in last_seen or each.seen_at > last_seen[each.key]]
+    if not news:
+        return
+    masker, raised = current_masker(), []
+    with transaction.atomic():
+        for finding in news:
+            wording = {
+                "name": storable(masker.text(finding.name))[:200],
+                "content": storable(head_and_tail(masker.text(finding.content), MAX_CONTENT)),
+                "update_time": finding.seen_at,
+            }
+            if not alarms.filter(key=finding.key).update(times=F("times") + 1, **wording):
+                about = {"app_id": finding.app_id, "node_id": finding.node_id}
+                since = finding.since or finding.seen_at
+                raised.append(
+                    Alarm.objects.create(category=category, key=finding.key, start_time=since, **about, **wording)
+                )
+        _announce("Alarm", raised)
+
+
+@transaction.atomic
+def recover(alarms: QuerySet[Alarm]) -> list[Alarm]:
+    ending = list(alarms.filter(status=Alarm.Status.ALARMING).select_for_update(of=["self"]).order_by("pk"))
+    Alarm.objects.filter(pk__in=[alarm.pk for alarm in ending]).update(
+        status=Alarm.Status.RECOVERED, end_time=timezone.now()
+    )
+    _announce("Recovered", ending)
+    return ending
+
+
+@transaction.atomic
+def close(actor: Actor, alarms: QuerySet[Alarm]) -> int:
+    """Ends alarms by hand. A condition that still holds raises a new one."""
+    closed = recover(alarms)
+    if closed:
+        record_change(actor, "alarm_close", {"alarms": list(map(str, closed))}, (alarm.label for alarm in closed))
+    return len(closed)
+
+
+def _announce(verb: str, alarms: list[Alarm]) -> None:
+    """One message for all that changed together: a lost network is one event, not one for each node behind it."""
+    if not alarms:
+        return
+    first, others = alarms[0], len(alarms) - 1
+    if others:
+        unlisted = len(alarms) - MAX_LISTED
+        lines = [alarm.name for alarm in alarms[:MAX_LISTED]] + ([f"and {unlisted} more"] if unlisted > 0 else [])
+        title = f"{verb}: {first.name[:150]}, and {others} more"
+    else:
+        title, lines = f"{verb}: {first.name}", [first.content if verb == "Alarm" else f"It was: {first.content}"]
+    notify(title, "\n".join([*lines, public_url() + first.get_absolute_url()]))

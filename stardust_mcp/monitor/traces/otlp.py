@@ -1,0 +1,109 @@
+"""OTLP/HTTP's two encodings, as https://opentelemetry.io/docs/specs/otlp/ defines them."""
+
+import base64
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from django.conf import settings
+from google.protobuf import json_format
+from google.protobuf.message import DecodeError, Message
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from rest_framework.exceptions import APIException
+
+from stardust_mcp.protocol import jsontext
+
+PROTOBUF = "application/x-protobuf"
+JSON = "application/json"
+MAX_SPANS = 20_000  # in one request; the Collector's batches hold 8,192 by default
+
+_IDS = ("traceId", "spanId", "parentSpanId")
+
+
+class Refused(APIException):
+    """A request that must not be sent again as it is."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status_code = status
+
+
+def decode(body: bytes, content_type: str, content_encoding: str = "") -> ExportTraceServiceRequest:
+    if content_type not in (PROTOBUF, JSON):
+        raise Refused(415, f"Content-Type must be {PROTOBUF} or {JSON}.")
+    body = _decompress(body, content_encoding.strip().lower())
+    return _from_json(body) if content_type == JSON else _from_protobuf(body)
+
+
+def encode(message: Message, content_type: str) -> bytes:
+    if content_type == JSON:
+        return json_format.MessageToJson(message, indent=None).encode()
+    return message.SerializeToString()
+
+
+def _decompress(body: bytes, encoding: str) -> bytes:
+    if encoding in ("", "identity"):
+        return body
+    if encoding != "gzip":
+        raise Refused(415, "Content-Encoding must be gzip, or absent.")
+    limit = settings.STARDUST_MAX_BODY_BYTES
+    try:
+        plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise Refused(400, f"The body is not valid gzip: {error}") from None
+    if len(plain) > limit:
+        raise Refused(413, f"The body, uncompressed, is larger than {limit} bytes (STARDUST_MAX_BODY_BYTES).")
+    return plain
+
+
+def _from_protobuf(body: bytes) -> ExportTraceServiceRequest:
+    try:
+        request = ExportTraceServiceRequest.FromString(body)
+    except DecodeError:
+        raise Refused(400, "The body is not an ExportTraceServiceRequest in protobuf.") from None
+    _check_count(len(request.resource_spans))
+    _check_count(sum(len(resource.scope_spans) for resource in request.resource_spans))
+    _check_count(sum(len(scope.spans) for resource in request.resource_spans for scope in resource.scope_spans))
+    return request
+
+
+def _from_json(body: bytes) -> ExportTraceServiceRequest:
+    try:
+        document = jsontext.loads(body.decode("utf-8-sig") or "{}")
+        if not isinstance(document, dict):
+            raise ValueError("it is not an object")
+        resources = list(_objects([document], "resourceSpans"))
+        scopes = list(_objects(resources, "scopeSpans"))
+        spans = list(_objects(scopes, "spans"))
+        _check_count(max(len(resources), len(scopes), len(spans)))
+        for span in spans:
+            span.pop("links", None)  # nothing shows them
+            span.update({key: _as_base64(key, span[key]) for key in _IDS if span.get(key)})
+        return json_format.ParseDict(document, ExportTraceServiceRequest(), ignore_unknown_fields=True)
+    # The library lets the built-in errors through for some values of the wrong type or size.
+    except (json_format.Error, ValueError, TypeError, AttributeError, OverflowError) as error:
+        cause = jsontext.printable(str(error), 300)
+        raise Refused(400, f"The body is not an ExportTraceServiceRequest in JSON: {cause}") from None
+
+
+def _objects(parents: list[dict[str, Any]], key: str) -> Iterator[dict[str, Any]]:
+    for parent in parents:
+        children = parent.get(key) or []
+        if not isinstance(children, list) or not all(isinstance(child, dict) for child in children):
+            raise ValueError(f"{key} must be a list of objects")
+        yield from children
+
+
+def _as_base64(key: str, written: Any) -> str:
+    """OTLP writes ids in hex, where protobuf's own JSON has base64."""
+    try:
+        return base64.b64encode(bytes.fromhex(written)).decode()
+    except (TypeError, ValueError):
+        raise ValueError(f"{key} must be in hex, not {jsontext.excerpt(written)}") from None
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_SPANS:
+        raise Refused(413, f"A request may hold {MAX_SPANS} spans at most. Send smaller batches.")
