@@ -27,10 +27,10 @@ def manage(*arguments, **variables):
 class Process:
     """`manage.py ARGUMENTS` in the background."""
 
-    def __init__(self, *arguments, **variables):
+    def __init__(self, *arguments, checkout=ROOT, **variables):
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [sys.executable, ROOT / "manage.py", *arguments],
+            [sys.executable, checkout / "manage.py", *arguments],
             env=environment(**variables),
             stdin=subprocess.DEVNULL,
             stdout=self._log,
