@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench
+.PHONY: run test lint reference bench
 
 run: .venv/.product
 	$(BIN)/python manage.py serve --demo
@@ -16,6 +16,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python manage.py makemigrations --check --dry-run
+
+reference: .venv/.dev
+	$(BIN)/python docs/generate_actions.py > docs/actions.md
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)

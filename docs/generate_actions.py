@@ -12,8 +12,8 @@ INTRODUCTION = """\
 
 <!-- Written by `make reference`. Edit the actions, not this file. -->
 
-An agent calls these through `invoke_action`, or as tools of their own in the `direct` tool set. `list_actions` gives it the same
-text, for the actions that its token can call. An exact name works wherever a resource's id is asked for.
+An agent calls these through `invoke_action`, or as tools of their own in the `direct` tool set. `list_actions` gives
+it the same text, for the actions that its token can call. An exact name works wherever an id is asked for.
 
 Paged actions also take `page` (from 1) and `page_size`, and return `{total, page, page_size, records}`.
 """
