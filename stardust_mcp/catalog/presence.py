@@ -33,6 +33,11 @@ def heartbeat(app: App, client: str, *, seen_at: str = "", polls_for: int | None
     return instance
 
 
+def provided_by(instance: Instance) -> list[str]:
+    providers = _own(ServiceProvider.objects.all(), instance.app).filter(client=instance.client)
+    return sorted(providers.values_list("service__name", flat=True))
+
+
 @transaction.atomic
 def leave(app: App, client: str) -> None:
     _own(Instance.objects.all(), app).filter(client=client).delete()

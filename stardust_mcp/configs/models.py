@@ -10,6 +10,15 @@ from stardust_mcp.core.actor import ActorKind
 from stardust_mcp.core.fields import EncryptedTextField, LinesField
 
 
+class Configuration(App):
+    """An app, as the admin's config pages and their permissions see it."""
+
+    class Meta:
+        proxy = True
+        verbose_name = "app config"
+        default_permissions = ("view", "change")
+
+
 class Snapshot(models.Model):
     """A whole config. All of it is encrypted, since a password may sit in a value that nobody marked."""
 
@@ -41,10 +50,9 @@ class ConfigVersion(Resource, Snapshot):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["app", "number"], name="configs_one_number")]
         default_permissions = ("view",)
-        permissions = [("change_config", "Can stage, publish and roll back config")]
 
     def __str__(self) -> str:
-        return f"version {self.number}"
+        return f"Version {self.number}"
 
 
 class Draft(Snapshot):
@@ -72,4 +80,4 @@ class SecretValue(models.Model):
         default_permissions = ()
 
     def __str__(self) -> str:
-        return self.digest
+        return "a secret value"

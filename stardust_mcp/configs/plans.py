@@ -49,7 +49,8 @@ def plan_write(mandate: Mandate, app: App, edits: Sequence[Edit], *, publish: bo
     base = published.latest(app)
     draft = published.draft_on(base)
     secret_keys = base.config.secret_keys | draft.config.secret_keys
-    changes = [_change(edit, draft.config, secret_keys) for edit in edits]
+    veil = Veil(app)
+    changes = [_change(edit, draft.config, secret_keys, veil) for edit in edits]
     edited = draft.config.with_changes(changes)
     publishes = base.config.changes_to(edited) if publish else []
     plan = Plan(
@@ -91,10 +92,11 @@ def plan_rollback(mandate: Mandate, app: App, number: int) -> Plan:
     return plan
 
 
-def _change(edit: Edit, draft: Config, secret_keys: set[str]) -> Change:
+def _change(edit: Edit, draft: Config, secret_keys: set[str], veil: Veil) -> Change:
     scope, key = edit.scope.strip().lower(), edit.key
     rules.check_place(scope, key)
-    before = draft.get(scope, key)
+    if before := draft.get(scope, key):
+        before = replace(before, secret=veil.is_secret(before))
     if edit.remove:
         return Change(scope, key, before, None)
     if before is None and edit.value is None:

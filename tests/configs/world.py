@@ -1,5 +1,6 @@
 from stardust_mcp.catalog.models import App
 from stardust_mcp.configs import editing, published
+from stardust_mcp.configs.models import Configuration
 from stardust_mcp.configs.plans import Edit
 from tests.support.world import MARK
 
@@ -10,4 +11,5 @@ def furnish(world):
     editing.write(world.mandate, app, edits, publish=True)
     editing.write(world.mandate, app, [Edit(key="GREETING", value=f"{MARK}-staged", scope="eu")])
     world.add(published.latest(app))
+    world.add(Configuration.objects.get(pk=app.pk))
     world.values["configs"] = {"GREETING": "hello"}

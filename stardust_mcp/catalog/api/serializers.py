@@ -68,6 +68,12 @@ class Renewed(Shape):
     ttl = serializers.IntegerField(help_text="Seconds of silence until it expires. Renew at a third of it.")
 
 
+class Heard(Renewed):
+    services = serializers.ListField(
+        child=serializers.CharField(), help_text="Those that it renewed. One that is missing must be registered again."
+    )
+
+
 class Provided(Client):
     service_name = serializers.CharField(validators=[validate_service_name])
 

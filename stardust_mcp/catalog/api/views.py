@@ -13,12 +13,13 @@ from stardust_mcp.core.addresses import caller_address
 
 
 class HeartbeatView(APIView):
-    @extend_schema(operation_id="instance_heartbeat", request=shapes.Heartbeat, responses=shapes.Renewed)
+    @extend_schema(operation_id="instance_heartbeat", request=shapes.Heartbeat, responses=shapes.Heard)
     def post(self, request: Request) -> Response:
         """Keeps an instance online, and with it the services that it registered."""
         facts = shapes.Heartbeat.read(request.data)
         instance = presence.heartbeat(app_of(request), seen_at=caller_address(request), **facts)
-        return Response({"id": instance.pk, "ttl": settings.STARDUST_INSTANCE_TTL})
+        provided = presence.provided_by(instance)
+        return Response({"id": instance.pk, "ttl": settings.STARDUST_INSTANCE_TTL, "services": provided})
 
 
 class LeaveView(APIView):

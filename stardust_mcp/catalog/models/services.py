@@ -53,3 +53,9 @@ class ServiceProvider(Presence):
     def covered_by(cls, scope: Scope, level: Level) -> models.Q:
         granted = super().covered_by(scope, level)
         return granted | models.Q(service__private=False) if level == Level.READ else granted
+
+    @property
+    def state(self) -> str:
+        if not (self.enable and self.service.enable):
+            return "disabled"
+        return "expired" if self.expired else "healthy" if self.healthy else "unhealthy"

@@ -1,0 +1,3 @@
+from stardust_mcp.catalog.admin import apps, instances, services
+
+__all__ = ["apps", "instances", "services"]

@@ -1,0 +1,67 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Count, Q, QuerySet
+from django.http import HttpRequest, HttpResponseBase
+from django.utils import timezone
+
+from stardust_mcp.catalog import credentials
+from stardust_mcp.catalog.models import App
+from stardust_mcp.catalog.panels import render_panels
+from stardust_mcp.core import ui
+from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.addresses import public_url
+from stardust_mcp.protocol.failures import Failed
+
+
+@admin.register(App)
+class AppAdmin(ui.ModelAdmin):
+    icon, position = "apps", 10
+    change_form_template = "catalog/app.html"
+    list_display = ("name", "display_name", "project", "category", "version", "online", "enable")
+    list_filter = ("project", "enable", "category")
+    search_fields = ("name", "display_name")
+    fieldsets = (
+        (None, {"fields": (("name", "display_name"), ("project", "category"), "enable", "remark")}),
+        ("What tokens may do", {"fields": ("commands", "config_read_only", "writable_keys")}),
+    )
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[App]:
+        online = Count("instances", filter=Q(instances__expire_time__gt=timezone.now()))
+        return App.objects.select_related("project").annotate(online=online).order_by("name")
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if app := kwargs.get("obj"):
+            context |= {"panels": render_panels(request, app), "secrets": app.secrets.order_by("pk")}
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    @admin.display(description="instances online", ordering="online")
+    def online(self, app: App) -> int:
+        return int(vars(app)["online"])
+
+    # A full secret reads the app's config in clear, so the right to edit the app is not enough to issue one.
+    @ui.button("Issue a secret", permission="catalog.add_appsecret")
+    def issue_secret(self, request: HttpRequest, app: App) -> HttpResponseBase:
+        return self._issue(request, app, ingest_only=False)
+
+    @ui.button("Issue an ingest-only secret", permission="catalog.add_appsecret")
+    def issue_ingest_secret(self, request: HttpRequest, app: App) -> HttpResponseBase:
+        return self._issue(request, app, ingest_only=True)
+
+    @ui.button("", permission="catalog.delete_appsecret")
+    def revoke_secret(self, request: HttpRequest, app: App) -> str:
+        for secret in app.secrets.all():
+            if str(secret.pk) == request.POST.get("id"):
+                credentials.revoke(Actor.of_request(request), secret)
+                return f"Revoked {secret}"
+        raise Failed("That secret is revoked already.")
+
+    def _issue(self, request: HttpRequest, app: App, *, ingest_only: bool) -> HttpResponseBase:
+        secret, url = credentials.issue(Actor.of_request(request), app, ingest_only=ingest_only), public_url(request)
+        snippets = {
+            "OpenTelemetry": f"OTEL_EXPORTER_OTLP_ENDPOINT={url}\nOTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf\n"
+            f"OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20{secret}"
+        }
+        if not ingest_only:
+            snippets["Config"] = f"curl -H 'Authorization: Bearer {secret}' {url}/api/v1/config"
+        return self.show_secret(request, secret, f"A new secret for {app}", app, snippets)

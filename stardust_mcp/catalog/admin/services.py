@@ -1,0 +1,81 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import Count, Q, QuerySet
+from django.http import HttpRequest
+
+from stardust_mcp.catalog.admin.instances import SeenAdmin
+from stardust_mcp.catalog.models import Service, ServiceProvider
+from stardust_mcp.catalog.services import healthy_providers
+from stardust_mcp.core import ui
+
+
+def provider_table(providers: QuerySet[ServiceProvider], empty: str, limit: int | None = None) -> str:
+    rows = (
+        (
+            ui.link(each.service),
+            ui.link(each.app),
+            ui.link(each),
+            ui.badge(each.state),
+            ui.code(each.address),
+            each.version or None,
+            each.weight,
+            ui.ago(each.update_time),
+        )
+        for each in providers.select_related("service", "app").order_by("service__name", "client")[:limit]
+    )
+    return ui.table(("Service", "App", "Client", "State", "Address", "Version", "Weight", "Last seen"), rows, empty)
+
+
+@admin.register(Service)
+class ServiceAdmin(ui.ModelAdmin):
+    icon, position = "hub", 30
+    change_form_template = "catalog/service.html"
+    list_display = ("name", "project", "serving", "private", "enable")
+    list_filter = ("project", "private", "enable")
+    search_fields = ("name",)
+    fields = (("name", "project"), "enable", "private", "remark")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Service]:
+        healthy = Count("providers", filter=Q(providers__in=healthy_providers()))
+        services = Service.objects.select_related("project").order_by("name")
+        return services.annotate(healthy=healthy, known=Count("providers"))
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if (service := kwargs.get("obj")) and self.permits(request, "catalog.view_serviceprovider"):
+            context["providers"] = provider_table(service.providers.all(), "Nothing provides it now.")
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    @admin.display(description="providers serving", ordering="healthy")
+    def serving(self, service: Service) -> str:
+        healthy, known = vars(service)["healthy"], vars(service)["known"]
+        tone = "plain" if not known else "success" if healthy == known else "warning" if healthy else "danger"
+        return ui.badge(f"{healthy} of {known}", tone)
+
+
+@admin.register(ServiceProvider)
+class ServiceProviderAdmin(SeenAdmin):
+    icon, position = "lan", 40
+    list_display = ("client", "service", "app", "state", "address", "version", "weight", "source", "seen")
+    list_filter = ("service", "app", "enable", "healthy")
+    list_select_related = ("service", "app")
+    search_fields = ("service__name", "client", "address")
+    ordering = ("service__name", "client")
+    readonly_fields = ("service", "app", "client", "state", "address", "version", "scope", "tag", "source", "seen")
+    fields = ("enable", "weight", *readonly_fields)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: ServiceProvider, form: forms.Form, change: bool) -> None:
+        # Only what was edited: the rest may have been reported anew since the row was read.
+        edited = {name: form.cleaned_data[name] for name in form.changed_data}
+        ServiceProvider.objects.filter(pk=obj.pk).update(**edited)
+
+    def state(self, provider: ServiceProvider) -> str:
+        return ui.badge(provider.state)
+
+    @admin.display(description="tags")
+    def tag(self, provider: ServiceProvider) -> str:
+        return ", ".join(provider.tags) or "-"

@@ -1,0 +1,3 @@
+from stardust_mcp.configs.admin import configurations, versions
+
+__all__ = ["configurations", "versions"]

@@ -1,0 +1,116 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Exists, Max, OuterRef, QuerySet
+from django.http import HttpRequest
+
+from stardust_mcp.catalog.models import App
+from stardust_mcp.configs import editing, published
+from stardust_mcp.configs.admin import pieces
+from stardust_mcp.configs.admin.forms import EntryForm
+from stardust_mcp.configs.entries import Entry
+from stardust_mcp.configs.hiding import Veil
+from stardust_mcp.configs.models import Configuration, Draft
+from stardust_mcp.configs.plans import Edit
+from stardust_mcp.core import ui
+from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.ui.bases import Outcome
+from stardust_mcp.protocol.failures import Failed
+
+
+def _is_open(app: App) -> bool:
+    return not app.config_read_only
+
+
+def _has_staged(app: App) -> bool:
+    return _is_open(app) and bool(vars(app)["has_draft"])
+
+
+@admin.register(Configuration)
+class ConfigurationAdmin(ui.ReadOnlyAdmin):
+    icon, position = "tune", 10
+    change_form_template = "configs/configuration.html"
+    list_display = ("name", "project", "published_version", "staged", "changed")
+    list_filter = ("project", "config_read_only")
+    search_fields = ("name",)
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        return []
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[App]:
+        apps = Configuration.objects.select_related("project").order_by("name")
+        return apps.annotate(
+            latest=Max("config_versions__number"),
+            latest_time=Max("config_versions__create_time"),
+            has_draft=Exists(Draft.objects.filter(app=OuterRef("pk"))),
+        )
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        app = kwargs["obj"]
+        version, veil = published.latest(app), Veil(app)
+        draft = published.draft_on(version)
+        staged = version.config.changes_to(draft.config)
+        staged_places = {change.after.place for change in staged if change.after}
+        context |= {
+            "version": version,
+            "staged": staged and pieces.change_table(veil, staged),
+            "staged_by": draft.staged_by,
+            "entries": [
+                {"entry": shown, "value": pieces.value_of(shown), "staged": shown.place in staged_places}
+                for shown in map(veil.show, draft.config.entries)
+            ],
+            "versions": pieces.version_table(app.config_versions.all(), 10),
+            "may_edit": _is_open(app) and self.permits(request, pieces.MAY_EDIT),
+        }
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    @admin.display(description="version", ordering="latest")
+    def published_version(self, app: App) -> int | None:
+        return int(vars(app)["latest"] or 0) or None
+
+    @admin.display(description="state", ordering="has_draft")
+    def staged(self, app: App) -> str:
+        if app.config_read_only:
+            return ui.badge("read-only")
+        return ui.badge("staged" if vars(app)["has_draft"] else "published" if vars(app)["latest"] else "empty")
+
+    @admin.display(description="last published", ordering="latest_time")
+    def changed(self, app: App) -> str:
+        return ui.ago(vars(app)["latest_time"])
+
+    @ui.page("Add a key", permission="change", on_row=True, when=_is_open)
+    def entry(self, request: HttpRequest, app: App) -> Outcome:
+        entry = _staged_entry(app, request.GET.get("scope", ""), request.GET.get("key", ""))
+        if "key" in request.GET and entry is None:
+            raise Failed("That key was removed meanwhile.")
+        form = EntryForm(request.POST or None, entry, Veil(app))
+
+        def save() -> str:
+            edit = form.as_edit()
+            if entry is None and _staged_entry(app, edit.scope.lower(), edit.key):
+                raise Failed(f"{edit.key} exists already. Edit it from the list.")
+            return _write(request, app, [edit], publish=form.cleaned_data["publish"])
+
+        return self.form_page(request, form, save, f"Edit {entry.key} of {app}" if entry else f"Add a key to {app}", app)
+
+    @ui.button("")
+    def remove(self, request: HttpRequest, app: App) -> str:
+        edit = Edit(key=request.POST.get("key", ""), scope=request.POST.get("scope", ""), remove=True)
+        return _write(request, app, [edit], publish=False)
+
+    @ui.button("Publish", when=_has_staged)
+    def publish(self, request: HttpRequest, app: App) -> str:
+        return _write(request, app, [], publish=True)
+
+    @ui.button("Discard staged changes", when=_has_staged, confirm="Discard all staged changes?", danger=True)
+    def discard(self, request: HttpRequest, app: App) -> str:
+        editing.discard(Actor.of_request(request), app)
+        return "Discarded the staged changes."
+
+
+def _staged_entry(app: App, scope: str, key: str) -> Entry | None:
+    return published.draft_on(published.latest(app)).config.get(scope, key)
+
+
+def _write(request: HttpRequest, app: App, edits: list[Edit], *, publish: bool) -> str:
+    return pieces.wording(editing.write(pieces.mandate_of(request, "config_set"), app, edits, publish=publish))

@@ -1,0 +1,59 @@
+"""What the config pages share."""
+
+from collections.abc import Sequence
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html
+
+from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.access.scope import Level
+from stardust_mcp.configs import history
+from stardust_mcp.configs.editing import Written
+from stardust_mcp.configs.entries import Change, Entry
+from stardust_mcp.configs.hiding import Veil
+from stardust_mcp.configs.models import ConfigVersion
+from stardust_mcp.core import ui
+from stardust_mcp.core.actor import Actor
+
+MAY_EDIT = "configs.change_configuration"
+_TONES = {"added": "success", "changed": "info", "removed": "danger"}
+
+
+def mandate_of(request: HttpRequest, action: str) -> Mandate:
+    return Mandate(Actor.of_request(request), action, "config", Level.SHELL)
+
+
+def wording(written: Written) -> str:
+    if written.published:
+        return f"Published version {written.version}. An app has it from its next start."
+    return "Staged. Nothing is in effect until it is published." if written.staged else "Nothing changed."
+
+
+def value_of(shown: Entry | None) -> str | None:
+    if shown is None:
+        return None
+    if shown.secret:
+        return ui.badge("secret")
+    return ui.code(shown.value.replace("\n", "⏎"), 300) if shown.value else ui.badge("empty")
+
+
+def change_table(veil: Veil, changes: Sequence[Change]) -> str:
+    def cell(shown: Entry | None) -> str | None:
+        if shown and shown.comment:
+            return format_html('{} <span class="sd-muted">{}</span>', value_of(shown), shown.comment)
+        return value_of(shown)
+
+    rows = (
+        (ui.badge(each.verb, _TONES[each.verb]), ui.code(each.key, 128), each.scope or None, *map(cell, (each.before, each.after)))
+        for each in history.veiled(veil, changes)
+    )
+    return ui.table(("", "Key", "Scope", "Before", "After"), rows)
+
+
+def version_table(versions: QuerySet[ConfigVersion], limit: int) -> str:
+    rows = (
+        (ui.link(each), ui.ago(each.create_time), each.actor_name, each.summary)
+        for each in versions.defer("entries_json").order_by("-number")[:limit]
+    )
+    return ui.table((), rows, "Nothing is published yet.")

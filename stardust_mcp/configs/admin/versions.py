@@ -1,0 +1,55 @@
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import redirect
+
+from stardust_mcp.configs import editing, history, published
+from stardust_mcp.configs.admin import pieces
+from stardust_mcp.configs.hiding import Veil
+from stardust_mcp.configs.models import ConfigVersion
+from stardust_mcp.core import ui
+
+
+def _can_return_to(version: ConfigVersion) -> bool:
+    return not version.app.config_read_only and version.number < published.latest_number(version.app)
+
+
+@admin.register(ConfigVersion)
+class ConfigVersionAdmin(ui.ReadOnlyAdmin):
+    icon, position = "history", 20
+    change_form_template = "configs/version.html"
+    list_display = ("number", "app", "actor_name", "summary", "create_time")
+    list_filter = ("app",)
+    search_fields = ("app__name", "actor_name", "summary")
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        return []
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[ConfigVersion]:
+        return ConfigVersion.objects.select_related("app").defer("entries_json").order_by("-pk")
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        version = kwargs["obj"]
+        veil = Veil(version.app)
+        entries = (
+            (ui.code(shown.key, 128), shown.scope or None, pieces.value_of(shown), shown.comment)
+            for shown in map(veil.show, version.config.entries)
+        )
+        context |= {
+            "changes": pieces.change_table(veil, history.changes_in(version.app, [version.number])[version.number]),
+            "entries": ui.table(("Key", "Scope", "Value", "Comment"), entries, "It has no keys."),
+        }
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    @ui.button(
+        "Roll back to this version",
+        permission=pieces.MAY_EDIT,
+        when=_can_return_to,
+        confirm="Publish this version anew? An app has it from its next start.",
+    )
+    def roll_back(self, request: HttpRequest, version: ConfigVersion) -> HttpResponseBase:
+        written = editing.roll_back(pieces.mandate_of(request, "config_rollback"), version.app, version.number)
+        messages.success(request, pieces.wording(written) if written.published else "That is what is published.")
+        return redirect("admin:configs_configuration_change", version.app_id)
