@@ -24,7 +24,12 @@ def _instances(request: HttpRequest, app: App) -> dict[str, Any]:
 def _providers(request: HttpRequest, app: App) -> dict[str, Any]:
     providers, total = app.serviceproviders.all(), app.serviceproviders.count()
     table = provider_table(providers, "It provides none.", limit=MAX_ROWS)
-    return {"table": table, "total": total, "cut": total > MAX_ROWS, "listing": "admin:catalog_serviceprovider_changelist"}
+    return {
+        "table": table,
+        "total": total,
+        "cut": total > MAX_ROWS,
+        "listing": "admin:catalog_serviceprovider_changelist",
+    }
 
 
 PANELS = [

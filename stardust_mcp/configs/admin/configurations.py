@@ -91,7 +91,9 @@ class ConfigurationAdmin(ui.ReadOnlyAdmin):
                 raise Failed(f"{edit.key} exists already. Edit it from the list.")
             return _write(request, app, [edit], publish=form.cleaned_data["publish"])
 
-        return self.form_page(request, form, save, f"Edit {entry.key} of {app}" if entry else f"Add a key to {app}", app)
+        return self.form_page(
+            request, form, save, f"Edit {entry.key} of {app}" if entry else f"Add a key to {app}", app
+        )
 
     @ui.button("")
     def remove(self, request: HttpRequest, app: App) -> str:

@@ -45,7 +45,12 @@ def change_table(veil: Veil, changes: Sequence[Change]) -> str:
         return value_of(shown)
 
     rows = (
-        (ui.badge(each.verb, _TONES[each.verb]), ui.code(each.key, 128), each.scope or None, *map(cell, (each.before, each.after)))
+        (
+            ui.badge(each.verb, _TONES[each.verb]),
+            ui.code(each.key, 128),
+            each.scope or None,
+            *map(cell, (each.before, each.after)),
+        )
         for each in history.veiled(veil, changes)
     )
     return ui.table(("", "Key", "Scope", "Before", "After"), rows)

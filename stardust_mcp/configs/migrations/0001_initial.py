@@ -33,6 +33,18 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Configuration",
+            fields=[],
+            options={
+                "verbose_name": "app config",
+                "proxy": True,
+                "default_permissions": ("view", "change"),
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("catalog.app",),
+        ),
+        migrations.CreateModel(
             name="ConfigVersion",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -67,7 +79,6 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "permissions": [("change_config", "Can stage, publish and roll back config")],
                 "default_permissions": ("view",),
                 "constraints": [models.UniqueConstraint(fields=("app", "number"), name="configs_one_number")],
             },
