@@ -4,13 +4,13 @@ import time
 from types import SimpleNamespace
 
 import pytest
-from stardust_mcp.standalone.prober import Prober
-from stardust_mcp.standalone.statefile import read_states
 
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.remote.config import parse_config
 from stardust_mcp.remote.probe import Reading
 from stardust_mcp.remote.target import Target
+from stardust_mcp.standalone.prober import Prober
+from stardust_mcp.standalone.statefile import read_states
 from tests.protocol.hosts import notification, request, tool_call
 from tests.standalone.pipes import status
 from tests.support import stand_ins
