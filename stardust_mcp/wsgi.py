@@ -22,7 +22,7 @@ def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iter
         environ["wsgi.input"] = io.BytesIO(body)
         environ["CONTENT_LENGTH"] = str(len(body))
     response = _django(environ, start_response)
-    if response.status_code == 413 and environ.get("wsgi.input_terminated"):
+    if getattr(response, "status_code", None) == 413 and environ.get("wsgi.input_terminated"):
         _discard(stream, at_most=4 * settings.STARDUST_MAX_BODY_BYTES, announced=int(environ["CONTENT_LENGTH"]))
     return response
 
