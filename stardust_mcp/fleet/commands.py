@@ -24,7 +24,15 @@ Status = Command.Status
 
 @transaction.atomic
 def submit(
-    mandate: Mandate, node: Node, script: Script, *, command: str, args: str = "", expire: int, max_bytes: int = 0
+    mandate: Mandate,
+    node: Node,
+    script: Script,
+    *,
+    command: str,
+    args: str = "",
+    expire: int,
+    max_bytes: int = 0,
+    app_id: int | None = None,
 ) -> Command:
     """`command` and `args` are how the script is shown."""
     limit = settings.STARDUST_MAX_OPEN_COMMANDS
@@ -34,6 +42,7 @@ def submit(
     masker = current_masker()
     row = Command(
         node=node,
+        app_id=app_id,
         command=masker.text(command),
         args=masker.text(args),
         script=script.text,

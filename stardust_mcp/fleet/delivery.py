@@ -15,6 +15,9 @@ from django.utils import timezone
 
 from stardust_mcp.access.authorization import recheck
 from stardust_mcp.access.mandate import Reach
+from stardust_mcp.access.models import granted_model
+from stardust_mcp.access.resource import Resource
+from stardust_mcp.access.scope import GrantType
 from stardust_mcp.core.waiting import release_connection
 from stardust_mcp.fleet.commands import Status, ending
 from stardust_mcp.fleet.models import Command, Node
@@ -61,7 +64,14 @@ def give_up(command: Command, _cancelled: threading.Event) -> None:
 
 
 def _check_rights(command: Command) -> None:
-    recheck(command.mandate, Reach(granted=[Node.objects.get(pk=command.node_id)]))
+    node = Node.objects.get(pk=command.node_id)
+    if command.app_id is None:
+        recheck(command.mandate, Reach(granted=[node]))
+        return
+    app = granted_model(GrantType.APP)._default_manager.filter(pk=command.app_id).first()
+    if not isinstance(app, Resource):
+        raise Failed("Its app was deleted.")
+    recheck(command.mandate, Reach(granted=[app], touched=[node]))
 
 
 def _mark_running(command: Command) -> None:

@@ -229,9 +229,12 @@ class Command(Resource, Mandated, Leased):
     OPEN = (Status.READY, Status.RUNNING)
 
     resource_type = "command"
-    grant_paths = {GrantType.NODE: "node_id", GrantType.PROJECT: "node__project_id"}
+    grant_paths = {GrantType.NODE: "node_id", GrantType.PROJECT: "node__project_id", GrantType.APP: "app_id"}
 
     node = models.ForeignKey(Node, models.CASCADE, related_name="commands")
+    app_id = models.BigIntegerField(
+        null=True, help_text="For an app's named command, which needs no grant on the node."
+    )
     command = models.TextField(help_text="As shown: masked.")
     args = models.TextField(blank=True)
     script = EncryptedTextField(editable=False, help_text="As run. Emptied at the end.")

@@ -17,7 +17,7 @@ class Deploys(Section[DeploySet]):
     fields = (
         *("app", "category", "enable", "remark", "repository", "branch", "build_node", "build_command"),
         *("build_timeout", "output_path", "runner", "start_command", "stop_command", "status_command", "unit"),
-        *("container", "directory", "port", "health_check", "health_timeout", "service"),
+        *("container", "directory", "port", "health_check", "health_timeout", "config_scope", "service"),
     )
     child_keys = ("targets",)
 

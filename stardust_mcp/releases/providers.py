@@ -5,9 +5,9 @@ from django.db.models import Count, OuterRef, Prefetch, QuerySet, Subquery
 from stardust_mcp.access.providers import Provider
 from stardust_mcp.access.scope import Scope
 from stardust_mcp.core.times import iso
-from stardust_mcp.releases.models import DeploySet, Install, Pipeline
+from stardust_mcp.releases.models import DeploySet, Install, Pipeline, Version
 
-DEPLOY_SEARCH_FIELDS = ("name", "repository", "remark")
+DEPLOY_SEARCH_FIELDS = ("name", "shown_repository", "remark")
 
 
 def with_summary(deploys: QuerySet[DeploySet], _scope: Scope | None = None) -> QuerySet[DeploySet]:
@@ -28,7 +28,7 @@ def describe_deploy(deploy: DeploySet) -> dict[str, Any]:
         "nodes": vars(deploy)["node_count"],
         "version": vars(deploy)["last_version"],
         "port": deploy.port,
-        "repository": deploy.repository,
+        "repository": deploy.shown_repository,
         "branch": deploy.branch,
         "build_node_id": deploy.build_node_id,
         "runner": deploy.runner,
@@ -36,6 +36,22 @@ def describe_deploy(deploy: DeploySet) -> dict[str, Any]:
         "service": deploy.service,
         "remark": deploy.remark,
         "create_time": iso(deploy.create_time),
+    }
+
+
+def describe_version(version: Version) -> dict[str, Any]:
+    return {
+        "id": version.pk,
+        "deploy_id": version.deploy_id,
+        "version": version.name,
+        "enable": version.enable,
+        "size": version.size,
+        "hash": version.sha256,
+        "commit_id": version.commit_id,
+        "commit_log": version.commit_log,
+        "commit_time": iso(version.commit_time),
+        "created_by": version.created_by,
+        "create_time": iso(version.create_time),
     }
 
 

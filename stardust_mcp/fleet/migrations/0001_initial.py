@@ -238,6 +238,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("mandate_approval", models.BigIntegerField(editable=False, null=True)),
+                (
+                    "app_id",
+                    models.BigIntegerField(
+                        help_text="For an app's named command, which needs no grant on the node.", null=True
+                    ),
+                ),
                 ("command", models.TextField(help_text="As shown: masked.")),
                 ("args", models.TextField(blank=True)),
                 (

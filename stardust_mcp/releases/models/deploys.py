@@ -1,6 +1,8 @@
 """What is shipped, how, and in which versions."""
 
+import re
 from pathlib import PurePosixPath
+from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
@@ -9,11 +11,16 @@ from django.db import models
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import GrantType, Level
 from stardust_mcp.catalog.models import App
+from stardust_mcp.catalog.models.services import validate_service_name
 from stardust_mcp.core.fields import EncryptedTextField
+from stardust_mcp.core.masking import MASK
 from stardust_mcp.core.models import Named
 from stardust_mcp.fleet.models import PORT_RANGE, Node
 from stardust_mcp.protocol.failures import Forbidden
 from stardust_mcp.remote.gates import is_name
+
+# A password, or a user name so long that it is a token.
+_URL_CREDENTIAL = re.compile(r"(?i)https?://(?:([^/:]{20,})|[^/:]*)(?::([^/]*))?@")
 
 validate_branch = RegexValidator(r"^[^\s~^:?*\[\\-][^\s~^:?*\[\\]*\Z", "This is not the name of a git branch.")
 validate_version = RegexValidator(
@@ -61,8 +68,11 @@ class DeploySet(Resource, Named):
     enable = models.BooleanField("enabled", default=True, help_text="A disabled set is neither changed nor checked.")
     remark = models.TextField(blank=True)
 
-    repository = models.CharField(
-        max_length=500, blank=True, help_text="Empty: versions are uploaded, or the set controls what is there."
+    repository = EncryptedTextField(
+        blank=True, help_text="Empty: versions are uploaded, or the set controls what is there."
+    )
+    shown_repository = models.TextField(
+        "repository", editable=False, help_text="Without credentials, so that it can be searched."
     )
     branch = models.CharField(max_length=200, default="main", validators=[validate_branch])
     build_node = models.ForeignKey(Node, models.SET_NULL, null=True, blank=True, related_name="+")
@@ -93,17 +103,31 @@ class DeploySet(Resource, Named):
     health_timeout = models.PositiveIntegerField(
         default=30, validators=[MinValueValidator(1), MaxValueValidator(3600)], help_text="Seconds to become healthy."
     )
-    service = models.CharField(max_length=100, blank=True, help_text="Each healthy install provides this service.")
+    config_scope = models.CharField(max_length=100, blank=True, help_text="The scope of the app's config that it gets.")
+    service = models.CharField(
+        max_length=100, blank=True, validators=[validate_service_name], help_text="Each healthy install provides it."
+    )
     create_time = models.DateTimeField("created", auto_now_add=True)
 
     class Meta(Named.Meta):
         pass
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.shown_repository = self.repository
+        for credential in self.credentials:
+            self.shown_repository = self.shown_repository.replace(credential, MASK)
+        super().save(*args, **kwargs)
 
     def clean(self) -> None:
         for name in ("build_command", "start_command", "stop_command", "status_command", "health_check"):
             setattr(self, name, getattr(self, name).replace("\r\n", "\n"))  # as browsers send a text area
         if missing := [name for name in _RUNNER_NEEDS.get(self.runner, ()) if not getattr(self, name)]:
             raise ValidationError(dict.fromkeys(missing, f"The {self.runner} runner needs this."))
+
+    @property
+    def credentials(self) -> list[str]:
+        found = _URL_CREDENTIAL.match(self.repository)
+        return [part for part in found.groups() if part] if found else []
 
     def check_gate(self, level: Level) -> None:
         self.app.check_gate(level)

@@ -72,6 +72,11 @@ class Job(Resource, Mandated, Leased):
         return scope.covering({GrantType.PROJECT: "app__project_id"}, level) | by_app
 
     @property
+    def subject(self) -> Resource:
+        """What the request named."""
+        return self.app if self.kind in self.APP_KINDS else self.pipeline or self.deploy or self.app
+
+    @property
     def is_open(self) -> bool:
         return self.status in self.OPEN
 

@@ -1,0 +1,38 @@
+"""What app_start, app_stop and app_restart share."""
+
+from typing import Any, ClassVar
+
+from actions._job import JobAction
+from stardust_mcp.releases import plans
+from stardust_mcp.releases.models import Job, Step
+from stardust_mcp.sdk import App, Call, Need, Node, schema
+
+APP_AND_ONE_OF_ITS_NODES = [
+    Need(App, "app_id"),
+    Need(Node, "node_id", within=lambda call: plans.nodes_of(call.one(App))),
+]
+
+
+class Control(JobAction):
+    kind: ClassVar[Job.Kind]
+
+    module = "app"
+    input_schema = schema.params(
+        "app_id",
+        app_id=schema.ref("app"),
+        node_id=schema.ref("node, to act on that one only"),
+        timeout=schema.timeout(0),
+    )
+    needs = APP_AND_ONE_OF_ITS_NODES
+
+    def plan(self, call: Call) -> plans.Plan:
+        return plans.control(self.kind, call.one(App), call.maybe(Node))
+
+    def describe(self, job: Job) -> dict[str, Any]:
+        described = super().describe(job)
+        nodes = [
+            {key: step[key] for key in ("node_id", "node_name", "status", "message")}
+            for step in described["steps"]
+            if step["step_type"] != Step.Kind.ROLLBACK
+        ]
+        return described | {"action": job.kind, "nodes": nodes}

@@ -1,0 +1,11 @@
+from actions.app._control import Control
+from stardust_mcp.releases.models import Job
+
+
+class AppRestart(Control):
+    """Restart an app's installs with the published config, one at a time, each once the last is healthy. If a new
+    config is not healthy, they return to the config that they had. A job.
+    """
+
+    name = "app_restart"
+    kind = Job.Kind.RESTART

@@ -1,0 +1,73 @@
+import time
+from typing import Any
+
+from stardust_mcp.catalog import commands as polled
+from stardust_mcp.fleet import commands
+from stardust_mcp.fleet.models import Command
+from stardust_mcp.releases import app_commands, installs, plans
+from stardust_mcp.sdk import Action, App, Call, DataResult, Level, Need, Reach, Result, schema
+
+_WORST_FIRST = ("running", "ready", "error", "unknown", "expired", "cancelled", "done")
+
+
+class AppSendCommand(Action):
+    """Send a command to one instance of an app, or to all. One of the app's named commands (see get_resource) runs in
+    the current release of each install. Any other goes to the instances that poll for commands.
+    """
+
+    name = "app_send_command"
+    module = "app"
+    level = Level.OPERATE
+    input_schema = schema.params(
+        "app_id",
+        "command",
+        app_id=schema.ref("app"),
+        command=schema.text("The command's name", minLength=1),
+        client_id=schema.text("One instance's `client`, from app_list_online"),
+        args=schema.text("Passed as one argument, never read as shell code", maxLength=16 * 1024),
+        expire=schema.expire(3600),
+        timeout=schema.timeout(5),
+    )
+    needs = [Need(App, "app_id")]
+
+    def reach(self, call: Call) -> Reach:
+        app, name = call.one(App), call.params["command"]
+        if name not in app.commands:  # an instance that polls may be running on any of these
+            return Reach(touched=list(plans.nodes_of(app).filter(enable=True)))
+        nodes = [install.node for install in app_commands.receivers(app, call.params.get("client_id") or None)]
+        return Reach(touched=nodes, resolved={"command": app.commands[name]})
+
+    def run(self, call: Call) -> Result:
+        app, name = call.one(App), call.params["command"]
+        results = _run_on_installs(call, app) if name in app.commands else _send_to_pollers(call, app)
+        status = min((result["status"] for result in results), key=_WORST_FIRST.index)
+        data = {
+            "app_id": app.pk,
+            "app_name": app.name,
+            "command": name,
+            "args": call.params.get("args", ""),
+            "status": status,
+            "reply": next(result["reply"] for result in results if result["status"] == status),
+            "instances": results,
+        }
+        return DataResult(data, is_error=status not in (*Command.OPEN, Command.Status.DONE))
+
+
+def _run_on_installs(call: Call, app: App) -> list[dict[str, Any]]:
+    params = call.params
+    receivers = app_commands.receivers(app, params.get("client_id") or None)
+    targets = [install for install in receivers if install.node in call.reach.touched]
+    sent = app_commands.send(call.mandate, app, targets, params["command"], params.get("args", ""), params["expire"])
+    deadline = time.monotonic() + params["timeout"]
+    return [
+        {"client": installs.client_name(install)}
+        | commands.result_of(commands.wait_for(command, deadline - time.monotonic(), call.cancelled)).data
+        for install, command in zip(targets, sent, strict=True)
+    ]
+
+
+def _send_to_pollers(call: Call, app: App) -> list[dict[str, Any]]:
+    params = call.params
+    options = {"args": params.get("args", ""), "client": params.get("client_id"), "expire": params["expire"]}
+    sent = polled.send(call.mandate, app, params["command"], **options)
+    return [polled.describe(command) for command in polled.wait_for(sent, params["timeout"], call.cancelled)]

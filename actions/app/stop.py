@@ -1,0 +1,9 @@
+from actions.app._control import Control
+from stardust_mcp.releases.models import Job
+
+
+class AppStop(Control):
+    """Stop every install of an app, or the one on a node. It leaves service discovery first. A job."""
+
+    name = "app_stop"
+    kind = Job.Kind.STOP

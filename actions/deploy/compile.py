@@ -1,0 +1,32 @@
+from typing import Any
+
+from actions._job import JobAction
+from stardust_mcp.releases import plans
+from stardust_mcp.releases.models import DeploySet, Job
+from stardust_mcp.sdk import Call, Need, Node, schema
+
+_BUILD, _PACKAGE = "Build-Upload", "Package-Upload"
+
+
+class DeployCompile(JobAction):
+    """Fetch a deploy set's branch on the build node, build it, and store the output as a new version. It installs
+    nothing: deploy_rollout does. A job.
+    """
+
+    name = "deploy_compile"
+    module = "deploy"
+    input_schema = schema.params(
+        "deploy_id",
+        deploy_id=schema.ref("deploy set"),
+        build_node_id=schema.ref("node to build on, instead of the set's own"),
+        action=schema.choice(f"{_PACKAGE} archives the last build's output again", [_BUILD, _PACKAGE], default=_BUILD),
+        timeout=schema.timeout(0),
+    )
+    needs = [Need(DeploySet, "deploy_id"), Need(Node, "build_node_id")]
+
+    def plan(self, call: Call) -> plans.Plan:
+        return plans.build(call.one(DeploySet), call.maybe(Node), package_only=call.params["action"] == _PACKAGE)
+
+    def describe(self, job: Job) -> dict[str, Any]:
+        described = super().describe(job)
+        return described | {"build_node_id": described["steps"][0]["node_id"]}

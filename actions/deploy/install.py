@@ -1,0 +1,31 @@
+from typing import Any
+
+from actions._job import JobAction
+from stardust_mcp.releases import plans
+from stardust_mcp.releases.models import DeploySet, Job
+from stardust_mcp.sdk import Call, Need, Node, schema
+
+
+class DeployInstall(JobAction):
+    """Install a version on one target of a deploy set, with the published config, and wait until it is healthy. If it
+    is not, the node returns to what it ran. A job: repeating the call while it is unfinished returns the same job.
+    """
+
+    name = "deploy_install"
+    module = "deploy"
+    input_schema = schema.params(
+        "deploy_id",
+        "node_id",
+        deploy_id=schema.ref("deploy set"),
+        node_id=schema.ref("node"),
+        version=schema.text("Default: the newest enabled"),
+        timeout=schema.timeout(0),
+    )
+    needs = [Need(DeploySet, "deploy_id"), Need(Node, "node_id")]
+
+    def plan(self, call: Call) -> plans.Plan:
+        return plans.install(call.one(DeploySet), call.one(Node), call.params.get("version", ""))
+
+    def describe(self, job: Job) -> dict[str, Any]:
+        described = super().describe(job)
+        return described | {"node_id": described["steps"][0]["node_id"]}

@@ -1,0 +1,17 @@
+from actions.deploy._cancel import TIMEOUT, cancel
+from stardust_mcp.releases import reports
+from stardust_mcp.releases.models import Job
+from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
+
+
+class JobCancel(Action):
+    """Stop a job: its running step is killed, and nodes that it has changed return to what they ran."""
+
+    name = "job_cancel"
+    module = "deploy"
+    level = Level.OPERATE
+    input_schema = schema.params("job_id", job_id=schema.integer("From the action that made the job"), timeout=TIMEOUT)
+    needs = [Need(Job, "job_id")]
+
+    def run(self, call: Call) -> Result:
+        return cancel(call, call.one(Job), reports.describe_job)

@@ -1,0 +1,30 @@
+from stardust_mcp.releases.models import DeploySet
+from stardust_mcp.releases.providers import DEPLOY_SEARCH_FIELDS, describe_deploy, with_summary
+from stardust_mcp.sdk import Action, Call, Level, Need, Project, Result, containing, equal_to, schema
+
+
+class DeployList(Action):
+    """List deploy sets: how an app is built, and the nodes that it runs on. `version` is the last one installed."""
+
+    name = "deploy_list"
+    module = "deploy"
+    level = Level.READ
+    input_schema = schema.paged(
+        project_id=schema.ref("project"),
+        keyword=schema.keyword("name, repository or remark"),
+        category=schema.text("Exact category"),
+        enable=schema.boolean("Only the enabled, or only the disabled"),
+    )
+    needs = [Need(Project, "project_id")]
+
+    def run(self, call: Call) -> Result:
+        params = call.params
+        deploys = call.visible(DeploySet).filter(
+            containing(params.get("keyword"), *DEPLOY_SEARCH_FIELDS),
+            equal_to(
+                app__project_id=params.get("project_id"),
+                category__iexact=params.get("category"),
+                enable=params.get("enable"),
+            ),
+        )
+        return call.page(with_summary(deploys), describe_deploy)

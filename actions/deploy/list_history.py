@@ -1,0 +1,50 @@
+from typing import Any
+
+from django.db.models import Q, QuerySet
+
+from stardust_mcp.core.actor import ActorKind
+from stardust_mcp.releases.models import DeploySet, History
+from stardust_mcp.sdk import Action, Call, Level, Need, Node, Result, equal_to, iso, schema
+
+
+def _nodes_of_set(call: Call) -> QuerySet[Node]:
+    """Its targets, and any other node that its history names, such as a build node."""
+    deploy = call.one(DeploySet)
+    return Node.objects.filter(Q(pk__in=deploy.installs.values("node")) | Q(pk__in=deploy.history.values("node")))
+
+
+class DeployListHistory(Action):
+    """What was built, installed, rolled back, started and stopped in a deploy set, and by whom. Newest first."""
+
+    name = "deploy_list_history"
+    module = "deploy"
+    level = Level.READ
+    input_schema = schema.paged(
+        "deploy_id",
+        deploy_id=schema.ref("deploy set"),
+        node_id=schema.ref("node"),
+        action=schema.choice("Only this action", History.ACTIONS),
+        success=schema.boolean("Only what succeeded, or only what did not"),
+    )
+    needs = [Need(DeploySet, "deploy_id"), Need(Node, "node_id", within=_nodes_of_set)]
+
+    def run(self, call: Call) -> Result:
+        wanted = equal_to(**{name: call.params.get(name) for name in ("node_id", "action", "success")})
+        return call.page(call.one(DeploySet).history.filter(wanted).select_related("node").order_by("-pk"), _describe)
+
+
+def _describe(entry: History) -> dict[str, Any]:
+    return {
+        "id": entry.pk,
+        "deploy_id": entry.deploy_id,
+        "node_id": entry.node_id,
+        "node_name": entry.node and entry.node.name,
+        "job_id": entry.job_id,
+        "action": entry.action,
+        "success": entry.success,
+        "remark": entry.remark,
+        "version": entry.version,
+        "token_name": entry.actor_name if entry.actor_kind == ActorKind.TOKEN else None,
+        "asked_by": entry.actor_name,
+        "create_time": iso(entry.create_time),
+    }

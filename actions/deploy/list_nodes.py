@@ -1,0 +1,48 @@
+from typing import Any
+
+from stardust_mcp.releases import installs
+from stardust_mcp.releases.models import DeploySet, Install
+from stardust_mcp.sdk import Action, Call, Level, Need, Node, Result, equal_to, iso, schema
+
+
+class DeployListNodes(Action):
+    """A deploy set's targets, each with the version that it runs and its state: healthy, unhealthy, stopped, empty,
+    changing or unknown.
+    """
+
+    name = "deploy_list_nodes"
+    module = "deploy"
+    level = Level.READ
+    input_schema = schema.paged(
+        "deploy_id",
+        deploy_id=schema.ref("deploy set"),
+        node_id=schema.ref("node"),
+        enable=schema.boolean("Only the enabled, or only the disabled"),
+    )
+    needs = [
+        Need(DeploySet, "deploy_id"),
+        Need(Node, "node_id", within=lambda call: Node.objects.filter(installs__deploy=call.one(DeploySet))),
+    ]
+
+    def run(self, call: Call) -> Result:
+        wanted = equal_to(**{name: call.params.get(name) for name in ("deploy_id", "node_id", "enable")})
+        return call.page(installs.loaded().filter(wanted), _describe)
+
+
+def _describe(install: Install) -> dict[str, Any]:
+    return {
+        "id": install.pk,
+        "deploy_id": install.deploy_id,
+        "deploy_name": install.deploy.name,
+        "node_id": install.node_id,
+        "node_name": install.node.name,
+        "ip": install.node.ip,
+        "enable": install.enable,
+        "version": install.version and install.version.name,
+        "previous_version": install.previous_version and install.previous_version.name,
+        "config_version": install.config_version,
+        "state": install.state,
+        "detail": install.detail,
+        "port": install.port_in_use,
+        "last_active": iso(install.last_active),
+    }

@@ -1,0 +1,17 @@
+from actions.deploy._cancel import TIMEOUT, cancel
+from stardust_mcp.releases import reports
+from stardust_mcp.releases.models import Run
+from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
+
+
+class PipelineCancel(Action):
+    """Stop a pipeline run: its running step is killed, and nodes that it has changed return to what they ran."""
+
+    name = "pipeline_cancel"
+    module = "deploy"
+    level = Level.OPERATE
+    input_schema = schema.params("run_id", run_id=schema.integer("From pipeline_trigger"), timeout=TIMEOUT)
+    needs = [Need(Run, "run_id")]
+
+    def run(self, call: Call) -> Result:
+        return cancel(call, call.one(Run), reports.describe_run)

@@ -1,0 +1,18 @@
+from stardust_mcp.releases import jobs, reports
+from stardust_mcp.releases.models import Run
+from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
+
+
+class PipelineGetRun(Action):
+    """A pipeline run's status, steps and the end of its log. For a Failed run, job_status tells whether the nodes were
+    rolled back.
+    """
+
+    name = "pipeline_get_run"
+    module = "deploy"
+    level = Level.READ
+    input_schema = schema.params("run_id", run_id=schema.integer("From pipeline_trigger"), timeout=schema.timeout(0))
+    needs = [Need(Run, "run_id")]
+
+    def run(self, call: Call) -> Result:
+        return reports.describe_run(jobs.wait_for(call.one(Run), call.params["timeout"], call.cancelled))

@@ -1,0 +1,23 @@
+from typing import Any
+
+from actions._job import JobAction
+from stardust_mcp.releases import plans, reports
+from stardust_mcp.releases.models import Job, Pipeline
+from stardust_mcp.sdk import Call, Need, schema
+
+
+class PipelineTrigger(JobAction):
+    """Ship a branch in one call: build it and, if the pipeline has auto_deploy, roll it out, going back if it is not
+    healthy. The run goes on if you disconnect; pipeline_get_run follows it. search_resources finds pipelines.
+    """
+
+    name = "pipeline_trigger"
+    module = "deploy"
+    input_schema = schema.params("pipeline_id", pipeline_id=schema.ref("pipeline"), timeout=schema.timeout(0))
+    needs = [Need(Pipeline, "pipeline_id")]
+
+    def plan(self, call: Call) -> plans.Plan:
+        return plans.run(call.one(Pipeline))
+
+    def describe(self, job: Job) -> dict[str, Any]:
+        return reports.describe_run(job)

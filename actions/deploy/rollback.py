@@ -1,0 +1,20 @@
+from actions._job import JobAction
+from stardust_mcp.releases import plans
+from stardust_mcp.releases.models import DeploySet
+from stardust_mcp.sdk import Call, Need, Node, schema
+
+
+class DeployRollback(JobAction):
+    """Return each target of a deploy set, or one, to its own previous version, one node at a time. A second rollback
+    returns to where the first began; to go further back, name a version in deploy_rollout. A job.
+    """
+
+    name = "deploy_rollback"
+    module = "deploy"
+    input_schema = schema.params(
+        "deploy_id", deploy_id=schema.ref("deploy set"), node_id=schema.ref("node"), timeout=schema.timeout(0)
+    )
+    needs = [Need(DeploySet, "deploy_id"), Need(Node, "node_id")]
+
+    def plan(self, call: Call) -> plans.Plan:
+        return plans.rollback(call.one(DeploySet), call.maybe(Node))

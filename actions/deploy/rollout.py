@@ -1,0 +1,41 @@
+from actions._job import JobAction
+from stardust_mcp.releases import plans, reports
+from stardust_mcp.releases.models import DeploySet
+from stardust_mcp.sdk import Call, Level, Need, Params, Result, schema
+
+
+class DeployRollout(JobAction):
+    """Install a version on every target of a deploy set: one canary, then batches. If a node is not healthy, every
+    node already changed returns to the version it had. A job, which goes on if you disconnect.
+    """
+
+    name = "deploy_rollout"
+    module = "deploy"
+    input_schema = schema.params(
+        "deploy_id",
+        deploy_id=schema.ref("deploy set"),
+        version=schema.text("Default: the newest enabled"),
+        batch_size=schema.integer("Nodes at once, after the canary", default=1, minimum=1, maximum=plans.MAX_BATCH),
+        dry_run=schema.boolean("Only show the plan", default=False),
+        timeout=schema.timeout(0),
+    )
+    needs = [Need(DeploySet, "deploy_id")]
+
+    def level_for(self, params: Params) -> Level:
+        return Level.READ if params["dry_run"] else self.level  # so that looking at a plan needs no approval
+
+    def plan(self, call: Call) -> plans.Plan:
+        return plans.rollout(call.one(DeploySet), call.params.get("version", ""), call.params["batch_size"])
+
+    def run(self, call: Call) -> Result:
+        if not call.params["dry_run"]:
+            return super().run(call)
+        deploy, plan = call.one(DeploySet), self.plan(call)
+        return {
+            "dry_run": True,
+            "deploy_id": deploy.pk,
+            "deploy_name": deploy.name,
+            "version": str(plan.job.version),
+            "config_version": plan.job.config_version,
+            "plan": reports.describe_plan(plan),
+        }

@@ -1,0 +1,38 @@
+"""An app's named commands. They run in the current release of each install, as commands for its node."""
+
+from collections.abc import Sequence
+
+from django.db import transaction
+
+from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.catalog.models import App
+from stardust_mcp.fleet import commands
+from stardust_mcp.fleet.models import Command
+from stardust_mcp.protocol.failures import Failed
+from stardust_mcp.releases import installs, plans
+from stardust_mcp.releases.models import Install
+from stardust_mcp.releases.node import layout
+from stardust_mcp.remote.shell import Script, sh
+
+
+def receivers(app: App, client: str | None) -> list[Install]:
+    present = [install for install in plans.installs_of(app) if install.state != Install.State.EMPTY]
+    chosen = [install for install in present if client in (None, installs.client_name(install))]
+    if not chosen:
+        known = ", ".join(map(installs.client_name, present)) or "none"
+        raise Failed(f"{app} has no install{f' called {client!r}' if client else ''} to run it in. Installs: {known}.")
+    return chosen
+
+
+@transaction.atomic
+def send(mandate: Mandate, app: App, targets: Sequence[Install], name: str, args: str, expire: int) -> list[Command]:
+    line = sh("@code@ @args@", code=Script.raw(app.commands[name].strip()), args=[args] if args else [])
+    return [
+        commands.submit(mandate, each.node, _script(each, line), command=name, args=args, expire=expire, app_id=app.pk)
+        for each in targets
+    ]
+
+
+def _script(install: Install, line: Script) -> Script:
+    inside = layout.in_release(install, line)
+    return sh("cd @folder@ && @inside@", folder=install.folder, inside=inside) if install.folder else inside

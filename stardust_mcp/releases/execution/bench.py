@@ -1,0 +1,107 @@
+"""What a running step works with: its node, its log, and the lease under which it may write."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+from django.db import Error as DatabaseError
+from django.db import transaction
+from django.utils import timezone
+
+from stardust_mcp.core.waiting import release_connection
+from stardust_mcp.fleet.targets import new_connector, target_of
+from stardust_mcp.protocol.failures import Failed
+from stardust_mcp.releases.models import History, Job, Step
+from stardust_mcp.remote.connector import Completed
+from stardust_mcp.remote.output import cut
+from stardust_mcp.remote.shell import Script, join, sh
+from stardust_mcp.remote.target import Target
+
+BUILD_LOG_BYTES = 256 * 1024
+STEP_LOG_BYTES = 16 * 1024
+_CUT = "[earlier lines were cut]\n"
+
+
+class LeaseLost(Exception):
+    """Another worker has the job by now, or the job was deleted."""
+
+
+@contextmanager
+def holding(job: Job) -> Iterator[None]:
+    """A transaction in which the job is certain to be ours."""
+    with transaction.atomic():
+        if not job.while_held().select_for_update(no_key=True).exists():
+            raise LeaseLost
+        yield
+
+
+class Bench:
+    def __init__(self, job: Job, step: Step, halt: threading.Event) -> None:
+        self.job, self.step, self.halt = job, step, halt
+        self.connector = new_connector(halt)
+        self._log_bytes = BUILD_LOG_BYTES if step.kind == Step.Kind.BUILD else STEP_LOG_BYTES
+
+    @cached_property
+    def target(self) -> Target:
+        if self.step.node is None:
+            raise Failed("Its node was removed.")
+        return target_of(self.step.node)
+
+    def save(self, **changes: Any) -> None:
+        with holding(self.job):
+            Step.objects.filter(pk=self.step.pk).update(**changes)
+        vars(self.step).update(changes)
+        release_connection()
+
+    def note(self, text: str) -> None:
+        self.save(log=self._with(self.connector.redact(text)))
+
+    def run(self, script: Script, doing: str, *, timeout: float = 120, **options: Any) -> Completed:
+        """Logs what the script prints, as it goes. Raises a Failure unless it succeeds."""
+        self.note(f"> {doing}")
+        if "stdout" not in options:
+            script = join(sh("exec 2>&1"), script)  # one stream keeps the order of the lines
+        done = self.connector.run(
+            self.target,
+            script,
+            timeout=timeout,
+            max_bytes=self._log_bytes,
+            keep="tail",
+            on_progress=self._show,
+            **options,
+        )
+        if printed := done.stdout.text + done.stderr.text:
+            self.save(log=self._with(printed))
+        return done.check(f"{doing} on {self.target.name}")
+
+    def finish(self, status: Step.Status, message: str) -> None:
+        job, step = self.job, self.step
+        deploy_id = step.install.deploy_id if step.install else job.deploy_id
+        with holding(job):
+            self.save(status=status, message=self.connector.redact(message), finished_time=timezone.now())
+            if deploy_id and status != Step.Status.SKIPPED:
+                version = step.version or (step.install and step.kind != Step.Kind.ROLLBACK and step.install.version)
+                History.objects.create(
+                    deploy_id=deploy_id,
+                    node=step.node,
+                    job=job,
+                    action="rollback" if job.kind == Job.Kind.ROLLBACK else step.get_kind_display(),
+                    success=status == Step.Status.SUCCESS,
+                    version=str(version or ""),
+                    remark=step.message,
+                    actor_kind=job.actor_kind,
+                    actor_name=job.actor_name,
+                )
+
+    def _show(self, so_far: Completed) -> None:
+        with suppress(DatabaseError):  # the whole output is stored at the end anyway
+            ours = Step.objects.filter(pk=self.step.pk, job__lease_holder=self.job.lease_holder)
+            ours.update(log=self._with(so_far.stdout.text + so_far.stderr.text))
+        release_connection()
+
+    def _with(self, masked: str) -> str:
+        whole = self.step.log + masked.removesuffix("\n") + "\n"
+        kept = cut(whole, self._log_bytes, "tail")
+        return kept if kept == whole else _CUT + kept

@@ -1,0 +1,130 @@
+"""Keeping each install's row, and the catalog, in step with what its node shows."""
+
+import threading
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from stardust_mcp.catalog import installs as catalog
+from stardust_mcp.core.waiting import release_connection
+from stardust_mcp.fleet.targets import new_connector, target_of
+from stardust_mcp.protocol.failures import Failure
+from stardust_mcp.releases.models import Install, Job, Runner, Step
+from stardust_mcp.releases.node.sighting import Sighting, look
+from stardust_mcp.remote.target import Kind
+
+State = Install.State
+
+
+def loaded() -> QuerySet[Install]:
+    """With all that a script or a report reads, so that none of them queries."""
+    related = ("deploy__app__project", "node__health", "node__project", "version", "previous_version")
+    return Install.objects.select_related(*related).defer("node__health__metrics").order_by("pk")
+
+
+def due_for_check() -> QuerySet[Install]:
+    in_hand = Step.objects.filter(status=Step.Status.RUNNING, job__status=Job.Status.RUNNING, install__isnull=False)
+    return Install.objects.filter(next_check_at__lte=timezone.now()).exclude(pk__in=in_hand.values("install"))
+
+
+def check(claimed: Install, cancelled: threading.Event) -> None:
+    """The periodic check. A job that begins meanwhile takes the lease away, so that no stale finding is kept."""
+    install = loaded().filter(Install.ACTIVE, pk=claimed.pk).first()
+    if install is None:
+        catalog.withdraw(claimed.pk)
+        claimed.while_held().update(state=State.UNKNOWN, detail="It is disabled.", next_check_at=_next_check())
+        return
+    finding = examine(install, cancelled)
+    with transaction.atomic():
+        if not cancelled.is_set() and claimed.while_held().select_for_update().exists():
+            record(install, finding)
+
+
+def examine(install: Install, cancelled: threading.Event | None = None) -> Sighting | str:
+    """What the node shows, or why that is not known."""
+    connector = new_connector(cancelled)
+    try:
+        target = target_of(install.node)
+        release_connection()
+        return look(connector, install, target)
+    except Failure as failure:
+        return connector.redact(failure.message)
+
+
+@transaction.atomic
+def record(install: Install, finding: Sighting | str) -> None:
+    changes = _seen(install, finding) if isinstance(finding, Sighting) else {"state": State.UNKNOWN, "detail": finding}
+    update(install, **changes, next_check_at=_next_check())
+    _publish(install)
+
+
+def set_aside(install: Install) -> None:
+    """Takes it out of service discovery while a job changes it."""
+    update(install, state=State.CHANGING, detail="", next_check_at=timezone.now())
+    _publish(install)
+
+
+def update(install: Install, **changes: Any) -> None:
+    for name, value in changes.items():
+        setattr(install, name, value)
+    Install.objects.filter(pk=install.pk).update(**changes, lease_holder="", lease_until=None)
+
+
+def awaits_first_release(install: Install) -> bool:
+    """A unit or a container exists without us, but our own runners have nothing to run until a version is there."""
+    deploy = install.deploy
+    ours = deploy.runner in (Runner.PROCESS, Runner.COMMAND) and (deploy.repository or deploy.versions.exists())
+    return bool(ours) and install.version is None and not install.should_run
+
+
+def client_name(install: Install) -> str:
+    return f"{install.deploy.name}@{install.node.name}"
+
+
+def _seen(install: Install, sighting: Sighting) -> dict[str, Any]:
+    changes: dict[str, Any] = {"config_version": sighting.config_version, "process_id": sighting.process_id}
+    if sighting.release != (install.version.release if install.version else ""):
+        name, _, digest = sighting.release.rpartition("-")
+        version = install.deploy.versions.filter(name=name, sha256__startswith=digest).first()
+        previous = install.version or install.previous_version
+        changes |= {"version": version, "previous_version": previous, "installed_at": timezone.now()}
+    if sighting.running:
+        changes |= {"last_active": timezone.now(), "should_run": install.should_run is not False}
+        state = State.HEALTHY if sighting.healthy else State.UNHEALTHY
+    else:
+        state = State.EMPTY if not sighting.release and awaits_first_release(install) else State.STOPPED
+    return changes | {"state": state, "detail": "" if state == State.EMPTY else sighting.detail}
+
+
+def _publish(install: Install) -> None:
+    if install.state == State.EMPTY:
+        catalog.withdraw(install.pk)
+        return
+    entry = catalog.Install(
+        id=install.pk,
+        app=install.deploy.app,
+        node=install.node,
+        client=client_name(install),
+        version=install.version.name if install.version else "",
+        process_id=install.process_id,
+        service=install.deploy.service,
+        address=_address(install),
+    )
+    running, healthy = install.state in (State.HEALTHY, State.UNHEALTHY), install.state == State.HEALTHY
+    try:
+        catalog.report(entry, running=running, healthy=healthy)
+    except Failure as refusal:  # the app or the service has moved to another project
+        update(install, detail=f"It provides no service. {refusal.message}")
+
+
+def _address(install: Install) -> str:
+    host = install.node.host if install.node.kind == Kind.SSH else "127.0.0.1"
+    return f"http://{f'[{host}]' if ':' in host else host}:{install.port_in_use}" if install.port_in_use else ""
+
+
+def _next_check() -> datetime:
+    return timezone.now() + timedelta(seconds=settings.STARDUST_PROBE_INTERVAL)

@@ -1,0 +1,108 @@
+"""An install's folder on its node.
+
+releases/NAME/   one for each version, complete or absent
+current          a link to one of them
+env              the app's environment
+app.log          what it printed, with the process and command runners
+"""
+
+import re
+
+from stardust_mcp.configs.published import Environment
+from stardust_mcp.releases.models import Install
+from stardust_mcp.remote.shell import Script, join, sh
+
+KEPT_RELEASES = 5
+_CONFIG_MARK = "# config version "
+
+_UNPACK = """cd @folder@ || exit
+trap 'discard .incoming' EXIT
+mkdir .incoming/files && tar -x@compressed@of .incoming/archive --no-same-permissions -C .incoming/files || exit
+mkdir -p releases && mv .incoming/files releases/@release@"""
+# A release may hold read-only folders, which rm alone cannot empty.
+DISCARD = sh("""discard() { rm -rf "$1" 2>/dev/null || { chmod -R u+rwX "$1"; rm -rf "$1"; }; }""")
+_PRUNE = """cd @folder@/releases || exit
+touch @newest@
+room=@room@
+for release in $(ls -t); do
+  case $release in *-????????????) ;; *) continue ;; esac
+  for kept in @kept@; do [ "$release" != "$kept" ] || continue 2; done
+  if [ "$room" -gt 0 ]; then room=$((room - 1)); else discard "./$release"; fi
+done"""
+_STAGE = """mkdir -p @folder@ && cd @folder@ || exit
+umask 077
+rm -f .env-before .env-next
+{ [ ! -e env ] || cp -p env .env-before; } && cat >.env-next"""
+# A rename, so that there is always a link. GNU and BusyBox say -T for "do not follow it", and BSD says -h.
+_POINT = """rm -f .current-next && ln -s releases/@release@ .current-next &&
+{ mv -fT .current-next current 2>/dev/null || mv -fh .current-next current; }"""
+
+
+def archive_path(install: Install) -> str:
+    return f"{install.folder}/.incoming/archive"
+
+
+def log_path(install: Install) -> str:
+    return f"{install.folder}/app.log"
+
+
+def make_room(install: Install, release: str) -> Script:
+    """Prints `present` if the release is there already."""
+    script = """mkdir -p @folder@ && cd @folder@ || exit
+if [ -e current ] && [ ! -L current ]; then echo "$PWD/current exists and is not a link" >&2; exit 1; fi
+discard .incoming
+if [ -d releases/@release@ ]; then echo present; else mkdir .incoming; fi"""
+    return join(DISCARD, sh(script, folder=install.folder, release=release))
+
+
+def unpack(install: Install, release: str, *, compressed: bool) -> Script:
+    return join(DISCARD, sh(_UNPACK, folder=install.folder, release=release, compressed=sh("z" if compressed else "")))
+
+
+def prune(install: Install, newest: str, *needed: str) -> Script:
+    """Keeps these releases, and of the others the last used."""
+    kept = sorted({newest, *needed} - {""})
+    return join(DISCARD, sh(_PRUNE, folder=install.folder, newest=newest, kept=kept, room=KEPT_RELEASES - len(kept)))
+
+
+def stage_environment(install: Install) -> Script:
+    """Takes the next environment from stdin, and keeps a copy of the present one for `restore`."""
+    return sh(_STAGE, folder=install.folder)
+
+
+def switch(install: Install, release: str) -> Script:
+    point = sh(_POINT, release=release) if release else sh(":")
+    return sh("cd @folder@ && mv -f .env-next env && @point@", folder=install.folder, point=point)
+
+
+def restore(install: Install, release: str) -> Script:
+    """Undoes `switch`, however far that got. It can be repeated."""
+    script = """cd @folder@ || exit
+if [ -e .env-before ]; then cp -p .env-before .env-next && mv -f .env-next env; else rm -f env; fi && @point@"""
+    point = sh(_POINT, release=release) if release else sh("{ [ ! -L current ] || rm current; }")
+    return sh(script, folder=install.folder, point=point)
+
+
+def facts(install: Install) -> Script:
+    """Prints `release NAME` and `config NUMBER`."""
+    script = """link=$(readlink @folder@/current 2>/dev/null) && echo "release ${link##*/}"
+sed -n @mark@ @folder@/env 2>/dev/null"""
+    return sh(script, folder=install.folder, mark=f"1s/^{_CONFIG_MARK}/config /p") if install.folder else sh("")
+
+
+def in_release(install: Install, command: Script) -> Script:
+    """Runs the command as the app runs: in the current release if there is one, and with its environment."""
+    enter = """cd -P @folder@/current 2>/dev/null || cd @folder@ 2>/dev/null
+[ ! -f @folder@/env ] || { set -a; . @folder@/env; set +a; }"""
+    setting = sh(enter, folder=install.folder) if install.folder else sh("")
+    port = sh("export PORT=@port@", port=install.port_in_use) if install.port_in_use else sh("")
+    return sh("(@port@\n@setting@\nexec /bin/sh -c @command@)", port=port, setting=setting, command=command.text)
+
+
+def environment_file(install: Install, environment: Environment, version: str) -> bytes:
+    """Double quotes with these four escapes are read alike by sh and by systemd's EnvironmentFile."""
+    own = {"RELEASE_VERSION": version, "PORT": str(install.port_in_use or "")}
+    variables = environment.variables | {name: value for name, value in own.items() if value}
+    escaped = {name: re.sub(r'[\\"$`]', r"\\\g<0>", value) for name, value in variables.items()}
+    lines = [f"{_CONFIG_MARK}{environment.version}", *(f'{name}="{value}"' for name, value in escaped.items())]
+    return "".join(f"{line}\n" for line in lines).encode()

@@ -1,0 +1,85 @@
+"""How each runner starts, stops and finds an app."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stardust_mcp.releases.models import Install, Runner
+from stardust_mcp.releases.node import layout, process
+from stardust_mcp.remote import containers, logs, services
+from stardust_mcp.remote.connector import Connector
+from stardust_mcp.remote.sections import sudo
+from stardust_mcp.remote.shell import Script, sh
+from stardust_mcp.remote.target import Target
+
+_UNIT_STATUS = """said=$(@status@) || exit
+case $said in *ActiveState=active* | *ActiveState=reloading* | *Exit=0) echo running ;; *) echo stopped ;; esac"""
+_CONTAINER_STATUS = """said=$(@inspect@) || exit
+if [ "$said" = running ]; then echo running; else echo stopped; fi"""
+
+
+@dataclass(frozen=True)
+class Controls:
+    start: Script
+    stop: Script  # succeeds for an app that is stopped already
+    status: Script  # prints `running [PID]` or `stopped`, or neither if it cannot tell
+    log: logs.Unit | logs.File | logs.Container
+
+
+def controls(install: Install, target: Target) -> Controls:
+    return _RUNNERS[install.deploy.runner](install, target)
+
+
+def read_log(connector: Connector, install: Install, target: Target, **options: Any) -> logs.Log:
+    """`options` are those of `logs.logs`. The app cannot offer other files by making its log a link."""
+    confined = replace(target, readable_paths=(install.folder,))
+    return logs.logs(connector, confined, controls(install, target).log, **options)
+
+
+def _process(install: Install, _target: Target) -> Controls:
+    return Controls(
+        process.start(install), process.stop(install), process.status(install), logs.File(layout.log_path(install))
+    )
+
+
+def _systemd(install: Install, target: Target) -> Controls:
+    unit = install.deploy.unit
+    return Controls(
+        services.control_script(target, "start", unit),
+        services.control_script(target, "stop", unit),
+        sh(_UNIT_STATUS, status=services.status_script([unit], sudo(target))),
+        logs.Unit(unit),
+    )
+
+
+def _docker(install: Install, target: Target) -> Controls:
+    name = install.deploy.container
+    inspect = containers.docker(target, "container", "inspect", "--format", "{{.State.Status}}", name)
+    return Controls(
+        containers.control_script(target, "start", name),
+        containers.control_script(target, "stop", name),
+        sh(_CONTAINER_STATUS, inspect=inspect),
+        logs.Container(name),
+    )
+
+
+def _command(install: Install, _target: Target) -> Controls:
+    deploy, log = install.deploy, layout.log_path(install)
+    start, stop, status = (
+        layout.in_release(install, Script.raw(text))
+        for text in (deploy.start_command, deploy.stop_command, deploy.status_command)
+    )
+    return Controls(
+        sh("@start@ >>@log@ 2>&1", start=start, log=log),
+        sh("if @status@ >/dev/null 2>&1; then @stop@; fi", status=status, stop=stop),
+        sh("if @status@ >&2; then echo running; else echo stopped; fi", status=status),
+        logs.File(log),
+    )
+
+
+_RUNNERS: dict[str, Callable[[Install, Target], Controls]] = {
+    Runner.PROCESS: _process,
+    Runner.SYSTEMD: _systemd,
+    Runner.DOCKER: _docker,
+    Runner.COMMAND: _command,
+}

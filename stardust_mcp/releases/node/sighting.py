@@ -1,0 +1,69 @@
+"""One look at an install: which release is current, whether it runs, and whether it is healthy."""
+
+from dataclasses import dataclass
+
+from stardust_mcp.protocol.failures import Failed
+from stardust_mcp.releases.models import Install
+from stardust_mcp.releases.node import layout, runners
+from stardust_mcp.remote.connector import Connector
+from stardust_mcp.remote.output import Capture, decode
+from stardust_mcp.remote.shell import Script, sh
+from stardust_mcp.remote.target import Target
+
+CHECK_SECONDS = 10  # beyond the time to connect
+
+_LOOK = """@facts@
+status=$(@status@) || exit
+echo "$status"
+case $status in running*) (@health@) >&2 && echo healthy ;; esac"""
+_FETCH = """if command -v curl >/dev/null; then curl -fsSg --noproxy '*' --max-time 5 -o /dev/null @url@
+elif command -v wget >/dev/null; then http_proxy= https_proxy= wget -q -T 5 -O /dev/null @url@
+elif command -v python3 >/dev/null; then
+  no_proxy='*' python3 -c 'import sys, urllib.request
+sys.tracebacklimit = 0
+urllib.request.urlopen(sys.argv[1], timeout=5)' @url@
+else echo 'a health check by URL needs curl, wget or python3 on the node'; false; fi"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sighting:
+    release: str
+    config_version: int | None
+    running: bool
+    healthy: bool
+    process_id: int | None
+    detail: str  # why it is not healthy
+
+
+def look(connector: Connector, install: Install, target: Target) -> Sighting:
+    """Raises a Failure if the node, or the runner on it, cannot tell."""
+    status = runners.controls(install, target).status
+    script = sh(_LOOK, facts=layout.facts(install), status=status, health=_health_check(install))
+    printed = Capture(0)  # our own lines, which masking must not alter
+    timeout = connector.options.connect_timeout + CHECK_SECONDS
+    done = connector.run(target, script, timeout=timeout, stdout=printed, max_bytes=500, keep="tail")
+    found = dict(line.partition(" ")[::2] for line in decode(printed.data).splitlines())
+    if done.cancelled or done.lost or not found.keys() & {"running", "stopped"}:
+        done.check(f"check {install.deploy} on {target.name}")
+        raise Failed(f"Could not check {install.deploy} on {target.name}: the runner gave no answer.")
+    said = "it timed out" if done.timed_out else done.stderr.text.strip() or f"exit code {done.exit_code}"
+    problem = f"The health check failed: {said.rstrip('.')}." if "running" in found else "It is not running."
+    return Sighting(
+        release=found.get("release", ""),
+        config_version=_number(found.get("config", "")),
+        running="running" in found,
+        healthy="healthy" in found,
+        process_id=_number(found.get("running", "")),
+        detail="" if "healthy" in found else problem,
+    )
+
+
+def _health_check(install: Install) -> Script:
+    check = install.deploy.health_check.strip().replace("{port}", str(install.port_in_use))
+    if check.lower().startswith(("http://", "https://")):
+        return sh(_FETCH, url=check)
+    return layout.in_release(install, Script.raw(check)) if check else sh(":")
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < 10 else None

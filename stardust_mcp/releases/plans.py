@@ -1,0 +1,163 @@
+"""What a job would do. Making a plan changes nothing, so a plan can be authorized, approved or only shown."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import QuerySet
+
+from stardust_mcp.access.mandate import Reach
+from stardust_mcp.catalog.models import App
+from stardust_mcp.configs import published
+from stardust_mcp.fleet.models import Node
+from stardust_mcp.protocol.failures import Failed, Forbidden, InvalidParams
+from stardust_mcp.releases import installs
+from stardust_mcp.releases.models import DeploySet, Install, Job, Pipeline, Step, Version
+
+MAX_BATCH = 50
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job  # not saved, like its steps
+    steps: Sequence[Step]
+    source: dict[str, Any] = field(default_factory=dict)  # what a build would fetch
+
+    @property
+    def reach(self) -> Reach:
+        nodes = [(step.node, step.needs_grant) for step in self.steps if step.node]
+        resolved = self.source | {
+            "steps": [f"{step}{f': version {step.version}' if step.version else ''}" for step in self.steps],
+            "archives": sorted({step.version.sha256 for step in self.steps if step.version}),
+            "config_version": self.job.config_version,
+        }
+        return Reach(
+            granted=[self.job.subject, *(node for node, needs_grant in nodes if needs_grant)],
+            touched=[node for node, needs_grant in nodes if not needs_grant],
+            resolved={name: value for name, value in resolved.items() if value},
+        )
+
+    @property
+    def fingerprint(self) -> str:
+        """It leaves out what the job itself changes, so that a repeat matches however far the job has got."""
+        job = self.job
+        places = [(step.node_id, step.install_id, step.batch) for step in self.steps]
+        request = [job.kind, job.subject.label, job.version_id, job.config_version, places, self.source]
+        return hashlib.sha256(json.dumps(request).encode()).hexdigest()
+
+
+def build(deploy: DeploySet, node: Node | None = None, *, package_only: bool = False) -> Plan:
+    job = _job(Job.Kind.PACKAGE if package_only else Job.Kind.BUILD, deploy, branch=deploy.branch)
+    step = _build_step(deploy, node or deploy.build_node, needs_grant=node is not None)
+    return Plan(job, [step], {"branch": job.branch})
+
+
+def install(deploy: DeploySet, node: Node, version: str = "") -> Plan:
+    return _ship(Job.Kind.INSTALL, deploy, _targets(deploy, node), version, 1)
+
+
+def rollout(deploy: DeploySet, version: str = "", batch_size: int = 1) -> Plan:
+    return _ship(Job.Kind.ROLLOUT, deploy, _targets(deploy), version, batch_size)
+
+
+def rollback(deploy: DeploySet, node: Node | None = None) -> Plan:
+    steps = [
+        _step(Step.Kind.DEPLOY, target, batch, version=_enabled(target.previous_version), needs_grant=True)
+        for batch, target in enumerate(_targets(deploy, node))
+        if target.previous_version
+    ]
+    if not steps:
+        raise Failed(f"{deploy} has no previous version on {node or 'any target'} to return to.")
+    return Plan(_job(Job.Kind.ROLLBACK, deploy, config_version=published.latest_number(deploy.app)), steps)
+
+
+def run(pipeline: Pipeline, pushed_commit: str = "") -> Plan:
+    deploy = pipeline.deploy
+    job = _job(Job.Kind.PIPELINE, deploy, pipeline=pipeline, branch=pipeline.branch_in_use, pushed_commit=pushed_commit)
+    steps = [_build_step(deploy, pipeline.build_node or deploy.build_node, needs_grant=False)]
+    if pipeline.auto_deploy:
+        job.config_version = published.latest_number(deploy.app)
+        batches = _canary_first(_targets(deploy), pipeline.batch_size)
+        steps += [_step(Step.Kind.DEPLOY, target, batch + 1) for batch, target in batches]
+    return Plan(job, steps, {"branch": job.branch, "commit": pushed_commit})
+
+
+def control(kind: Job.Kind, app: App, node: Node | None = None, deploy: DeploySet | None = None) -> Plan:
+    """A start, a stop or a restart. Only a restart goes one node at a time."""
+    targets = installs_of(app, node, deploy)
+    sets = {target.deploy for target in targets}
+    job = Job(kind=kind, app=app, deploy=sets.pop() if len(sets) == 1 else None)
+    job.config_version = None if kind == Job.Kind.STOP else published.latest_number(app)
+    size = 1 if kind == Job.Kind.RESTART else MAX_BATCH
+    return Plan(job, [_step(Step.Kind[kind.name], each, number // size) for number, each in enumerate(targets)])
+
+
+def nodes_of(app: App) -> QuerySet[Node]:
+    return Node.objects.filter(pk__in=Install.objects.filter(deploy__app=app).values("node"))
+
+
+def installs_of(app: App, node: Node | None = None, deploy: DeploySet | None = None) -> list[Install]:
+    rows = installs.loaded().filter(Install.ACTIVE, deploy__app=app)
+    rows = rows.filter(**{name: row for name, row in (("node", node), ("deploy", deploy)) if row})
+    if not rows:
+        raise Failed(f"{app} has no enabled target {f'on {node}' if node else 'in any enabled deploy set'}.")
+    return list(rows)
+
+
+def _ship(kind: Job.Kind, deploy: DeploySet, targets: list[Install], name: str, batch_size: int) -> Plan:
+    version = _version(deploy, name.strip())
+    job = _job(kind, deploy, version=version, config_version=published.latest_number(deploy.app))
+    batches = _canary_first(targets, batch_size)
+    return Plan(
+        job, [_step(Step.Kind.DEPLOY, each, batch, version=version, needs_grant=True) for batch, each in batches]
+    )
+
+
+def _canary_first(targets: list[Install], size: int) -> Iterable[tuple[int, Install]]:
+    return (((number + size - 1) // size, target) for number, target in enumerate(targets))
+
+
+def _targets(deploy: DeploySet, node: Node | None = None) -> list[Install]:
+    rows = installs.loaded().filter(deploy=deploy)
+    if node and not rows.filter(node=node).exists():
+        raise Forbidden(f"The node {node} is not a target of {deploy}; deploy_list_nodes shows those.")
+    targets = list(rows.filter(node=node, enable=True) if node else rows.filter(enable=True, node__enable=True))
+    if not targets:
+        raise Failed(f"{deploy} has no enabled target{f' on {node}' if node else ''}.")
+    if homeless := [target.node.name for target in targets if not target.folder]:
+        raise Failed(f"{deploy} has no directory to install into on {', '.join(homeless)}.")
+    return targets
+
+
+def _version(deploy: DeploySet, name: str) -> Version:
+    enabled = deploy.versions.filter(enable=True).order_by("-pk")
+    if version := (deploy.versions.filter(name=name) if name else enabled).first():
+        return _enabled(version)
+    if not name:
+        raise Failed(f"{deploy} has no enabled version yet. Build one with deploy_compile, or upload one.")
+    newest = ", ".join(enabled.values_list("name", flat=True)[:5]) or "none"
+    raise InvalidParams(f"{deploy} has no version {name!r}. The newest: {newest}.", field="version")
+
+
+def _enabled(version: Version) -> Version:
+    if not version.enable:
+        raise Failed(f"Version {version} is disabled.")
+    return version
+
+
+def _job(kind: Job.Kind, deploy: DeploySet, **fields: Any) -> Job:
+    return Job(kind=kind, app=deploy.app, deploy=deploy, **fields)
+
+
+def _step(kind: Step.Kind, target: Install, batch: int, **fields: Any) -> Step:
+    return Step(kind=kind, install=target, node=target.node, batch=batch, **fields)
+
+
+def _build_step(deploy: DeploySet, node: Node | None, *, needs_grant: bool) -> Step:
+    if not deploy.repository:
+        raise Failed(f"{deploy} has no repository to build from. Its versions are uploaded.")
+    if node is None:
+        raise Failed(f"{deploy} has no build node. Set one, or name one as build_node_id.")
+    return Step(kind=Step.Kind.BUILD, node=node, batch=0, needs_grant=needs_grant)

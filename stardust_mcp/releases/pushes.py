@@ -1,0 +1,69 @@
+"""Runs that a push starts. Nobody is there to repeat a push after its approval, so the run itself waits for that."""
+
+from django.db import transaction
+
+from stardust_mcp.access import approvals
+from stardust_mcp.access.authorization import check_gates, needs_approval
+from stardust_mcp.access.models import Approval
+from stardust_mcp.core.actor import Actor, ActorKind
+from stardust_mcp.core.addresses import public_url
+from stardust_mcp.protocol.failures import ApprovalRequired, Failed, Failure
+from stardust_mcp.releases import jobs, plans
+from stardust_mcp.releases.models import Job, Pipeline
+
+
+@transaction.atomic
+def start_run(pipeline: Pipeline, commit: str, body_digest: str, base_url: str) -> tuple[Job, bool]:
+    """The run, and whether it is new. A delivery is known by its body, since the signature covers no header."""
+    jobs.lock_queue(pipeline.deploy.app)
+    if earlier := pipeline.runs.filter(fingerprint=body_digest).first():
+        return earlier, False
+    mandate = jobs.mandate_for(Actor(ActorKind.WEBHOOK, f"webhook of {pipeline}", pipeline.pk), Job.Kind.PIPELINE)
+    plan = plans.run(pipeline, commit)
+    check_gates(mandate.level, plan.reach)
+    held = needs_approval(mandate.level, plan.reach)
+    job = jobs.enqueue(mandate, plan, body_digest, held=held)
+    if held:
+        _seek_approval(job, plan, base_url)
+    return job, True
+
+
+def release_decided() -> None:
+    held = Job.objects.filter(status=Job.Status.SUBMITTED, turn=None)
+    for job in held.exclude(mandate_approval__in=approvals.pending().values("pk")):
+        with transaction.atomic():
+            jobs.lock_queue(job.app)
+            if not held.select_for_update().filter(pk=job.pk).exists():
+                continue  # cancelled meanwhile
+            try:
+                _seek_approval(job, _plan_again(job), public_url())
+            except Failure as refusal:
+                jobs.drop(job, refusal.message)
+
+
+def _plan_again(job: Job) -> plans.Plan:
+    approval = Approval.objects.filter(pk=job.mandate_approval or 0).first()
+    if approval is None or approval.state not in (Approval.Status.APPROVED, Approval.Status.DENIED):
+        raise Failed("Nobody approved it in time.")
+    if approval.state == Approval.Status.DENIED:
+        raise Failed(f"{approval.decided_by} denied it.")
+    assert job.pipeline is not None
+    plan = plans.run(job.pipeline, job.pushed_commit)
+    same_nodes = [step.node_id for step in plan.steps] == list(job.steps.values_list("node", flat=True))
+    if not same_nodes or plan.job.branch != job.branch:
+        raise Failed("The pipeline's branch or nodes changed while it waited for approval.")
+    return plan
+
+
+def _seek_approval(job: Job, plan: plans.Plan, base_url: str) -> None:
+    """An approval holds for the config version that it showed. If another is published by now, this asks anew."""
+    arguments = {"pipeline_id": job.pipeline_id, "run_id": job.pk}
+    try:
+        approval = approvals.claim(job.mandate, arguments, plan.reach, base_url=base_url, reason="A push.")
+    except ApprovalRequired as asked:
+        job.mandate_approval = asked.details["approval_id"]
+        job.message = f"It waits for a person's approval at {asked.details['url']}."
+    else:
+        job.mandate_approval, job.message, job.turn = approval.pk, "", jobs.next_turn(job.app)
+    job.config_version = plan.job.config_version
+    job.save(update_fields=["mandate_approval", "message", "turn", "config_version"])
