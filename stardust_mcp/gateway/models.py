@@ -76,6 +76,8 @@ class Cluster(Shareable):
             raise ValidationError({"service": "Give either a service or addresses."})
         if self.service and not self.may_follow(self.service):
             raise ValidationError({"service": "A private service can be followed only by a cluster of its project."})
+        if self.session_sticky and self.load_balance == self.Balance.HRW:
+            raise ValidationError({"session_sticky": "Traefik sets no cookie with hrw, which sticks by address."})
 
     def may_follow(self, service: Service) -> bool:
         return not service.private or service.project_id == self.project_id

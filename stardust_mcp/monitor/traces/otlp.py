@@ -82,8 +82,8 @@ def _from_json(body: bytes) -> ExportTraceServiceRequest:
             span.pop("links", None)  # nothing shows them
             span.update({key: _as_base64(key, span[key]) for key in _IDS if span.get(key)})
         return json_format.ParseDict(document, ExportTraceServiceRequest(), ignore_unknown_fields=True)
-    # The library lets the built-in errors through for some values of the wrong type or size.
-    except (json_format.Error, ValueError, TypeError, AttributeError, OverflowError) as error:
+    # The library lets built-in errors through: for values of the wrong type or size, and half a character in a key.
+    except (json_format.Error, ValueError, TypeError, AttributeError, OverflowError, SystemError) as error:
         cause = jsontext.printable(str(error), 300)
         raise Refused(400, f"The body is not an ExportTraceServiceRequest in JSON: {cause}") from None
 

@@ -1,0 +1,40 @@
+"""An HTTP server on loopback that tells a test what it was asked."""
+
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass(frozen=True)
+class Heard:
+    path: str
+    body: bytes
+
+
+class Listener:
+    """Answers with the text that `answer(heard)` returns, or with an empty reply of the status that it returns."""
+
+    def __init__(self, answer):
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                reply = answer(Heard(self.path, self.rfile.read(int(self.headers.get("Content-Length", 0)))))
+                self.send_response(reply if isinstance(reply, int) else 200)
+                self.end_headers()
+                self.wfile.write(reply.encode() if isinstance(reply, str) else b"")
+
+            do_POST = do_GET
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.port = self._server.server_port
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=[0.02]).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
