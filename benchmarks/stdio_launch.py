@@ -1,7 +1,4 @@
-"""From launch to the `initialize` reply, beside a minimal server on the official Python SDK.
-
-`python -m benchmarks.stdio_launch` fails if the standalone server takes more than a quarter as long.
-"""
+"""From launch to the `initialize` reply, beside a minimal server on the official Python SDK."""
 
 import json
 import os
@@ -11,9 +8,13 @@ import sys
 import sysconfig
 import tempfile
 import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-TARGET_RATIO = 0.25
+from benchmarks.figures import Figure, interleaved, show
+
+ROUNDS = 15
 
 _SERVERS = {
     "stardust": [str(Path(sysconfig.get_path("scripts"), "stardust-mcp-stdio"))],
@@ -29,14 +30,13 @@ _INITIALIZE = {
 }
 
 
-def run(rounds: int = 15) -> dict[str, float]:
-    """Medians in milliseconds, and their ratio. The servers take turns, so a busy moment slows both."""
+def run() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as home:
         env = {"PATH": os.environ["PATH"], "HOME": home, "DSH_WSX_CONFIG": json.dumps(_CONFIG)}
-        # The first round only compiles bytecode and warms the disk cache.
-        _, *measured = [{name: _launch(argv, env) for name, argv in _SERVERS.items()} for _ in range(1 + rounds)]
-    medians = {f"{name}_ms": statistics.median(times[name] for times in measured) for name in _SERVERS}
-    return {**medians, "ratio": medians["stardust_ms"] / medians["official_sdk_ms"]}
+        times = interleaved({name: partial(_launch, argv, env) for name, argv in _SERVERS.items()}, ROUNDS)
+    ours, theirs = (statistics.median(times[name]) for name in _SERVERS)
+    basis = f"{ours:.0f} ms against {theirs:.0f} ms"
+    yield Figure("Launch to initialize, against the official SDK", ours / theirs, "times", basis, at_most=0.25)
 
 
 def _launch(argv: list[str], env: dict[str, str]) -> float:
@@ -54,8 +54,4 @@ def _launch(argv: list[str], env: dict[str, str]) -> float:
 
 
 if __name__ == "__main__":
-    figures = run()
-    print(f"stardust-mcp-stdio  {figures['stardust_ms']:6.0f} ms")
-    print(f"official SDK        {figures['official_sdk_ms']:6.0f} ms")
-    print(f"ratio               {figures['ratio']:6.2f} (at most {TARGET_RATIO})")
-    sys.exit(figures["ratio"] > TARGET_RATIO)
+    show(run())
