@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint reference bench
+.PHONY: run test lint reference bench clients
 
 run: .venv/.product
 	$(BIN)/python manage.py serve --demo
@@ -22,6 +22,13 @@ reference: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Other people's MCP clients. Needs Node 22 or later.
+clients: .venv/.dev .ci/clients/node_modules/.package-lock.json
+	$(BIN)/pytest --override-ini 'pythonpath=. .ci/clients' .ci/clients $(ARGS)
+
+.ci/clients/node_modules/.package-lock.json: .ci/clients/package-lock.json
+	cd .ci/clients && npm ci
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

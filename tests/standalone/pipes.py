@@ -11,6 +11,7 @@ from mcp import Client, StdioServerParameters
 from tests.protocol.hosts import tool_call
 
 SERVER = ["-m", "stardust_mcp.standalone"]
+BRIDGE = ["-m", "stardust_mcp.standalone.bridge"]
 
 
 def line(message):

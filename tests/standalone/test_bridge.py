@@ -11,10 +11,9 @@ import pytest
 from stardust_mcp.protocol.http import Exchange
 from stardust_mcp.standalone import bridge
 from tests.protocol.hosts import MODERN, Host, modern, notification, request, tool_call
-from tests.standalone.pipes import Program, official_client
+from tests.standalone.pipes import BRIDGE, Program, official_client
 from tests.support.programs import eventually, free_port, require
 
-BRIDGE = ["-m", "stardust_mcp.standalone.bridge"]
 TOKEN = "sdmcp_right"
 
 
