@@ -185,6 +185,7 @@ TEMPLATES = [
     }
 ]
 USE_I18N = False
+FORMAT_MODULE_PATH = "stardust_mcp.core.formats"
 TIME_ZONE = env.str("STARDUST_TIME_ZONE", "UTC")
 
 # App API
@@ -221,7 +222,8 @@ AXES_FAILURE_LIMIT = _number("STARDUST_LOGIN_ATTEMPTS", 5)
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = ["ip_address"]
 AXES_CLIENT_IP_CALLABLE = "stardust_mcp.core.addresses.caller_address"
-AXES_VERBOSE = False
+AXES_VERBOSE = AXES_ENABLE_ADMIN = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_LOCKOUT_TEMPLATE = "console/locked_out.html"
 
 UNFOLD: dict[str, Any] = {
     "SITE_TITLE": "Stardust MCP",
@@ -229,6 +231,7 @@ UNFOLD: dict[str, Any] = {
     "SITE_URL": None,
     "SITE_SYMBOL": "flare",
     "SHOW_HISTORY": False,  # the audit has it
+    "DASHBOARD_CALLBACK": "stardust_mcp.console.home_page.fill",
     "SIDEBAR": {"navigation": "stardust_mcp.console.navigation.sidebar"},
     "STYLES": [f"{STATIC_URL}stardust/admin.css"],
     "SCRIPTS": [f"{STATIC_URL}stardust/admin.js"],

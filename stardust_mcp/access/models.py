@@ -234,6 +234,10 @@ class Approval(Resource, Mandated):
         return self.Status.EXPIRED.value if expired else self.status
 
     @property
+    def target_names(self) -> str:
+        return ", ".join(self.targets.values())
+
+    @property
     def request(self) -> dict[str, dict[str, Any]]:
         """`arguments` and `resolved`."""
         return dict(json.loads(self.request_json))

@@ -1,10 +1,33 @@
 """Issuing and managing tokens."""
 
 from collections.abc import Iterable
+from datetime import datetime, timedelta
 
 from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
 
 from stardust_mcp.access.models import Grant, Token
+from stardust_mcp.core.times import parse_duration
+
+STATES = ("active", "expired", "disabled")
+
+
+def in_state(state: str) -> Q:
+    """The tokens whose `state` this is."""
+    expired = Q(expire_time__lte=timezone.now())
+    return {"active": Q(enable=True) & ~expired, "expired": Q(enable=True) & expired, "disabled": Q(enable=False)}[
+        state
+    ]
+
+
+def parse_lifetime(text: str) -> timedelta | None:
+    return None if text.strip().lower() == "never" else parse_duration(text)
+
+
+def end_of(lifetime: timedelta | None) -> datetime | None:
+    """In whole seconds, as the admin's form holds it, so that saving that form does not move it."""
+    return None if lifetime is None else timezone.now().replace(microsecond=0) + lifetime
 
 
 @transaction.atomic
@@ -13,11 +36,16 @@ def issue(token: Token, grants: Iterable[Grant]) -> str:
     secret = token.new_secret()
     token.full_clean()
     token.save()
+    add_grants(token, grants)
+    return secret
+
+
+@transaction.atomic
+def add_grants(token: Token, grants: Iterable[Grant]) -> None:
     for grant in grants:
         grant.token = token
         grant.full_clean()
         grant.save()
-    return secret
 
 
 @transaction.atomic

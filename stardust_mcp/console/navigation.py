@@ -1,5 +1,6 @@
 """The admin's sidebar. Each registered model appears in the group of its app, for the users who may see it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from django.contrib import admin
@@ -20,7 +21,6 @@ _GROUP_OF = {app: group for group, labels in _GROUPS.items() for app in labels}
 
 
 def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
-    """A model's admin may set `icon` (a Material Symbol), `position`, `in_sidebar` and `sidebar_links`."""
     home = {"title": "Home", "icon": "home", "link": reverse("admin:index")}
     groups: dict[str, list[dict[str, Any]]] = {"": [home]} | {group: [] for group in _GROUPS}
     listed = [
@@ -30,13 +30,22 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         if entry["admin_url"]
     ]
     for model_admin, group, entry in sorted(listed, key=lambda each: getattr(each[0], "position", 50)):
-        links = [(title, icon, reverse(name)) for title, icon, name in getattr(model_admin, "sidebar_links", ())]
-        if getattr(model_admin, "in_sidebar", True):
-            links.append((entry["name"], getattr(model_admin, "icon", "list"), entry["admin_url"]))
-        items = ({"title": escape(title), "icon": icon, "link": link} for title, icon, link in links)
-        groups.setdefault(group, []).extend(items)
+        groups.setdefault(group, []).extend(_items(model_admin, entry["name"], entry["admin_url"]))
     _mark_active([item for items in groups.values() for item in items], request.path)
     return [{"title": title, "items": items} for title, items in groups.items() if items]
+
+
+def _items(model_admin: object, name: str, url: str) -> Iterator[dict[str, Any]]:
+    """An extra app's admin need not stand on our base, hence the defaults. `icon` names a Material Symbol."""
+    for title, icon, url_name in getattr(model_admin, "sidebar_links", ()):
+        yield {"title": escape(title), "icon": icon, "link": reverse(url_name)}
+    if getattr(model_admin, "in_sidebar", True):
+        yield {
+            "title": escape(getattr(model_admin, "sidebar_title", name)),
+            "icon": getattr(model_admin, "icon", "list"),
+            "link": url,
+            "badge": getattr(model_admin, "sidebar_count", int)(),
+        }
 
 
 def _mark_active(items: list[dict[str, Any]], path: str) -> None:

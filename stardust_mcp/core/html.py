@@ -3,6 +3,7 @@
 Apart from `ui`, because template tags use them, and the theme loads all tags while `ui` imports it.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
@@ -10,7 +11,7 @@ from django.db.models import Model
 from django.template.loader import render_to_string
 from django.urls import NoReverseMatch, reverse
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString
 from django.utils.timesince import timesince, timeuntil
 
@@ -22,6 +23,8 @@ _WORDS = {
     "warning": "timeout expired invalid pending interrupted rolled_back degraded warning staged operate",
     "info": "running ready submitted building deploying used read",
 }
+_BEYOND_PLAIN = re.compile(r"[^\n -~]+")
+_SPELLED = re.compile(r"(?:⟨U\+\w+⟩)+")
 _TONES = {word: tone for tone, words in _WORDS.items() for word in words.split()}
 
 
@@ -36,6 +39,15 @@ def pre(text: object) -> SafeString:
     readable = "\t".join(map(visible, str(text).replace("\r\n", "\n").split("\t")))
     # A browser drops the first newline of a <pre>.
     return format_html('<pre class="sd-pre">\n{}</pre>', readable) if readable else SafeString("-")
+
+
+def exactly(text: str) -> SafeString:
+    """A block for someone who must judge every character: nothing scrolls away, and the hidden ones stand out."""
+
+    def mark(run: re.Match[str]) -> str:
+        return _SPELLED.sub(r"<mark>\g<0></mark>", visible(run[0]))
+
+    return SafeString(f'<pre class="sd-pre sd-exact">\n{_BEYOND_PLAIN.sub(mark, escape(text))}</pre>')
 
 
 def code(text: object, limit: int = 80) -> SafeString:

@@ -6,5 +6,5 @@ from stardust_mcp.core import html
 from stardust_mcp.core.text import visible
 
 register = template.Library()
-for piece in (html.ago, html.badge, html.code, html.copyable, html.link, html.pre, visible):
+for piece in (html.ago, html.badge, html.code, html.copyable, html.exactly, html.link, html.pre, visible):
     register.filter(piece.__name__, piece)

@@ -37,6 +37,8 @@ class ModelAdmin(Recording, unfold.admin.ModelAdmin):
 
     def permits(self, request: HttpRequest, permission: str, row: Any = None) -> bool:
         """Asks Django, not `has_change_permission`, so that a read-only admin can have buttons."""
+        if "|" in permission:
+            return any(self.permits(request, each, row) for each in permission.split("|"))
         if permission == "view":
             return self.has_view_permission(request, row)
         own = f"{self.opts.app_label}.{permission}_{self.opts.model_name}"
@@ -159,6 +161,13 @@ class ReadOnlyAdmin(_ReadOnly, ModelAdmin):
     """For rows that the product writes. They go when their parent is deleted, and in no other way."""
 
     actions = None
+    row_page: Callable[[HttpRequest, Any], HttpResponseBase] | None = None  # a method, in place of the list of fields
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> Any:
+        shows = request.method == "GET" and self.has_view_permission(request)
+        if shows and self.row_page and (row := self.get_object(request, object_id)):
+            return self.row_page(request, row)
+        return super().change_view(request, object_id, *args, **kwargs)
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         match = request.resolver_match

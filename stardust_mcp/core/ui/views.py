@@ -11,7 +11,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 class CustomView:
     name: str
     label: str
-    permission: str  # view, change, add or delete on this model, or any permission as app_label.codename
+    permission: str  # view, change, add or delete on this model, or any permission as app_label.codename; a|b is either
     on_row: bool
     post_only: bool
     route: str = ""

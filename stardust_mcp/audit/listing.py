@@ -1,0 +1,56 @@
+"""Entries as the admin shows them."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+from django.utils import timezone
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from stardust_mcp.audit.labels import rows_of
+from stardust_mcp.audit.models import Entry
+from stardust_mcp.core import html
+from stardust_mcp.core.models import Named
+from stardust_mcp.core.text import visible
+
+MAX_LISTED_RESOURCES = 3
+
+
+def entries_table(entries: Sequence[Entry], empty: str) -> SafeString:
+    named = rows_of(label for entry in entries for label in entry.resources.split()[:MAX_LISTED_RESOURCES])
+    rows = (
+        (
+            html.link(entry, format_html('<span class="sd-time">{}</span>', _when(entry))),
+            visible(entry.actor_name or entry.caller_ip),
+            html.code(entry.action or entry.tool, 40),
+            html.badge(entry.outcome),
+            resource_links(entry.resources.split(), named, MAX_LISTED_RESOURCES),
+            format_html('{}<div class="sd-muted">{}</div>', html.code(gist(entry), 110), visible(entry.error[:160])),
+        )
+        for entry in entries
+    )
+    return html.table(("Time", "Who", "Action", "Outcome", "Resources", "Arguments"), rows, empty)
+
+
+def resource_links(labels: Sequence[str], named: Mapping[str, Named], limit: int | None = None) -> SafeString:
+    shown = [(html.link(named[label]) if label in named else label,) for label in labels[:limit]]
+    more = [(f"{len(labels) - len(shown)} more",)] if len(labels) > len(shown) else []
+    return format_html_join(", ", "{}", shown + more) or SafeString("-")
+
+
+def readable(arguments: str) -> str:
+    """Indented, unless the JSON was cut."""
+    try:
+        return json.dumps(json.loads(arguments), indent=2, ensure_ascii=False)
+    except (ValueError, RecursionError):
+        return arguments
+
+
+def _when(entry: Entry) -> str:
+    return f"{timezone.localtime(entry.time):%Y-%m-%d %H:%M:%S}"
+
+
+def gist(entry: Entry) -> str:
+    """Without the wrapping of invoke_action, which would fill the cell."""
+    wrapping = f'{{"action_name": "{entry.action}", "params": '
+    return entry.arguments.removeprefix(wrapping)[:-1] if entry.arguments.startswith(wrapping) else entry.arguments

@@ -1,0 +1,5 @@
+"""The admin's pages that span domains, and those for the models of Django and of the login lockout."""
+
+from stardust_mcp.console.admin import lockouts, switches, tokens, users
+
+__all__ = ["lockouts", "switches", "tokens", "users"]

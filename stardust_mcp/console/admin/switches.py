@@ -1,0 +1,64 @@
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import redirect
+
+from stardust_mcp.access import action_set
+from stardust_mcp.access.models import Switches
+from stardust_mcp.core import ui
+from stardust_mcp.endpoint import registry
+from stardust_mcp.sdk import Action
+
+
+@admin.register(Switches)
+class SwitchesAdmin(ui.ModelAdmin):
+    icon, position = "toggle_on", 40
+    sidebar_links = [("Actions", "bolt", "admin:access_switches_catalogue")]
+    records_changes = False  # access.signals does
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Switches:
+        return Switches.load()
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponseBase:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        return redirect(self.url("change", 1))
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        return super().render_change_form(request, context | {"show_save_and_continue": False}, *args, **kwargs)
+
+    @ui.page()
+    def catalogue(self, request: HttpRequest) -> HttpResponseBase:
+        enabled = Switches.load().action_set
+        by_module = groupby(sorted(registry.actions.values(), key=attrgetter("module")), attrgetter("module"))
+        modules = {module: [_describe(action, enabled) for action in actions] for module, actions in by_module}
+        return self.render(request, "console/actions.html", "Actions", modules=modules, action_set=enabled, opts=None)
+
+
+def _describe(action: Action, enabled: str) -> dict[str, Any]:
+    required = action.input_schema.get("required", ())
+    parameters = (
+        (
+            ui.code(name),
+            schema.get("type", "any"),
+            "required" if name in required else f"default {schema['default']}" if "default" in schema else "",
+            schema.get("description", ""),
+        )
+        for name, schema in action.input_schema.get("properties", {}).items()
+    )
+    return {
+        "action": action,
+        "level_varies": type(action).level_for is not Action.level_for,
+        "enabled": action_set.includes(enabled, action.name, action.module),
+        "parameters": ui.table((), parameters, "No parameters."),
+    }

@@ -1,0 +1,183 @@
+from typing import Any
+
+import unfold.admin
+from django import forms
+from django.contrib import admin, messages
+from django.core.exceptions import BadRequest, PermissionDenied
+from django.db.models import Prefetch, QuerySet, TextField
+from django.http import HttpRequest, HttpResponseBase, JsonResponse
+from unfold.widgets import UnfoldAdminTextareaWidget
+
+from stardust_mcp.access import tokens
+from stardust_mcp.access.models import Grant, Token, granted_model
+from stardust_mcp.access.scope import GrantType
+from stardust_mcp.audit.listing import entries_table
+from stardust_mcp.audit.models import Entry
+from stardust_mcp.console import clients, reach
+from stardust_mcp.console.admin.token_forms import GrantsForm, IssueForm
+from stardust_mcp.core import ui
+from stardust_mcp.core.addresses import public_url
+from stardust_mcp.core.queries import containing
+from stardust_mcp.core.ui.bases import Outcome
+from stardust_mcp.fleet.models import Node
+from stardust_mcp.protocol.failures import Failed
+from stardust_mcp.remote.target import Kind
+
+MAX_SUGGESTIONS = 30
+LATEST_CALLS = 10
+
+
+class StateFilter(admin.SimpleListFilter):
+    title = parameter_name = "state"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(state, state) for state in tokens.STATES]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Token]) -> QuerySet[Token]:
+        state = self.value() or ""
+        return queryset.filter(tokens.in_state(state)) if state in tokens.STATES else queryset
+
+
+class GrantInline(unfold.admin.TabularInline):
+    """A grant is part of its token, so the token's permissions decide."""
+
+    model = Grant
+    fields = ("target", "level", "enable")
+    readonly_fields = ("target",)
+    extra = 0
+    hide_title = True
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Grant]:
+        return reach.named_grants()
+
+    def target(self, grant: Grant) -> str:
+        return reach.target_of(grant) if grant.pk else ""
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return True
+
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.has_perm("access.change_token")
+
+    has_delete_permission = has_change_permission
+
+
+@admin.register(Token)
+class TokenAdmin(ui.ModelAdmin):
+    icon, position = "key", 10
+    records_changes = False  # access.signals does
+    change_form_template = "console/token.html"
+    list_display = ("name", "state", "granted", "expires", "last_used", "calls")
+    list_filter = (StateFilter, "tools")
+    search_fields = ("name", "prefix", "remark")
+    ordering = ("-pk",)
+    actions = ("disable_selected",)
+    # Without `enable`: saving a page that was opened earlier must not bring a disabled token back.
+    fields = ("name", "expire_time", "approval", "tools", "actions", "rate", "networks", "remark")
+    formfield_overrides = {TextField: {"widget": UnfoldAdminTextareaWidget(attrs={"rows": 2})}}
+    inlines = (GrantInline,)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:
+        return Token.objects.select_related("usage").prefetch_related(Prefetch("grants", reach.named_grants()))
+
+    def state(self, token: Token) -> str:
+        return ui.badge(token.state)
+
+    @admin.display(description="grants")
+    def granted(self, token: Token) -> str:
+        held = [f"{each.get_level_display()} on {reach.target_of(each)}" for each in token.grants.all() if each.enable]
+        return ", ".join(held[:2] + ([f"{len(held) - 2} more"] if len(held) > 2 else [])) or "none"
+
+    @admin.display(ordering="expire_time")
+    def expires(self, token: Token) -> str:
+        return ui.ago(token.expire_time, "never")
+
+    @admin.display(ordering="usage__last_time")
+    def last_used(self, token: Token) -> str:
+        return ui.ago(token.usage.last_time, "never")
+
+    @admin.display(ordering="usage__call_count")
+    def calls(self, token: Token) -> int:
+        return token.usage.call_count
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> Any:
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        form = IssueForm(request.POST if request.method == "POST" else None)
+
+        def issue() -> Outcome:
+            return self._show_secret(request, form.issue(), form.instance)
+
+        return self._grants_page(request, form, issue, "Issue a token", None, "Issue", "console/issue.html")
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        token = kwargs["obj"]
+        context |= {
+            "warnings": reach.warnings(token),
+            "covered": reach.covered(token.scope),
+            "callable_actions": reach.callable_actions(token),
+            "show_save_and_add_another": False,
+        }
+        if request.user.has_perm("audit.view_entry"):
+            latest = Entry.objects.filter(token_id=token.pk).defer("full_arguments", "output").order_by("-pk")
+            context["latest_calls"] = entries_table(list(latest[:LATEST_CALLS]), "It has made no call.")
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    @ui.page("Add grants", permission="change", on_row=True)
+    def add_grants(self, request: HttpRequest, token: Token) -> Outcome:
+        form = GrantsForm(request.POST if request.method == "POST" else None)
+
+        def add() -> Outcome:
+            if not (grants := form.grants()):
+                raise Failed("Pick a project, a node or an app, or tick a box.")
+            tokens.add_grants(token, grants)
+            return "The grants hold from the next call."
+
+        return self._grants_page(request, form, add, f"Add grants to {token}", token, "Add", "console/grants.html")
+
+    @ui.page(permission="add|change")
+    def pick(self, request: HttpRequest) -> JsonResponse:
+        if (kind := request.GET.get("type", "")) not in GrantType.values:
+            raise BadRequest("No such type of grant.")
+        rows = granted_model(kind)._default_manager.filter(
+            containing(request.GET.get("term", "").strip()[:100], "name")
+        )
+        found = rows.order_by("name").values_list("pk", "name")[:MAX_SUGGESTIONS]
+        return JsonResponse({"results": [{"id": pk, "text": name} for pk, name in found]})
+
+    @ui.button("Disable", when=lambda token: token.enable, danger=True)
+    def disable(self, request: HttpRequest, token: Token) -> str:
+        tokens.set_enabled(token, False)
+        return f"{token} is disabled: its next call is refused."
+
+    @ui.button("Enable", when=lambda token: not token.enable)
+    def enable(self, request: HttpRequest, token: Token) -> str:
+        tokens.set_enabled(token, True)
+        return f"{token} is enabled."
+
+    @ui.button("Reset secret", confirm="The present secret stops working at once. Reset it?")
+    def reset(self, request: HttpRequest, token: Token) -> HttpResponseBase:
+        return self._show_secret(request, tokens.reset(token), token)
+
+    @admin.action(description="Disable the selected tokens", permissions=["change"])
+    def disable_selected(self, request: HttpRequest, selected: QuerySet[Token]) -> None:
+        for token in selected:
+            tokens.set_enabled(token, False)
+        messages.success(request, f"Disabled: {len(selected)}.")
+
+    def _grants_page(
+        self, request: HttpRequest, form: forms.Form, done: Any, title: str, token: Any, submit: str, template: str
+    ) -> Outcome:
+        local_nodes = Node.objects.filter(kind=Kind.LOCAL).select_related("project")[:5]
+        return self.form_page(
+            request, form, done, title, token, submit=submit, template=template, local_nodes=local_nodes
+        )
+
+    def _show_secret(self, request: HttpRequest, secret: str, token: Token) -> HttpResponseBase:
+        for warning in reach.warnings(token):
+            messages.warning(request, warning)
+        snippets = clients.configurations(public_url(request), secret)
+        return self.show_secret(request, secret, f"The secret of {token}", token, snippets)

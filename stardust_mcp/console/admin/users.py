@@ -1,0 +1,34 @@
+"""Django's users and groups, in the theme and in the audit."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.auth import admin as plain
+from django.contrib.auth.models import Group, User
+from django.http import HttpRequest
+from unfold import forms
+
+from stardust_mcp.core import ui
+
+admin.site.unregister([User, Group])
+
+
+@admin.register(User)
+class UserAdmin(plain.UserAdmin[User], ui.ModelAdmin):
+    icon, position = "person", 20
+    form = forms.UserChangeForm
+    add_form = forms.UserCreationForm
+    change_password_form = forms.AdminPasswordChangeForm
+    list_display = ("username", "email", "is_active", "is_superuser", "last_login")
+    list_filter = ("is_active", "is_superuser", "groups")
+    readonly_fields = ("last_login", "date_joined")
+    add_fieldsets = ((None, {"fields": ("username", "password1", "password2", "is_superuser", "groups")}),)
+
+    def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
+        obj.is_staff = obj.is_staff or not change  # the admin is all that a user is for
+        super().save_model(request, obj, form, change)
+
+
+@admin.register(Group)
+class GroupAdmin(plain.GroupAdmin, ui.ModelAdmin):
+    icon, position = "group", 30

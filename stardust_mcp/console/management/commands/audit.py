@@ -1,0 +1,104 @@
+from argparse import ArgumentParser
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from stardust_mcp.audit import chain, export, figures, listing
+from stardust_mcp.audit.models import Entry, Kind, Outcome
+from stardust_mcp.audit.selection import Selection
+from stardust_mcp.core import cli
+from stardust_mcp.core.times import parse_moment
+from stardust_mcp.protocol.failures import Failed
+
+MAX_LISTED = 10_000
+_TIME = "an ISO 8601 time, or a time ago such as 12h or 7d"
+
+
+class Command(cli.Command):
+    help = "Read, check and prune the record of calls and changes."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        latest = _with_filters(self.subcommand(parser, "list", self.list_latest, listing=True))
+        latest.add_argument("--limit", type=int, default=50, metavar="N", help="default: %(default)s")
+        _with_filters(self.subcommand(parser, "stats", self.stats, listing=True))
+        _with_filters(self.subcommand(parser, "export", self.export)).add_argument(
+            "--format", type=str.lower, choices=export.FORMATS, default="jsonl", dest="form", help="default: jsonl"
+        )
+        self.subcommand(parser, "verify", self.verify).add_argument(
+            "--head",
+            type=cli.argument_type(chain.Link.parse),
+            help="a head that was printed earlier and kept elsewhere",
+        )
+        self.subcommand(parser, "prune", self.prune).add_argument(
+            "--until", type=cli.argument_type(parse_moment), required=True, metavar="TIME", help=_TIME
+        )
+
+    def list_latest(self, limit: int, as_json: bool, **filters: Any) -> None:
+        """List entries, the newest first."""
+        if not 1 <= limit <= MAX_LISTED:
+            raise Failed(f"--limit must be from 1 to {MAX_LISTED}; `audit export` has no limit.")
+        entries = list(_selected(filters)[: limit + 1])
+        self.print_rows([(export.as_row if as_json else _brief)(entry) for entry in entries[:limit]], as_json)
+        if len(entries) > limit:
+            self.say(f"These are the newest {limit}; --limit shows more, and `audit export` all.")
+
+    def stats(self, as_json: bool, **filters: Any) -> None:
+        """Count calls by outcome, token, tool and action."""
+        counted = figures.statistics(_selected(filters))
+        if as_json:
+            self.print_json(counted)
+            return
+        groups = {key: counts for key, counts in counted.items() if isinstance(counts, dict)}
+        self.print_fields({key: value for key, value in counted.items() if key not in groups}, as_json=False)
+        for key, counts in groups.items():
+            if counts:
+                self.stdout.write("")
+                self.print_rows(
+                    [{key.removeprefix("by_"): name, "calls": n} for name, n in counts.items()], as_json=False
+                )
+
+    def export(self, form: str, **filters: Any) -> None:
+        """Stream entries to stdout, the oldest first."""
+        for line in export.FORMATS[form](_selected(filters)):
+            self.stdout.write(line, ending="")
+
+    def verify(self, head: chain.Link | None, **_: Any) -> None:
+        """Check that no row was changed, removed or inserted, and print the chain's head alone on stdout."""
+        chain.seal()
+        verified = chain.verify(head)
+        self.stdout.write(str(verified.head))
+        self.say(f"The audit is intact: {verified.sealed} rows are sealed, and {verified.unsealed} are not yet.")
+
+    def prune(self, until: datetime, **_: Any) -> None:
+        """Remove the entries before a time. What is left still verifies."""
+        self.say(f"Removed {chain.prune(self.actor, until)} entries.")
+
+
+def _with_filters(parser: ArgumentParser) -> ArgumentParser:
+    parser.add_argument("--token", metavar="NAME", help="the calls of this token, also if it was deleted")
+    parser.add_argument("--action", metavar="NAME", help="an action or a tool")
+    parser.add_argument("--node", metavar="NAME", help="what touched this node; for a deleted one, its id")
+    parser.add_argument("--since", metavar="TIME", help=_TIME)
+    parser.add_argument("--until", metavar="TIME", help=_TIME)
+    parser.add_argument("--outcome", type=str.lower, choices=Outcome.values)
+    parser.add_argument("--kind", type=str.lower, choices=Kind.values)
+    return parser
+
+
+def _selected(filters: dict[str, Any]) -> QuerySet[Entry]:
+    return Selection(filters | {"resource": filters["node"] and f"node:{filters['node']}"}).entries()
+
+
+def _brief(entry: Entry) -> dict[str, Any]:
+    return {
+        "id": entry.pk,
+        "time": f"{timezone.localtime(entry.time):%Y-%m-%d %H:%M:%S}",
+        "who": entry.actor_name or entry.caller_ip,
+        "action": entry.action or entry.tool,
+        "outcome": entry.outcome,
+        "ms": entry.duration_ms,
+        "resources": entry.resources.split()[:3],
+        "arguments": listing.gist(entry)[:100],
+    }
