@@ -1,0 +1,120 @@
+import csv
+import io
+import json
+import re
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from stardust_mcp.audit import writer
+from stardust_mcp.audit.models import Entry
+from stardust_mcp.audit.record import Record
+from tests.support import rows
+
+LIST = "/admin/audit/entry/"
+
+
+def store(**fields):
+    record = Record(**{"outcome": "ok", "tool": "invoke_action"} | fields)
+    writer.store(record)
+    return Entry.objects.get(ref=record.ref).pk
+
+
+def listed(client, **filters):
+    return [int(pk) for pk in re.findall(r"entry/(\d+)/change", client.get(LIST, filters).context["table"])]
+
+
+def test_not_even_a_superuser_can_add_change_or_delete_an_entry(admin_client):
+    pk = store()
+
+    refused = [admin_client.post(f"{LIST}{path}/", {"post": "yes"}) for path in ("add", f"{pk}/change", f"{pk}/delete")]
+    admin_client.post(LIST, {"action": "delete_selected", "_selected_action": pk, "post": "yes"})
+
+    assert [reply.status_code for reply in refused] == [403, 403, 403]
+    assert Entry.objects.count() == 1
+
+
+def test_each_filter_and_the_search_narrow_the_list(admin_client):
+    node = rows.local_node("web-1")
+    store(resources=f" node:{node.pk}0 ")
+    cases = [
+        ({"q": "100% Größe"}, {"arguments": '{"command": "echo 100% größe"}'}),
+        ({"q": "the-tail"}, {"full_arguments": "… the-tail"}),
+        ({"token": "ci"}, {"actor_name": "ci", "token_id": 5}),
+        ({"token_id": 6}, {"token_id": 6}),
+        ({"action": "app_stop"}, {"action": "app_stop"}),
+        ({"resource": "Node: WEB-1"}, {"resources": f" app:1 node:{node.pk} "}),
+        ({"resource": "app:77"}, {"resources": " app:77 "}),
+        ({"outcome": "denied"}, {"outcome": "denied"}),
+        ({"kind": "change"}, {"kind": "change"}),
+        ({"since": "3d", "until": "1d"}, {"time": timezone.now() - timedelta(days=2)}),
+    ]
+    stored = [store(**fields) for _, fields in cases]
+
+    assert [listed(admin_client, **filters) for filters, _ in cases] == [[pk] for pk in stored]
+
+
+@pytest.mark.parametrize("wrong", [{"since": "lately"}, {"resource": "web-1"}, {"token_id": "9" * 30}])
+def test_a_wrong_filter_says_so_and_neither_lists_nor_exports(admin_client, wrong):
+    store()
+
+    assert 'role="alert"' in admin_client.get(LIST, wrong).text
+    assert listed(admin_client, **wrong) == []
+    assert admin_client.get(f"{LIST}export-csv/", wrong).status_code == 302
+
+
+def test_older_pages_miss_nothing_while_rows_arrive(admin_client):
+    stored = [store() for _ in range(52)]
+    first, cursor = listed(admin_client), admin_client.get(LIST).context["older_than"]
+    store()
+
+    assert first + listed(admin_client, before=cursor) == stored[::-1]
+    assert admin_client.get(LIST, {"before": cursor}).context["older_than"] is None
+
+
+def test_the_list_reads_one_page_and_counts_nothing(admin_client):
+    for number in range(5):
+        store(resources=f" {rows.local_node(f'web-{number}').label} ")
+
+    with CaptureQueriesContext(connection) as queries:
+        assert "web-4" in admin_client.get(LIST).text
+
+    (of_audit,) = (query["sql"] for query in queries if "audit_entry" in query["sql"])
+    assert of_audit.endswith("LIMIT 51")
+    assert sum("fleet_node" in query["sql"] for query in queries) == 1
+
+
+def test_exports_stream_what_the_filters_select(admin_client):
+    store()
+    wanted = store(outcome="denied", client_name="=1+1")
+
+    as_csv, as_jsonl = (admin_client.get(f"{LIST}export-{form}/?outcome=denied") for form in ("csv", "jsonl"))
+
+    assert as_csv.streaming
+    (row,) = csv.DictReader(io.StringIO(as_csv.getvalue().decode()))
+    assert (int(row["id"]), row["client_name"], json.loads(as_jsonl.getvalue())["id"]) == (wanted, "'=1+1", wanted)
+
+
+def test_an_entrys_page_shows_the_whole_arguments_the_output_and_the_approver(admin_client):
+    pk = store(arguments='{"cut', full_arguments='{"cut": "no"}', output="<b>\x1b[2J", approver="on-call", exit_code=0)
+
+    page = admin_client.get(f"{LIST}{pk}/change/").text
+
+    for part in ("&quot;cut&quot;: &quot;no&quot;", "&lt;b&gt;⟨U+001B⟩[2J", "on-call", "Exit code"):
+        assert part in page
+
+
+def test_the_home_page_counts_calls_and_denials_by_the_hour(admin_client, staff):
+    earlier = timezone.now() - timedelta(hours=5)
+    for fields in ({}, {"outcome": "denied"}, {"kind": "authentication", "outcome": "denied"}):
+        store(time=earlier, **fields)
+    store()
+    store(time=earlier - timedelta(days=1))
+
+    traffic = admin_client.get("/admin/").context["traffic"]
+
+    assert [(hour.calls, hour.denied) for hour in traffic["hours"] if hour.calls] == [(2, 1), (1, 0)]
+    assert "traffic" not in staff("view_token").get("/admin/").context

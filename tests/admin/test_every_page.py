@@ -1,0 +1,140 @@
+"""Every registered admin and each of its own pages and buttons. None is listed by name to be covered."""
+
+import re
+
+import pytest
+from axes.models import AccessAttempt
+from django.apps import apps
+from django.contrib import admin
+from django.contrib.auth.models import Group, Permission
+from django.db import IntegrityError, models, transaction
+from django.db.models.functions import Concat
+from django.urls import reverse
+
+from stardust_mcp.core import ui
+from stardust_mcp.core.fields import EncryptedTextField
+from stardust_mcp.core.models import Receiver
+from tests.support.agent import Agent
+from tests.support.world import MARK, World
+
+MODELS = sorted(admin.site._registry, key=lambda model: model._meta.label)
+EVERY_ADMIN = pytest.mark.parametrize("model", MODELS, ids=lambda model: model._meta.label)
+MARKUP = "\"'><xss>"
+DJANGOS_OWN = ("changelist", "add", "history", "delete", "change", "password_change")
+
+
+@pytest.fixture
+def world(db):
+    world = World(Agent.with_everything(name=f"{MARK}-token"))
+    world.owner.tool("search_resources", keyword=MARK)
+    Receiver.objects.create(name=f"{MARK}-receiver", url="json://127.0.0.1:9")
+    Group.objects.create(name=f"{MARK}-group")
+    AccessAttempt.objects.create(ip_address="192.0.2.1", username=MARK, failures_since_start=1)
+    return world
+
+
+def urls_of(model):
+    """Each URL with its custom view, or with None for those of Django."""
+    model_admin, row = admin.site.get_model_admin(model), model._default_manager.order_by("pk").last()
+    urls = {model_admin.url(name): None for name in ("changelist", "add")}
+    if row:
+        urls |= {model_admin.url(name, row.pk): None for name in ("change", "delete", "history")}
+    for view in model_admin.custom_views:
+        if row or not view.on_row:
+            urls[model_admin.url(view.name, *[row.pk] if view.on_row else [], *[1] * view.route.count("<"))] = view
+    return urls
+
+
+def open_all(client, model):
+    """The pages that open. Only a page that needs more than we know here may answer otherwise."""
+    pages = {}
+    for url, view in urls_of(model).items():
+        reply = client.get(url, follow=True)
+        if view and view.post_only:
+            assert reply.status_code == 405, url
+        elif reply.status_code == 200:
+            pages[url] = reply.getvalue().decode(errors="replace") if "html" in reply["Content-Type"] else ""
+        else:
+            forbidden_to_all = reply.status_code == 403 and url.endswith(("/add/", "/delete/"))
+            assert forbidden_to_all or (view and not view.label and reply.status_code in (400, 404)), url
+    return pages
+
+
+def put_markup_everywhere():
+    """After the text of each free-text column of each table."""
+    for model in apps.get_models():
+        for field in model._meta.concrete_fields:
+            is_text = isinstance(field, models.CharField | models.TextField) and not isinstance(field, EncryptedTextField)
+            if is_text and not field.choices and model._meta.app_label not in ("contenttypes", "sessions"):
+                named = model._base_manager.filter(**{f"{field.name}__contains": MARK})
+                prose = field.blank and (field.max_length or 100) >= 100 and field.name != "password"
+                try:
+                    with transaction.atomic():
+                        rows = model._base_manager.all() if prose else named
+                        rows.update(**{field.name: Concat(field.name, models.Value(MARKUP), output_field=field)})
+                except IntegrityError:
+                    continue
+
+
+@EVERY_ADMIN
+def test_it_stands_on_our_base_and_guards_its_own_urls(model):
+    model_admin = admin.site.get_model_admin(model)
+    assert isinstance(model_admin, ui.ModelAdmin)
+
+    known = {f"{model._meta.app_label}_{model._meta.model_name}_{name}" for name in DJANGOS_OWN}
+    own = [url.name for url in model_admin.urls if url.name and url.name not in known]
+    assert len(own) == len(model_admin.custom_views)
+
+
+def test_every_page_opens_in_an_empty_database(admin_client):
+    assert all(open_all(admin_client, model) for model in MODELS)
+    assert admin_client.get("/admin/").status_code == 200
+
+
+def test_every_page_opens_full_and_markup_stays_text(admin_client, world):
+    put_markup_everywhere()
+
+    pages = {url: text for model in MODELS for url, text in open_all(admin_client, model).items()}
+    pages["/admin/"] = admin_client.get("/admin/").text
+
+    assert [url for url, text in pages.items() if "<xss>" in text] == []
+    assert sum("&lt;xss&gt;" in text for text in pages.values()) > len(MODELS)
+    loaded = {source for text in pages.values() for source in re.findall(r'<(?:script|link|img)[^>]* (?:src|href)="(.)', text)}
+    assert loaded == {"/"}
+
+
+def test_every_url_refuses_a_user_without_permission_and_sends_a_stranger_to_the_login(staff, client, world):
+    nobody = staff()
+
+    for url in (url for model in MODELS for url in urls_of(model)):
+        assert (nobody.get(url).status_code, nobody.post(url).status_code) == (403, 403), url
+        assert client.post(url)["Location"].startswith(reverse("admin:login")), url
+    assert MARK not in nobody.get("/admin/").text
+
+
+def test_a_user_who_may_only_view_gets_no_button_that_changes(staff, world):
+    viewer = staff(*Permission.objects.filter(codename__startswith="view_").values_list("codename", flat=True))
+
+    for model in MODELS:
+        urls = urls_of(model)
+        shown = "".join(viewer.get(url).text for url in urls if url.endswith("/change/"))
+        for url, view in urls.items():
+            if view and "view" not in view.permission:
+                assert (viewer.post(url).status_code, url in shown) == (403, False), url
+
+
+def test_no_query_string_crashes_a_list(admin_client, world):
+    huge = "9" * 30
+    for model in MODELS:
+        url = admin.site.get_model_admin(model).url("changelist")
+        for query in ("q=%00", f"q={huge}", f"id={huge}&p={huge}&o={huge}", "q=%ED%A0%80%22&x=y"):
+            assert admin_client.get(f"{url}?{query}").status_code in (200, 302, 400), (url, query)
+
+
+def test_the_sidebar_has_every_admin_that_the_user_may_see(admin_client, staff):
+    def sidebar(client):
+        return {item["link"] for group in client.get("/admin/").context["sidebar_navigation"] for item in group["items"]}
+
+    admins = map(admin.site.get_model_admin, MODELS)
+    assert sidebar(admin_client) >= {each.url("changelist") for each in admins if getattr(each, "in_sidebar", True)}
+    assert sidebar(staff("view_entry")) == {"/admin/", "/admin/audit/entry/"}
