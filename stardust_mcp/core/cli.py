@@ -18,7 +18,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from stardust_mcp.core.actor import Actor, ActorKind, acting_as
 from stardust_mcp.core.secret_values import last_masker
-from stardust_mcp.core.text import visible
+from stardust_mcp.core.text import storable, visible
 from stardust_mcp.protocol.failures import Failure
 
 T = TypeVar("T")
@@ -63,6 +63,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         try:
+            _refuse_broken_text(options)
             if self.migrates:
                 migrate_if_needed()
             with acting_as(lambda: self.actor):
@@ -97,6 +98,13 @@ class Command(BaseCommand):
             return
         for name, value in fields.items():
             self.stdout.write(f"{name.ljust(max(map(len, fields)))}  {_cell(value)}")
+
+
+def _refuse_broken_text(options: Mapping[str, Any]) -> None:
+    for value in options.values():
+        for text in value if isinstance(value, list) else [value]:
+            if isinstance(text, str) and storable(text) != text:
+                raise ValidationError(f"The argument {storable(text)!r} is not UTF-8 text.")
 
 
 def _cell(value: object) -> str:

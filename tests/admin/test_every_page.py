@@ -64,7 +64,9 @@ def put_markup_everywhere():
     """After the text of each free-text column of each table."""
     for model in apps.get_models():
         for field in model._meta.concrete_fields:
-            is_text = isinstance(field, models.CharField | models.TextField) and not isinstance(field, EncryptedTextField)
+            is_text = isinstance(field, models.CharField | models.TextField) and not isinstance(
+                field, EncryptedTextField
+            )
             if is_text and not field.choices and model._meta.app_label not in ("contenttypes", "sessions"):
                 named = model._base_manager.filter(**{f"{field.name}__contains": MARK})
                 prose = field.blank and (field.max_length or 100) >= 100 and field.name != "password"
@@ -99,7 +101,9 @@ def test_every_page_opens_full_and_markup_stays_text(admin_client, world):
 
     assert [url for url, text in pages.items() if "<xss>" in text] == []
     assert sum("&lt;xss&gt;" in text for text in pages.values()) > len(MODELS)
-    loaded = {source for text in pages.values() for source in re.findall(r'<(?:script|link|img)[^>]* (?:src|href)="(.)', text)}
+    loaded = {
+        source for text in pages.values() for source in re.findall(r'<(?:script|link|img)[^>]* (?:src|href)="(.)', text)
+    }
     assert loaded == {"/"}
 
 
@@ -133,7 +137,9 @@ def test_no_query_string_crashes_a_list(admin_client, world):
 
 def test_the_sidebar_has_every_admin_that_the_user_may_see(admin_client, staff):
     def sidebar(client):
-        return {item["link"] for group in client.get("/admin/").context["sidebar_navigation"] for item in group["items"]}
+        return {
+            item["link"] for group in client.get("/admin/").context["sidebar_navigation"] for item in group["items"]
+        }
 
     admins = map(admin.site.get_model_admin, MODELS)
     assert sidebar(admin_client) >= {each.url("changelist") for each in admins if getattr(each, "in_sidebar", True)}

@@ -54,6 +54,8 @@ def test_an_odd_login_fails_like_any_other(admin_user, odd):
 
 
 def test_the_deployment_checks_are_clean_with_an_https_address(db):
-    done = manage("check", "--deploy", "--fail-level", "WARNING", STARDUST_URL="https://stardust.example.com")
+    variables = {"STARDUST_URL": "https://stardust.example.com", "DJANGO_ALLOW_ASYNC_UNSAFE": ""}
+
+    done = manage("check", "--deploy", "--fail-level", "WARNING", **variables)
 
     assert (done.returncode, done.stdout) == (0, "System check identified no issues (0 silenced).\n"), done.stderr

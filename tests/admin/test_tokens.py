@@ -27,7 +27,11 @@ def edit_form(token, **changes):
     fields = {"name": token.name, "tools": token.tools, "actions": token.actions}
     fields |= {"grants-TOTAL_FORMS": len(grants), "grants-INITIAL_FORMS": len(grants)}
     for number, grant in enumerate(grants):
-        fields |= {f"grants-{number}-id": grant.pk, f"grants-{number}-level": grant.level, f"grants-{number}-enable": "on"}
+        fields |= {
+            f"grants-{number}-id": grant.pk,
+            f"grants-{number}-level": grant.level,
+            f"grants-{number}-enable": "on",
+        }
     return fields | changes
 
 

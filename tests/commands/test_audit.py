@@ -58,7 +58,11 @@ def test_a_renamed_token_is_found_by_either_name(run, calls):
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
-    [(["--node", "web-9"], "no node named 'web-9'"), (["--since", "lately"], "ISO 8601"), (["--limit", "0"], "--limit")],
+    [
+        (["--node", "web-9"], "no node named 'web-9'"),
+        (["--since", "lately"], "ISO 8601"),
+        (["--limit", "0"], "--limit"),
+    ],
 )
 def test_a_bad_filter_fails_and_lists_nothing(run, calls, flags, cause):
     failed = run("audit", "list", *flags)

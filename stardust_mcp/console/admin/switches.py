@@ -3,9 +3,7 @@ from operator import attrgetter
 from typing import Any
 
 from django.contrib import admin
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponseBase
-from django.shortcuts import redirect
 
 from stardust_mcp.access import action_set
 from stardust_mcp.access.models import Switches
@@ -15,27 +13,10 @@ from stardust_mcp.sdk import Action
 
 
 @admin.register(Switches)
-class SwitchesAdmin(ui.ModelAdmin):
+class SwitchesAdmin(ui.SingleRowAdmin):
     icon, position = "toggle_on", 40
     sidebar_links = [("Actions", "bolt", "admin:access_switches_catalogue")]
     records_changes = False  # access.signals does
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Switches:
-        return Switches.load()
-
-    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponseBase:
-        if not self.has_view_permission(request):
-            raise PermissionDenied
-        return redirect(self.url("change", 1))
-
-    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        return super().render_change_form(request, context | {"show_save_and_continue": False}, *args, **kwargs)
 
     @ui.page()
     def catalogue(self, request: HttpRequest) -> HttpResponseBase:

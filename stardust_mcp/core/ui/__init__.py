@@ -1,13 +1,14 @@
 """What every domain's admin pages are made of."""
 
 from stardust_mcp.core.html import ago, badge, code, copyable, link, pre, table
-from stardust_mcp.core.ui.bases import ModelAdmin, ReadOnlyAdmin, ReadOnlyInline
+from stardust_mcp.core.ui.bases import ModelAdmin, ReadOnlyAdmin, ReadOnlyInline, SingleRowAdmin
 from stardust_mcp.core.ui.views import button, page
 
 __all__ = [
     "ModelAdmin",
     "ReadOnlyAdmin",
     "ReadOnlyInline",
+    "SingleRowAdmin",
     "ago",
     "badge",
     "button",

@@ -149,6 +149,27 @@ class ModelAdmin(Recording, unfold.admin.ModelAdmin):
         return self.url("change", row.pk) if row else self.url("changelist")
 
 
+class SingleRowAdmin(ModelAdmin):
+    """For settings: the model's `load()` gives its one row, whether that is stored yet or not."""
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
+        return self.model.load()
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponseBase:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        return redirect(self.url("change", 1))
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        return super().render_change_form(request, context | {"show_save_and_continue": False}, *args, **kwargs)
+
+
 class _ReadOnly:
     def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False

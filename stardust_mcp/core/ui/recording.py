@@ -64,11 +64,9 @@ class Recording(admin.ModelAdmin[Any]):
     def _new_values(self, form: Any) -> dict[str, Any]:
         model_fields = form._meta.model._meta.fields if isinstance(form, forms.ModelForm) else ()
         secret = {*self.secret_fields, *(each.name for each in model_fields if isinstance(each, EncryptedTextField))}
+        shown = {name for name, field in form.fields.items() if not isinstance(field.widget, forms.PasswordInput)}
         return {
-            name: MASK
-            if name in secret or isinstance(form.fields[name].widget, forms.PasswordInput)
-            else _plain(form.cleaned_data.get(name))
-            for name in form.changed_data
+            name: _plain(form.cleaned_data.get(name)) if name in shown - secret else MASK for name in form.changed_data
         }
 
 

@@ -1,8 +1,5 @@
-from typing import Any
-
 from django.contrib import admin
 from django.http import HttpRequest
-from django.shortcuts import redirect
 from django.utils.timesince import timesince
 
 from stardust_mcp.core import ui
@@ -67,17 +64,5 @@ class AlarmAdmin(ui.ReadOnlyAdmin):
 
 
 @admin.register(Thresholds)
-class ThresholdsAdmin(ui.ModelAdmin):
+class ThresholdsAdmin(ui.SingleRowAdmin):
     icon, position = "tune", 40
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Thresholds:
-        return Thresholds.load()
-
-    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
-        return redirect(self.url("change", 1))
