@@ -2,6 +2,7 @@ import json
 from typing import Any
 
 from django.contrib import admin
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
 
 from stardust_mcp.core import ui
@@ -22,9 +23,10 @@ class RouteAdmin(ui.ModelAdmin):
     search_fields = ("name", "domain", "path")
     ordering = ("-priority", "name")
     fieldsets = (
-        (None, {"fields": ("name", "project", "enable", "remark")}),
+        (None, {"fields": ("name", "project", "enable")}),
         ("Requests", {"fields": ("domain", "path", "methods", "priority")}),
         ("Destination", {"fields": ("cluster", "strip_prefix")}),
+        (None, {"fields": ("remark",)}),
     )
 
     def matches(self, route: Route) -> str:
@@ -36,6 +38,8 @@ class RouteAdmin(ui.ModelAdmin):
 
     @ui.page("What the proxy gets", permission="gateway.view_cluster")
     def proxy(self, request: HttpRequest) -> Outcome:
+        if not self.has_view_permission(request):  # it shows routes as well as clusters
+            raise PermissionDenied
         secret, served = ProxySecret.objects.first(), json.dumps(traefik.configuration(), indent=2)
         return self.render(request, "gateway/proxy.html", "What the proxy gets", secret=secret, served=served)
 
@@ -61,9 +65,10 @@ class ClusterAdmin(ui.ModelAdmin):
     ordering = ("name",)
     readonly_fields = ("servers",)
     fieldsets = (
-        (None, {"fields": ("name", "project", "enable", "remark")}),
+        (None, {"fields": ("name", "project", "enable")}),
         ("Servers", {"fields": ("service", "addresses", "servers")}),
         ("Balancing", {"fields": ("load_balance", "session_sticky", "health_path", "health_interval")}),
+        (None, {"fields": ("remark",)}),
     )
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:

@@ -52,7 +52,8 @@ def keys(scope: Scope, start: datetime, end: datetime, app_id: int | None = None
         .values_list("moment", "source", "row")
         for name, field, rows in sources
     )
-    return first.union(*others, all=True).order_by("-moment", "-source", "-row")
+    merged: QuerySet[Any] = first.union(*others, all=True)
+    return merged.order_by("-moment", "-source", "-row")
 
 
 def load(wanted: Sequence[Key]) -> list[Change]:

@@ -57,10 +57,10 @@ class AlarmAdmin(ui.ReadOnlyAdmin):
         seconds = round(alarm.duration.total_seconds())
         return f"{seconds} s" if seconds < 60 else timesince(alarm.start_time, alarm.end_time)
 
-    @ui.button("Close", when=lambda alarm: alarm.status == Alarm.Status.ALARMING)
+    @ui.button("Mark as recovered", when=lambda alarm: alarm.status == Alarm.Status.ALARMING)
     def close(self, request: HttpRequest, alarm: Alarm) -> str:
         ledger.close(Actor.of_request(request), Alarm.objects.filter(pk=alarm.pk))
-        return "The alarm is closed. If its condition still holds, a new one is raised."
+        return "The alarm has ended. If its condition still holds, a new one is raised."
 
 
 @admin.register(Thresholds)

@@ -60,17 +60,18 @@ def report(category: Alarm.Category, findings: Sequence[Finding]) -> None:
     masker, raised = current_masker(), []
     with transaction.atomic():
         for finding in news:
-            wording = {
-                "name": storable(masker.text(finding.name))[:200],
-                "content": storable(head_and_tail(masker.text(finding.content), MAX_CONTENT)),
-                "update_time": finding.seen_at,
-            }
-            if not alarms.filter(key=finding.key).update(times=F("times") + 1, **wording):
-                about = {"app_id": finding.app_id, "node_id": finding.node_id}
-                since = finding.since or finding.seen_at
-                raised.append(
-                    Alarm.objects.create(category=category, key=finding.key, start_time=since, **about, **wording)
-                )
+            name = storable(masker.text(finding.name))[:200]
+            content = storable(head_and_tail(masker.text(finding.content), MAX_CONTENT))
+            repeated = alarms.filter(key=finding.key).update(
+                name=name, content=content, times=F("times") + 1, update_time=finding.seen_at
+            )
+            if not repeated:
+                alarm = Alarm(category=category, key=finding.key, name=name, content=content)
+                alarm.app_id, alarm.node_id = finding.app_id, finding.node_id
+                alarm.start_time = finding.since or finding.seen_at
+                alarm.update_time = max(finding.seen_at, alarm.start_time)
+                alarm.save()
+                raised.append(alarm)
         _announce("Alarm", raised)
 
 
