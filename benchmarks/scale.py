@@ -15,7 +15,7 @@ from benchmarks.figures import Figure, median_ms, progress
 from tests.support.machine import Machine
 from tests.support.server import ROOT, environment
 
-PAGES = ("", "audit/entry/", "audit/entry/?outcome__exact=denied", "access/token/", "fleet/node/", "fleet/node/fleet/")
+PAGES = ("", "audit/entry/", "audit/entry/?outcome=denied", "access/token/", "fleet/node/", "fleet/node/fleet/")
 
 
 class Filled:

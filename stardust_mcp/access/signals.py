@@ -24,7 +24,7 @@ def _values(row: Watched) -> dict[str, Any]:
 
 
 def _record(row: Watched, verb: str, changes: dict[str, Any]) -> None:
-    details, resources = changes, []
+    details, resources = changes, [f"switches:{row.pk}"]
     if isinstance(row, Token):
         details, resources = {"token_name": row.name} | changes, [f"token:{row.pk}"]
     elif isinstance(row, Grant):

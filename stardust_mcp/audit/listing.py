@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
+from django.utils.text import Truncator
 
 from stardust_mcp.audit.labels import rows_of
 from stardust_mcp.audit.models import Entry
@@ -20,16 +21,17 @@ def entries_table(entries: Sequence[Entry], empty: str) -> SafeString:
     named = rows_of(label for entry in entries for label in entry.resources.split()[:MAX_LISTED_RESOURCES])
     rows = (
         (
-            html.link(entry, format_html('<span class="sd-time">{}</span>', _when(entry))),
-            visible(entry.actor_name or entry.caller_ip),
+            html.link(entry, local_time(entry)),
+            visible(Truncator(entry.actor_name or entry.caller_ip).chars(40)),
             html.code(entry.action or entry.tool, 40),
             html.badge(entry.outcome),
             resource_links(entry.resources.split(), named, MAX_LISTED_RESOURCES),
-            format_html('{}<div class="sd-muted">{}</div>', html.code(gist(entry), 110), visible(entry.error[:160])),
+            format_html('{}<div class="sd-muted">{}</div>', html.code(gist(entry), 200), visible(entry.error[:200])),
         )
         for entry in entries
     )
-    return html.table(("Time", "Who", "Action", "Outcome", "Resources", "Arguments"), rows, empty)
+    table = html.table(("Time", "Who", "Action", "Outcome", "Resources", "Arguments"), rows, empty)
+    return format_html('<div class="sd-entries">{}</div>', table)
 
 
 def resource_links(labels: Sequence[str], named: Mapping[str, Named], limit: int | None = None) -> SafeString:
@@ -46,7 +48,7 @@ def readable(arguments: str) -> str:
         return arguments
 
 
-def _when(entry: Entry) -> str:
+def local_time(entry: Entry) -> str:
     return f"{timezone.localtime(entry.time):%Y-%m-%d %H:%M:%S}"
 
 

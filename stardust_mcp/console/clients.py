@@ -6,7 +6,7 @@ from typing import Any
 
 
 def configurations(base_url: str, secret: str) -> dict[str, str]:
-    """What to paste, by client and by the file that it goes into."""
+    """What to paste, by client."""
     url, bearer = f"{base_url}/mcp", f"Bearer {secret}"
     header = f'"Authorization: {bearer}"'
     over_http = {"url": url, "headers": {"Authorization": bearer}}
@@ -15,9 +15,11 @@ def configurations(base_url: str, secret: str) -> dict[str, str]:
     curl = [f"curl {shlex.quote(url)}", f"-H {header}", "-H 'Content-Type: application/json'", f"-d '{request}'"]
     return {
         "Claude Code": f"claude mcp add --transport http stardust {shlex.quote(url)} --header {header}",
-        "Cursor (~/.cursor/mcp.json)": _file("mcpServers", over_http),
-        "VS Code (mcp.json)": _file("servers", {"type": "http"} | over_http),
-        "Claude Desktop (claude_desktop_config.json)": _file("mcpServers", bridged),
+        "Cursor: add this to ~/.cursor/mcp.json": _file("mcpServers", over_http),
+        "VS Code: add this to your user profile's mcp.json": _file("servers", {"type": "http"} | over_http),
+        "Claude Desktop: add this to claude_desktop_config.json, with stardust-mcp installed": _file(
+            "mcpServers", bridged
+        ),
         "curl": " \\\n  ".join(curl),
     }
 

@@ -17,6 +17,7 @@ _GROUPS = {
     "Gateway": ("gateway",),
     "Settings": ("core", "auth", "axes"),
 }
+_FOLDED = {"Gateway", "Settings"}
 _GROUP_OF = {app: group for group, labels in _GROUPS.items() for app in labels}
 
 
@@ -32,7 +33,9 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
     for model_admin, group, entry in sorted(listed, key=lambda each: getattr(each[0], "position", 50)):
         groups.setdefault(group, []).extend(_items(model_admin, entry["name"], entry["admin_url"]))
     _mark_active([item for items in groups.values() for item in items], request.path)
-    return [{"title": title, "items": items} for title, items in groups.items() if items]
+    return [
+        {"title": title, "items": items, "collapsible": title in _FOLDED} for title, items in groups.items() if items
+    ]
 
 
 def _items(model_admin: object, name: str, url: str) -> Iterator[dict[str, Any]]:

@@ -22,6 +22,7 @@ def test_the_switches_work_in_a_new_database_and_are_audited_once(admin_client):
 
     assert Switches.objects.values_list("enable_mcp", "action_set").get() == (True, "node")
     assert Entry.objects.values_list("action", "actor_name").get() == ("switches_change", "admin")
+    assert "switches_change" in admin_client.get("/admin/audit/entry/?resource=switches:1").text
     assert "MCP is switched off" not in admin_client.get("/admin/").text
 
 

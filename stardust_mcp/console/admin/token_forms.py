@@ -55,6 +55,14 @@ class IssueForm(GrantsForm, forms.ModelForm[Token]):
         label="Expires after", choices=list(LIFETIMES.items()), initial="30d", widget=forms.RadioSelect
     )
 
+    approval = forms.TypedChoiceField(
+        label="A person must approve",
+        coerce=int,
+        choices=[("", "nothing"), (Level.SHELL.value, "shell"), (Level.OPERATE.value, "operate and shell")],
+        required=False,
+        empty_value=None,
+    )
+
     class Meta:
         model = Token
         fields = ("name", "approval", "tools", "actions", "rate", "networks", "remark")

@@ -24,7 +24,7 @@ from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.remote.target import Kind
 
 MAX_SUGGESTIONS = 30
-LATEST_CALLS = 10
+LATEST_CALLS = 5
 
 
 class StateFilter(admin.SimpleListFilter):

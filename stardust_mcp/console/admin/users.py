@@ -16,6 +16,7 @@ admin.site.unregister([User, Group])
 @admin.register(User)
 class UserAdmin(plain.UserAdmin[User], ui.ModelAdmin):
     icon, position = "person", 20
+    compressed_fields = False  # the lists of permissions need the whole width
     form = forms.UserChangeForm
     add_form = forms.UserCreationForm
     change_password_form = forms.AdminPasswordChangeForm
@@ -32,3 +33,4 @@ class UserAdmin(plain.UserAdmin[User], ui.ModelAdmin):
 @admin.register(Group)
 class GroupAdmin(plain.GroupAdmin, ui.ModelAdmin):
     icon, position = "group", 30
+    compressed_fields = False

@@ -75,8 +75,9 @@ class ModelAdmin(Recording, unfold.admin.ModelAdmin):
     def show_secret(
         self, request: HttpRequest, secret: str, title: str, row: Any = None, snippets: Mapping[str, str] | None = None
     ) -> TemplateResponse:
-        """The reply to the POST that made the secret. `snippets` are texts to paste, by their heading."""
-        return self.render(request, "ui/secret.html", title, row, secret=secret, snippets=snippets or {})
+        """The reply to the POST that made the secret. `snippets` are texts to paste, by "heading: how to use it"."""
+        tabs = [(*heading.partition(": ")[::2], text) for heading, text in (snippets or {}).items()]
+        return self.render(request, "ui/secret.html", title, row, secret=secret, snippets=tabs)
 
     def get_urls(self) -> list[URLPattern]:
         prefix = f"{self.opts.app_label}_{self.opts.model_name}"

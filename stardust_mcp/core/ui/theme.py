@@ -6,7 +6,7 @@ from unfold import widgets
 _CLASSES: dict[type[forms.Widget], list[str]] = {
     forms.CheckboxInput: widgets.CHECKBOX_CLASSES,
     forms.Textarea: widgets.TEXTAREA_CLASSES,
-    forms.Select: widgets.SELECT_CLASSES,
+    forms.Select: [*widgets.SELECT_CLASSES, "sd-select"],
     forms.FileInput: ["sd-file"],
     forms.RadioSelect: ["sd-choices"],
     forms.Widget: widgets.INPUT_CLASSES,

@@ -3,7 +3,6 @@ from datetime import datetime
 from typing import Any
 
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from stardust_mcp.audit import chain, export, figures, listing
 from stardust_mcp.audit.models import Entry, Kind, Outcome
@@ -94,7 +93,7 @@ def _selected(filters: dict[str, Any]) -> QuerySet[Entry]:
 def _brief(entry: Entry) -> dict[str, Any]:
     return {
         "id": entry.pk,
-        "time": f"{timezone.localtime(entry.time):%Y-%m-%d %H:%M:%S}",
+        "time": listing.local_time(entry),
         "who": entry.actor_name or entry.caller_ip,
         "action": entry.action or entry.tool,
         "outcome": entry.outcome,
