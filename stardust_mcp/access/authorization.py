@@ -45,6 +45,15 @@ def find(scope: Scope, model: type[R], reference: Reference, level: Level) -> R:
     refuse(scope, model, reference, level)
 
 
+def covered_among(scope: Scope, model: type[R], references: Sequence[Reference], level: Level) -> dict[Reference, R]:
+    """The rows that a list names and the scope covers, by id and by name, in one query. `find` settles the rest."""
+    wanted = Q(pk__in=[each for each in references if isinstance(each, int)])
+    if issubclass(model, Named):
+        wanted |= Q(name__in=[each for each in references if isinstance(each, str)])
+    rows = model.restrict(scope, level).filter(wanted)
+    return {key: row for row in rows for key in (row.pk, getattr(row, "name", row.pk))}
+
+
 def find_within(parent_rows: QuerySet[R], reference: Reference) -> R:
     """An id that only narrows an authorized parent needs no grant, but must be one of the parent's own."""
     model = parent_rows.model

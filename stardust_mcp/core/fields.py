@@ -8,6 +8,7 @@ from django.db import models
 from unfold.widgets import UnfoldAdminTextareaWidget
 
 from stardust_mcp.core.crypto import decrypt, encrypt
+from stardust_mcp.core.text import storable
 
 
 class EncryptedTextField(models.TextField[str, str]):
@@ -69,3 +70,5 @@ def _split(text: str) -> list[str]:
 def validate_text_map(value: object) -> None:
     if not isinstance(value, dict) or not all(key and isinstance(text, str) and text for key, text in value.items()):
         raise ValidationError('Expected names with a command each, such as {"name": "command"}.')
+    if any(storable(text) != text for pair in value.items() for text in pair):
+        raise ValidationError("It holds a NUL or half a character.")

@@ -68,17 +68,22 @@ def _authorize(caller: Caller, trail: Trail, action: Action, params: Params, lev
 def _resolve(call: Call, need: Need, trail: Trail) -> Sequence[Resource]:
     scope, level, given = call.scope, call.mandate.level, call.params[need.field]
     if need.select:
-        rows = need.select(call)
+        try:
+            rows = need.select(call)
+        except Forbidden:
+            trail.note_resources(authorization.labels_of(need.model, given) if isinstance(given, int | str) else ())
+            raise
         trail.note_resources(row.label for row in rows)
         authorization.require_grants(scope, level, rows)
         return rows
     rows = []
+    known = authorization.covered_among(scope, need.model, given, level) if isinstance(given, list) else {}
     for reference in given if isinstance(given, list) else [given]:
         try:
             if need.within:
                 rows.append(authorization.find_within(need.within(call), reference))
             else:
-                rows.append(authorization.find(scope, need.model, reference, level))
+                rows.append(known.get(reference) or authorization.find(scope, need.model, reference, level))
         except Forbidden:
             trail.note_resources(authorization.labels_of(need.model, reference))
             raise

@@ -152,6 +152,13 @@ class Node(Resource, Named):
         return self.approval
 
     @property
+    def address(self) -> str:
+        if self.kind == Kind.LOCAL:
+            return "this machine"
+        host = f"[{self.host}]" if ":" in self.host and self.port else self.host
+        return (f"{self.user}@" if self.user else "") + host + (f":{self.port}" if self.port else "")
+
+    @property
     def ip(self) -> str:
         return self.health.ip or self.host
 

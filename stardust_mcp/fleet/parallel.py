@@ -16,11 +16,13 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 
-def in_parallel(work: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[tuple[Item, Outcome]]:
+def in_parallel(
+    work: Callable[[Item], Outcome], items: Sequence[Item], at_once: int = MAX_AT_ONCE
+) -> Iterator[tuple[Item, Outcome]]:
     """Each item with its outcome, as it ends. `work` runs in a thread, and must leave the database to the caller."""
     _allow_many_sessions()
     release_connection()
-    threads = ThreadPoolExecutor(MAX_AT_ONCE, thread_name_prefix="node")
+    threads = ThreadPoolExecutor(at_once, thread_name_prefix="node")
     try:
         futures = {threads.submit(work, item): item for item in items}
         for future in as_completed(futures):

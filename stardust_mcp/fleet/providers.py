@@ -15,7 +15,7 @@ def _count_of(relation: str) -> Subquery:
     return Subquery(own.values("total"))
 
 
-def _with_counts(projects: QuerySet[Project], _scope: Scope) -> QuerySet[Project]:
+def with_counts(projects: QuerySet[Project], _scope: Scope | None = None) -> QuerySet[Project]:
     # A grant on a project covers all that is in it, so these counts need no narrowing.
     return projects.annotate(node_count=_count_of("nodes"), app_count=_count_of("apps"))
 
@@ -64,6 +64,6 @@ def describe_node(node: Node) -> dict[str, Any]:
 
 
 PROVIDERS = [
-    Provider(Project, ("name", "remark"), _describe_project, _with_counts),
+    Provider(Project, ("name", "remark"), _describe_project, with_counts),
     Provider(Node, NODE_SEARCH_FIELDS, describe_node, with_health, compile_once=True),
 ]

@@ -1,5 +1,7 @@
 """How each node stands, worked out in the database, so that a large fleet can be counted and sorted by it."""
 
+from typing import Any
+
 from django.db import models
 from django.db.models import Case, Q, QuerySet, When
 
@@ -16,7 +18,7 @@ class Standing(models.IntegerChoices):
     DISABLED = 5, "disabled"
 
 
-def with_standing(nodes: QuerySet[Node]) -> QuerySet[Node]:
+def with_standing(nodes: QuerySet[Node]) -> QuerySet[Any]:
     answers = Q(health__status=Health.Status.ONLINE, health__last_active__gte=Health.fresh_since())
     standing = Case(
         When(enable=False, then=Standing.DISABLED.value),

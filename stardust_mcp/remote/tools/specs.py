@@ -1,6 +1,6 @@
 """The names, parameters and effects of the seven tools."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -55,6 +55,15 @@ class ToolSpec:
         return max(default, float(clamped["timeoutSec"] + 15)) if "timeoutSec" in clamped else default
 
 
+class _Parameters(Parameters):
+    def accept(self, arguments: object, *, names: Collection[str] = ()) -> dict[str, Any]:
+        if (
+            isinstance(arguments, dict) and type(arguments.get("target")) is int
+        ):  # a node's id, as other actions give it
+            arguments = arguments | {"target": str(arguments["target"])}
+        return super().accept(arguments, names=names)
+
+
 @dataclass(frozen=True)
 class _Clamped:
     """An integer that is brought into range rather than refused, so its schema has no minimum or maximum."""
@@ -98,7 +107,7 @@ def _specs(on_platform: bool) -> dict[str, ToolSpec]:
         return ToolSpec(
             name=name,
             description=description,
-            parameters=Parameters(schema),
+            parameters=_Parameters(schema),
             on_platform=on_platform,
             effects=effects,
             ranges={key: (value.least, value.most) for key, value in given.items() if isinstance(value, _Clamped)},

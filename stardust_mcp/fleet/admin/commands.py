@@ -1,0 +1,65 @@
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from stardust_mcp.core import ui
+from stardust_mcp.core.actor import Actor
+from stardust_mcp.fleet import commands
+from stardust_mcp.fleet.models import Command
+from stardust_mcp.protocol.failures import Failed
+
+
+@admin.register(Command)
+class CommandAdmin(ui.ReadOnlyAdmin):
+    icon, position = "terminal", 20
+    list_display = ("id", "line", "node", "state", "exit_code", "actor_name", "sent")
+    list_display_links = ("id", "line")
+    list_filter = ("status",)
+    search_fields = ("command", "args", "node__name", "actor_name")
+    ordering = ("-pk",)
+    show_full_result_count = False
+    fieldsets = (
+        (None, {"fields": ("whole_line", ("state", "exit_code"), "message", "node", ("actor_name", "mandate_action"))}),
+        ("Output", {"fields": ("standard_output", "standard_error")}),
+        ("Times", {"fields": (("create_time", "expire_time"), ("started_time", "finished_time"))}),
+    )
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Command]:
+        return Command.objects.select_related("node").defer("script", "stdout", "stderr")
+
+    @admin.display(description="command")
+    def line(self, command: Command) -> str:
+        return ui.code(f"{command.command} {command.args}".strip())
+
+    @admin.display(description="command")
+    def whole_line(self, command: Command) -> str:
+        return ui.pre(f"{command.command} {command.args}".strip())
+
+    @admin.display(description="status", ordering="status")
+    def state(self, command: Command) -> str:
+        return ui.badge(command.status)
+
+    @admin.display(ordering="create_time")
+    def sent(self, command: Command) -> str:
+        return ui.ago(command.create_time)
+
+    def standard_output(self, command: Command) -> str:
+        return _stream(command, command.stdout, command.stdout_bytes)
+
+    def standard_error(self, command: Command) -> str:
+        return _stream(command, command.stderr, command.stderr_bytes)
+
+    @ui.button(
+        "Cancel",
+        when=lambda command: command.status in Command.OPEN,
+        confirm="A waiting command is never sent, and a running one is killed. Cancel it?",
+        danger=True,
+    )
+    def cancel(self, request: HttpRequest, command: Command) -> str:
+        if not commands.cancel(Actor.of_request(request), command):
+            raise Failed(f"{command} has ended already.")
+        return f"{command} was cancelled."
+
+
+def _stream(command: Command, text: str, total: int) -> str:
+    return ui.pre(f"{text}\n[… cut at {command.max_bytes} of {total} bytes …]" if total > command.max_bytes else text)

@@ -1,0 +1,49 @@
+"""The fleet page. However many nodes there are, it draws one page of cards, the most urgent first."""
+
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import render
+
+from stardust_mcp.core import ui
+from stardust_mcp.core.queries import containing
+from stardust_mcp.fleet import overview
+from stardust_mcp.fleet.models import Node, Project
+from stardust_mcp.fleet.providers import NODE_SEARCH_FIELDS
+from stardust_mcp.fleet.standing import Standing, failures_first
+
+CARDS_ON_A_PAGE = 48
+
+_TONES = {Standing.OFFLINE: "danger", Standing.DEGRADED: "warning", Standing.ONLINE: "success"}
+
+
+class FleetPage(ui.ModelAdmin):
+    @ui.page()
+    def fleet(self, request: HttpRequest) -> HttpResponseBase:
+        if "X-Fleet-Refresh" in request.headers:
+            return render(request, "fleet/cards.html", _figures(request))
+        projects = Project.objects.order_by("name").values_list("name", flat=True)
+        return self.render(request, "fleet/fleet.html", "Fleet", projects=projects, **_figures(request))
+
+
+def _figures(request: HttpRequest) -> dict[str, Any]:
+    query = request.GET
+    nodes = Node.objects.filter(containing(query.get("q", "").strip()[:200], *NODE_SEARCH_FIELDS))
+    if project := query.get("project"):
+        nodes = nodes.filter(project__name=project)
+    totals = overview.totals(nodes)
+    shown: Any = failures_first(nodes)
+    chosen = next((each for each in Standing if each.label == query.get("standing")), None)
+    if chosen:
+        shown = shown.filter(standing=chosen)
+    # Only ids are sorted, so that the figures of the nodes on other pages are never read.
+    page = Paginator(shown.values_list("pk", flat=True), CARDS_ON_A_PAGE).get_page(query.get("page"))
+    listed = failures_first(Node.objects.filter(pk__in=list(page))).select_related("health")
+    return {
+        "totals": totals,
+        "tiles": [(each, count, _TONES.get(each, "plain")) for each, count in totals.by_standing.items()],
+        "chosen": chosen,
+        "cards": [overview.Card(node) for node in listed],
+        "page": page,
+    }

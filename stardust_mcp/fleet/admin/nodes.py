@@ -1,0 +1,95 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html_join
+
+from stardust_mcp.core import ui
+from stardust_mcp.core.waiting import waiting_slot
+from stardust_mcp.fleet import enrolment, probes
+from stardust_mcp.fleet.admin.enrolment import EnrolmentPages
+from stardust_mcp.fleet.admin.fleet_page import FleetPage
+from stardust_mcp.fleet.models import Health, Node, Project
+from stardust_mcp.fleet.overview import Card
+from stardust_mcp.fleet.providers import NODE_SEARCH_FIELDS
+from stardust_mcp.fleet.standing import Standing, standing_of, with_standing
+from stardust_mcp.protocol.failures import Failed
+
+
+class StandingFilter(admin.SimpleListFilter):
+    title = "status"
+    parameter_name = "standing"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(each.label, each.label) for each in Standing]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        chosen = [each for each in Standing if each.label == self.value()]
+        return queryset.filter(standing__in=chosen) if self.value() else queryset
+
+
+@admin.register(Node)
+class NodeAdmin(EnrolmentPages, FleetPage):  # type: ignore[misc]  # the theme retypes an attribute of Django's
+    icon, position = "dns", 10
+    sidebar_links = [("Fleet", "monitor_heart", "admin:fleet_node_fleet")]
+    change_form_template = "fleet/node.html"
+    list_display = ("name", "status", "address", "project", "tag_list", "trust_state", "probed")
+    list_filter = (StandingFilter, "project", "kind")
+    search_fields = NODE_SEARCH_FIELDS
+    autocomplete_fields = ("project", "jump")
+    ordering = ("name",)
+    actions = ["trust_selected", "test_selected"]
+    fieldsets = (
+        (None, {"fields": (("name", "project"), ("category", "code"), "tags", "enable")}),
+        ("Connection", {"fields": (("kind", "jump"), ("host", "port"), ("user", "identity_file"), "host_key")}),
+        ("What agents may do", {"fields": ("allow_mutations", "sudo", "approval", "readable_paths")}),
+        ("Upkeep", {"fields": ("services", "upgrade_channels", "remark")}),
+    )
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Node]:
+        nodes = super().get_queryset(request).select_related("project", "health")
+        return with_standing(nodes.defer("health__metrics", "health__history"))
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name == "project":
+            kwargs |= {"required": False, "help_text": "Empty: the project named default."}
+        field: Any = super().formfield_for_dbfield(db_field, request, **kwargs)
+        if field and db_field.name in ("remark", "upgrade_channels"):
+            field.widget.attrs["rows"] = 3
+        return field
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: Any) -> None:
+        obj.project_id = obj.project_id or Project.default().pk
+        super().save_model(request, obj, form, change)
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if node := kwargs.get("obj"):
+            context |= {"card": Card(node), "host_keys": enrolment.pinned_keys(node)}
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    @admin.display(ordering="standing")
+    def status(self, node: Node) -> str:
+        return ui.badge(standing_of(node).label)
+
+    @admin.display(description="tags")
+    def tag_list(self, node: Node) -> str:
+        return format_html_join(" ", "{}", ((ui.badge(tag, "plain"),) for tag in node.tags[:5])) or "-"
+
+    @admin.display(description="host key")
+    def trust_state(self, node: Node) -> str:
+        return "-" if node.kind != "ssh" else "pinned" if node.host_key else ui.badge("not pinned", "warning")
+
+    @admin.display(ordering="health__probed_at")
+    def probed(self, node: Node) -> str:
+        return ui.ago(node.health.probed_at, "never")
+
+    @ui.button("Probe now", when=lambda node: node.enable)
+    def probe(self, request: HttpRequest, node: Node) -> str:
+        if not node.enable:
+            raise Failed(f"{node} is disabled.")
+        with waiting_slot(f"user-{request.user.pk}"):
+            probes.probe_node(node)
+        if error := Health.objects.filter(node=node).values_list("error", flat=True).first():
+            raise Failed(error)
+        return f"{node} is online."

@@ -1,0 +1,1 @@
+"""Nodes from the files in which people list their hosts already."""

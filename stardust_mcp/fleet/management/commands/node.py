@@ -1,0 +1,127 @@
+import sys
+import time
+from argparse import ArgumentParser
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeVar
+
+from stardust_mcp.core import cli
+from stardust_mcp.fleet import enrolment, ssh_key
+from stardust_mcp.fleet.importing.importer import import_hosts, read_hosts
+from stardust_mcp.fleet.models import Node, Project
+from stardust_mcp.protocol.failures import Failed
+
+T = TypeVar("T")
+
+
+class Command(cli.Command):
+    help = "Enrol nodes: import them, pin their host keys, and test the way to them."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        importing = self.subcommand(parser, "import", self.import_file, listing=True)
+        importing.add_argument("file", metavar="FILE", help="- reads standard input")
+        importing.add_argument("--project", help="for new nodes (default: the project named default)")
+        importing.add_argument("--platform-key", action="store_true", help="ignore the identity files that FILE names")
+        importing.add_argument("--dry-run", action="store_true", help="show the changes without making them")
+        trust = self.subcommand(parser, "trust", self.trust, listing=True)
+        trust.add_argument(
+            "--yes", action="store_true", help="pin new keys without asking, as it does with no terminal"
+        )
+        trust.add_argument("--replace", action="store_true", help="also pin a key that has changed")
+        trust.add_argument(
+            "--fingerprint", action="append", default=[], metavar="SHA256:…", help="pin only these (repeatable)"
+        )
+        for each in (trust, self.subcommand(parser, "test", self.test, listing=True)):
+            each.add_argument("names", nargs="*", metavar="NAME")
+            each.add_argument("--all", action="store_true", dest="every", help="every enabled node")
+        self.subcommand(parser, "public-key", self.public_key)
+
+    def import_file(
+        self, file: str, project: str | None, platform_key: bool, dry_run: bool, as_json: bool, **_: Any
+    ) -> None:
+        """Create or update nodes from an OpenSSH config, `ansible-inventory --list` or a dsh-remote-panel config."""
+        home = Project.by_name(project) if project else None
+        with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as source:
+            hosts = read_hosts(source)
+        counted = self._counting("Importing", hosts, len(hosts))
+        outcomes = import_hosts(self.actor, counted, project=home, platform_key=platform_key, dry_run=dry_run)
+        self.print_rows([asdict(each) for each in outcomes], as_json)
+        counts = Counter(each.change for each in outcomes)
+        if counts["skipped"] == len(outcomes):
+            raise Failed("Every host was skipped.")
+        self.say(", ".join(f"{count} {change}" for change, count in counts.items()) + ".")
+        self.say("A dry run: nothing was changed." if dry_run else "Next: `node trust --all`, then `node test --all`.")
+
+    def trust(self, names: list[str], every: bool, as_json: bool, **options: Any) -> None:
+        """Show the fingerprints of the nodes' host keys, and pin them. Bastions come first."""
+        nodes = [node for node in _chosen(names, every) if names or node.kind == "ssh"]
+        rows = []
+        for group in enrolment.bastions_first(nodes):
+            scans = sorted(self._counting("Scanning", enrolment.scan(group), len(group)), key=lambda s: s.node.name)
+            objections = {scan: _objection(scan, options["fingerprint"], options["replace"]) for scan in scans}
+            wanted = [scan for scan in scans if scan.state != "pinned" and not objections[scan]]
+            if not (options["yes"] or options["fingerprint"] or self._confirmed(wanted)):
+                objections |= dict.fromkeys(wanted, "Declined.")
+            rows += [self._settle(scan, objections[scan]) for scan in scans]
+        self.print_rows(rows, as_json)
+        if refused := sum(not row["trusted"] for row in rows):
+            raise Failed(f"{refused} of {len(rows)} nodes were not pinned.")
+
+    def test(self, names: list[str], every: bool, as_json: bool, **_: Any) -> None:
+        """Connect afresh to each node, and name the stage that fails: name, tcp, host_key, login or sudo."""
+        nodes = _chosen(names, every)
+        rows = [
+            {"name": node.name, "ok": verdict.ok, "failed_stage": verdict.failed_stage, "message": verdict.message}
+            for node, verdict in self._counting("Testing", enrolment.check(nodes), len(nodes))
+        ]
+        self.print_rows(sorted(rows, key=lambda row: (row["ok"], row["name"])), as_json)
+        if failed := sum(not row["ok"] for row in rows):
+            raise Failed(f"{failed} of {len(rows)} nodes failed the test.")
+
+    def public_key(self, **_: Any) -> None:
+        """Print the platform's public key, as a line for a node's authorized_keys."""
+        self.stdout.write(ssh_key.public_key())
+
+    def _confirmed(self, scans: list[enrolment.Scan]) -> bool:
+        if not (scans and sys.stdin.isatty()):
+            return True
+        for scan in scans:
+            self.say(f"{scan.key and scan.key.fingerprint}  {scan.node.name} ({scan.node.address}), {scan.state}")
+        self.stderr.write("Pin these? [y/N] ", style_func=str, ending="")
+        self.stderr.flush()
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    def _settle(self, scan: enrolment.Scan, objection: str) -> dict[str, Any]:
+        message = objection or {"new": "Pinned.", "changed": "Replaced.", "pinned": "Pinned already."}[scan.state]
+        if scan.key and not objection and scan.state != "pinned":
+            enrolment.pin(self.actor, scan.node, scan.key)
+        key = {"type": scan.key and scan.key.type, "fingerprint": scan.key and scan.key.fingerprint}
+        return {"name": scan.node.name, "trusted": not objection, **key, "message": message}
+
+    def _counting(self, doing: str, items: Iterable[T], total: int) -> Iterator[T]:
+        """Passes the items on, and says how far it has come about once a second."""
+        said_at = time.monotonic()
+        for done, item in enumerate(items, 1):
+            yield item
+            if time.monotonic() - said_at >= 1 and done < total:
+                self.say(f"{doing}: {done} of {total}")
+                said_at = time.monotonic()
+
+
+def _chosen(names: list[str], every: bool) -> list[Node]:
+    if bool(names) == every:
+        raise Failed("Name the nodes, or pass --all.")
+    return list(Node.objects.filter(enable=True) if every else dict.fromkeys(map(Node.by_name, names)))
+
+
+def _objection(scan: enrolment.Scan, fingerprints: list[str], replace: bool) -> str:
+    if scan.key is None:
+        return scan.error
+    if fingerprints:
+        return "" if scan.key.fingerprint in fingerprints else "This is not a fingerprint that was given."
+    if scan.state == "changed" and not replace:
+        return "The key has changed, which can mean an attack. If the change is expected, pass --replace."
+    return ""

@@ -1,0 +1,70 @@
+import io
+import os
+from dataclasses import dataclass
+
+import pytest
+from django.core.management import call_command
+
+from tests.support import rows, stand_ins
+from tests.support.docker_engine import DockerEngine
+from tests.support.programs import require
+from tests.support.sshd import Sshd
+
+
+@pytest.fixture(scope="package")
+def _engine():
+    with DockerEngine() as engine:
+        yield engine
+
+
+@pytest.fixture
+def engine(_engine):
+    require("docker")
+    _engine.reset()
+    return _engine
+
+
+@pytest.fixture(scope="package")
+def box(tmp_path_factory, _engine):
+    """An sshd whose sessions see the tests' Docker engine, and the programs in `box.programs`."""
+    folder = tmp_path_factory.mktemp("box")
+    with Sshd(folder, env={"PATH": f"{folder}/bin:{os.environ['PATH']}", "DOCKER_HOST": _engine.host}) as sshd:
+        sshd.programs = folder / "bin"
+        stand_ins.systemd(sshd.programs, {"web": "active", "mail": "failed"})
+        yield sshd
+
+
+@pytest.fixture
+def logs(tmp_path):
+    """The node's one readable folder."""
+    (tmp_path / "logs").mkdir()
+    return tmp_path / "logs"
+
+
+@pytest.fixture
+def node(db, box, logs):
+    return rows.ssh_node(box, readable_paths=[str(logs)], tags=["web"])
+
+
+@dataclass
+class Ran:
+    code: int
+    stdout: str
+    stderr: str
+
+
+@pytest.fixture
+def node_command(db, monkeypatch):
+    """`stardust-mcp node …` in this process. With `typed`, at a terminal."""
+
+    def run(*arguments, typed=None):
+        stdin, stdout, stderr, code = io.StringIO(typed), io.StringIO(), io.StringIO(), 0
+        stdin.isatty = lambda: typed is not None
+        monkeypatch.setattr("sys.stdin", stdin)
+        try:
+            call_command("node", *map(str, arguments), stdout=stdout, stderr=stderr)
+        except SystemExit as ending:
+            code = ending.code
+        return Ran(code, stdout.getvalue(), stderr.getvalue())
+
+    return run
