@@ -25,6 +25,9 @@ from stardust_mcp.fleet import commands
 from stardust_mcp.fleet.models import Command
 from stardust_mcp.home import SECRET_KEY_FILE
 from stardust_mcp.protocol.failures import Failed
+from stardust_mcp.releases.models import Job, Step
+from stardust_mcp.catalog.models import InstanceCommand
+from django.utils import timezone
 
 _FILLED_BY_MIGRATING = {"django_migrations", "django_content_type", "auth_permission"}
 
@@ -105,6 +108,11 @@ def _close_unfinished_work() -> None:
     """The old server may have done it after the backup was made, and nothing may run twice."""
     message = "It was unfinished when the backup was made from which this server was restored."
     Command.objects.filter(status__in=Command.OPEN).update(**commands.ending(Command.Status.UNKNOWN, message))
+    Job.objects.filter(status__in=Job.OPEN).update(
+        status=Job.Status.INTERRUPTED, message=message, finished_time=timezone.now()
+    )
+    Step.objects.filter(status__in=[Step.Status.PENDING, Step.Status.RUNNING]).update(status=Step.Status.CANCELLED)
+    InstanceCommand.objects.filter(status__in=Command.OPEN).update(status=Command.Status.UNKNOWN, message=message)
     Approval.objects.filter(status__in=Approval.OPEN).update(status=Approval.Status.REVOKED)
 
 

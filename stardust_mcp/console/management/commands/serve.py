@@ -1,11 +1,13 @@
 import gc
 from argparse import ArgumentParser
+from contextlib import ExitStack
 from importlib import import_module
 from typing import Any
 
 from django.conf import settings
 
-from stardust_mcp.console import demo, first_run, supervisor
+from stardust_mcp.console import first_run, supervisor
+from stardust_mcp.console.demo.running import demo
 from stardust_mcp.core import cli
 from stardust_mcp.core.addresses import DEFAULT_BIND
 from stardust_mcp.endpoint import registry
@@ -19,7 +21,7 @@ class Command(cli.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--bind", default=DEFAULT_BIND, metavar="HOST:PORT", help="default: %(default)s")
         parser.add_argument("--workers", type=int, default=2, metavar="N", help="web processes (default: %(default)s)")
-        parser.add_argument("--demo", action="store_true", dest="with_demo", help="set up a demo project and a token")
+        parser.add_argument("--demo", action="store_true", dest="with_demo", help="also a demo project, app and token")
         parser.add_argument("--no-worker", action="store_true", help="leave background work to `worker` processes")
 
     def run(self, bind: str, workers: int, with_demo: bool, no_worker: bool, **_: Any) -> None:
@@ -32,13 +34,12 @@ class Command(cli.Command):
             settings.ALLOWED_HOSTS.append(host)
         url = settings.STARDUST_URL or f"http://{host if host in settings.ALLOWED_HOSTS else '127.0.0.1'}:{port}"
         first_run.prepare(self.say)
-        if with_demo:
-            demo.prepare(url, self.say)
-        self.say(f"Admin: {url}/admin/\nMCP:   {url}/mcp")
-        for module in ("stardust_mcp.wsgi", settings.ROOT_URLCONF):
-            import_module(module)
-        gc.freeze()  # what is loaded by now stays shared between the children
-        try:
+        with ExitStack() as at_the_end:
+            at_the_end.callback(disconnect)
+            if with_demo:
+                at_the_end.enter_context(demo(url, self.say))
+            self.say(f"Admin: {url}/admin/\nMCP:   {url}/mcp")
+            for module in ("stardust_mcp.wsgi", settings.ROOT_URLCONF):
+                import_module(module)
+            gc.freeze()  # what is loaded by now stays shared between the children
             supervisor.supervise(listener, web_workers=workers, with_worker=not no_worker)
-        finally:
-            disconnect()

@@ -1,0 +1,43 @@
+# The demo. What depends on this machine is filled in by `serve --demo`.
+projects:
+  - name: demo
+    remark: Made by serve --demo
+
+nodes:
+  - name: this-machine
+    project: demo
+    kind: local
+    tags: [demo]
+
+apps:
+  - name: checkout
+    project: demo
+    display_name: Checkout
+    remark: A small web app. It answers the command ping, and fails some payments while FAIL_EVERY is above 0.
+    commands:
+      list-files: ls -l
+
+deploys:
+  - name: checkout
+    build_node: this-machine
+    health_check: http://127.0.0.1:{port}/health
+    service: checkout-api
+    targets:
+      - node: this-machine
+
+pipelines:
+  - name: checkout-main
+    deploy: checkout
+    auto_deploy: true
+
+clusters:
+  - name: checkout
+    project: demo
+    service: checkout-api
+
+routes:
+  - name: checkout
+    project: demo
+    cluster: checkout
+    path: /checkout
+    strip_prefix: true
