@@ -14,10 +14,12 @@ from django.core.management import call_command
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
+from django.utils import timezone
 
 from stardust_mcp.access.models import Approval
 from stardust_mcp.audit import spool
 from stardust_mcp.audit.changes import record_change
+from stardust_mcp.catalog.models import InstanceCommand
 from stardust_mcp.console.backup import tables
 from stardust_mcp.console.backup.manifest import ARCHIVES, FORMAT, MANIFEST, SPOOL, TABLES, Manifest, fingerprint_of
 from stardust_mcp.core.actor import Actor
@@ -26,8 +28,6 @@ from stardust_mcp.fleet.models import Command
 from stardust_mcp.home import SECRET_KEY_FILE
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases.models import Job, Step
-from stardust_mcp.catalog.models import InstanceCommand
-from django.utils import timezone
 
 _FILLED_BY_MIGRATING = {"django_migrations", "django_content_type", "auth_permission"}
 
