@@ -1,4 +1,4 @@
-from stardust_mcp.catalog.models import App
+from stardust_mcp.catalog.models import App, Service
 from stardust_mcp.core.inventory import Row, Section
 from stardust_mcp.fleet.models import Project
 
@@ -21,4 +21,13 @@ class Apps(Section[App]):
         instance.project_id = instance.project_id or Project.default().pk
 
 
-SECTIONS = [Apps()]
+class Services(Section[Service]):
+    key = "services"
+    model = Service
+    fields = ("project", "enable", "private", "remark")
+
+    def complete(self, instance: Service, row: Row) -> None:
+        instance.project_id = instance.project_id or Project.default().pk
+
+
+SECTIONS = [Apps(), Services()]

@@ -20,6 +20,8 @@ MAX_RETIRED = 100  # replaced values of one app that the masker still knows, sin
 MIN_LINE_LENGTH = 20
 
 _URL_AUTHORITY = re.compile(r"://[^\s/:]*+:([^\s/]++)")
+# A placeholder, or a word such as "postgres". Inside its URL it is masked anyway; elsewhere it is ordinary text.
+_NOT_WORTH_MASKING = re.compile(r"[a-z]{0,10}|\$[{(].*")
 
 
 class Veil:
@@ -83,5 +85,5 @@ def _secrets_in(entry: Entry) -> Iterator[str]:
     if entry.secret and entry.value:
         yield entry.value
     for authority in _URL_AUTHORITY.findall(entry.value)[:10]:
-        if password := authority.rpartition("@")[0]:
+        if not _NOT_WORTH_MASKING.fullmatch(password := authority.rpartition("@")[0]):
             yield from (password, unquote(password))

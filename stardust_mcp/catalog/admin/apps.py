@@ -22,7 +22,7 @@ class AppAdmin(ui.ModelAdmin):
     list_filter = ("project", "enable", "category")
     search_fields = ("name", "display_name")
     fieldsets = (
-        (None, {"fields": (("name", "display_name"), ("project", "category"), "enable", "remark")}),
+        (None, {"fields": ("name", "display_name", "project", "category", "enable", "remark")}),
         ("What tokens may do", {"fields": ("commands", "config_read_only", "writable_keys")}),
     )
 

@@ -35,7 +35,7 @@ class ServiceAdmin(ui.ModelAdmin):
     list_display = ("name", "project", "serving", "private", "enable")
     list_filter = ("project", "private", "enable")
     search_fields = ("name",)
-    fields = (("name", "project"), "enable", "private", "remark")
+    fields = ("name", "project", "enable", "private", "remark")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Service]:
         healthy = Count("providers", filter=Q(providers__in=healthy_providers()))

@@ -28,7 +28,7 @@ def _has_staged(app: App) -> bool:
 
 @admin.register(Configuration)
 class ConfigurationAdmin(ui.ReadOnlyAdmin):
-    icon, position = "tune", 10
+    icon, position = "tune", 15
     change_form_template = "configs/configuration.html"
     list_display = ("name", "project", "published_version", "staged", "changed")
     list_filter = ("project", "config_read_only")

@@ -18,7 +18,7 @@ def _can_return_to(version: ConfigVersion) -> bool:
 
 @admin.register(ConfigVersion)
 class ConfigVersionAdmin(ui.ReadOnlyAdmin):
-    icon, position = "history", 20
+    in_sidebar = False
     change_form_template = "configs/version.html"
     list_display = ("number", "app", "actor_name", "summary", "create_time")
     list_filter = ("app",)
