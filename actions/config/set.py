@@ -1,13 +1,14 @@
 import json
+from collections.abc import Collection
 from typing import Any
 
 from actions.config._changes import describe_changes, reach_of
 from stardust_mcp.configs import editing, plans, rules
 from stardust_mcp.configs.hiding import Veil
 from stardust_mcp.configs.plans import Edit
+from stardust_mcp.protocol.arguments import Parameters
 from stardust_mcp.sdk import Action, App, Call, InvalidParams, Level, Need, Reach, Result, schema
 
-# Values have no constraints here: the schema's errors quote what they refuse, and that may be a secret.
 _CONFIGS = {
     "type": "object",
     "description": "By key: a value, or {value, comment, secret}, or null to remove the key",
@@ -15,6 +16,17 @@ _CONFIGS = {
         "properties": {"value": {}, "comment": {"type": "string"}, "secret": {"type": "boolean"}},
     },
 }
+
+
+class _Unquoting(Parameters):
+    """A refusal quotes what it got, and a value in the wrong shape may be a secret that the masker does not know."""
+
+    def accept(self, arguments: object, *, names: Collection[str] = ()) -> dict[str, Any]:
+        try:
+            return super().accept(arguments, names=names)
+        except InvalidParams as refusal:
+            complaint, quotes, _ = refusal.message.partition(", got ")
+            raise InvalidParams(f"{complaint}." if quotes else complaint, **refusal.details) from None
 
 
 class ConfigSet(Action):
@@ -36,6 +48,7 @@ class ConfigSet(Action):
     )
     needs = [Need(App, "app_id")]
     secret_params = ["configs"]
+    parameters = _Unquoting(input_schema)
 
     def reach(self, call: Call) -> Reach:
         return reach_of(

@@ -5,7 +5,12 @@ from stardust_mcp.access.scope import Level
 from stardust_mcp.core.actor import Actor, ActorKind
 from tests.configs.writers import Writer
 
-LOADER_KEYS = ["LD_PRELOAD", "LD_LIBRARY_PATH", "DYLD_INSERT_LIBRARIES", "PATH", "BASH_ENV", "ENV", "HOME", "GCONV_PATH", "NODE_OPTIONS", "NODE_PATH", "PYTHONPATH", "PYTHONSTARTUP", "PERL5OPT", "RUBYOPT", "JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS", "CLASSPATH", "npm_config_node_options", "DOTNET_STARTUP_HOOKS", "CORECLR_PROFILER_PATH", "GIT_SSH_COMMAND", "OPENSSL_CONF", "PHPRC", "GUNICORN_CMD_ARGS"]
+LOADER_KEYS = [
+    *("LD_PRELOAD", "LD_LIBRARY_PATH", "DYLD_INSERT_LIBRARIES", "GCONV_PATH", "PATH", "BASH_ENV", "ENV", "HOME"),
+    *("NODE_OPTIONS", "NODE_PATH", "npm_config_node_options", "PYTHONPATH", "PYTHONSTARTUP", "PERL5OPT", "RUBYOPT"),
+    *("JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS", "CLASSPATH", "DOTNET_STARTUP_HOOKS", "PHPRC"),
+    *("CORECLR_PROFILER_PATH", "GIT_SSH_COMMAND", "OPENSSL_CONF", "GUNICORN_CMD_ARGS"),
+]
 
 
 @pytest.fixture
@@ -22,7 +27,17 @@ def test_keys_that_load_code_need_a_shell_grant(writer, trusted):
 
 
 def test_keys_that_only_resemble_them_do_not(writer):
-    keys = ["ENV", "NODE_ENV", "LDAP_URL", "UPLOAD_PATH", "HOME_PAGE", "CORS_ORIGIN", "GITHUB_ORG", "GIT_COMMIT", "PYTHONUNBUFFERED"]
+    keys = [
+        "ENV",
+        "NODE_ENV",
+        "LDAP_URL",
+        "UPLOAD_PATH",
+        "HOME_PAGE",
+        "CORS_ORIGIN",
+        "GITHUB_ORG",
+        "GIT_COMMIT",
+        "PYTHONUNBUFFERED",
+    ]
 
     assert writer.publish(**dict.fromkeys(keys, "production"))["changes_total"] == len(keys)
 

@@ -44,6 +44,13 @@ def test_a_refused_value_is_in_neither_the_error_nor_the_audit(writer, given):
     assert SECRET not in writer.refused(LICENCE=given).message + everything_stored()
 
 
+@pytest.mark.parametrize("configs", [[{"key": "PIN", "value": SECRET}], f"PIN={SECRET}", {"PIN": {"secret": SECRET}}])
+def test_a_secret_in_configs_of_the_wrong_shape_is_not_quoted(writer, configs):
+    refused = writer.refusal("config_set", configs=configs)
+
+    assert (refused.kind, SECRET in refused.message + everything_stored()) == ("invalid_params", False)
+
+
 def test_a_password_in_a_long_value_is_masked_before_history_cuts_it(writer):
     writer.publish(NOTE="x" * 80 + " postgres://u:hunter@db/x " + "y" * 200)
 
