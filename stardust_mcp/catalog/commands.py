@@ -16,7 +16,7 @@ from stardust_mcp.catalog.models import App, Instance, InstanceCommand
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.text import storable
 from stardust_mcp.core.waiting import wait_until
-from stardust_mcp.fleet.models import Command
+from stardust_mcp.fleet.models import Command, Node
 from stardust_mcp.protocol.failures import Busy, Failed, Failure, NotFound
 
 Status = Command.Status
@@ -83,7 +83,7 @@ def hand_out(app: App, client: str) -> list[InstanceCommand]:
     for command in ready_for(app, client).select_related("app__project").order_by("pk"):
         ready = ready_for(app, client).filter(pk=command.pk)
         try:
-            recheck(command.mandate, Reach(granted=[command.app]))
+            recheck(command.mandate, Reach(granted=[command.app], touched=_nodes_of(app)))
         except Failure as refusal:
             _end(ready, Status.CANCELLED, message=f"It was not delivered: {refusal.message}")
         else:
@@ -110,6 +110,11 @@ def expire_overdue(commands: QuerySet[InstanceCommand]) -> None:
         _end(
             overdue.filter(status=Status.RUNNING), Status.UNKNOWN, message="It was fetched, but no reply came in time."
         )
+
+
+def _nodes_of(app: App) -> list[Node]:
+    """An instance that polls does not say where it runs, so it may be on any node that runs an install."""
+    return list(Node.objects.filter(enable=True, pk__in=app.instances.values("node")).select_related("project"))
 
 
 def _end(commands: QuerySet[InstanceCommand], status: Status, **outcome: str) -> int:

@@ -22,6 +22,7 @@ class Install:
     process_id: int | None = None
     service: str = ""
     address: str = ""
+    scope: str = ""
 
 
 def report(install: Install, *, running: bool, healthy: bool) -> None:
@@ -65,5 +66,5 @@ def _report_running(install: Install, facts: dict[str, object]) -> None:
 
 def _report_provider(install: Install, service: Service, facts: dict[str, object]) -> None:
     # It has no expiry: a worker that stops probing must not take every app out of the gateway.
-    own = {"service": service, "address": install.address, "tags": install.node.tags}
+    own = {"service": service, "address": install.address, "scope": install.scope, "tags": install.node.tags}
     ServiceProvider.objects.update_or_create(install=install.id, defaults=facts | own)

@@ -113,6 +113,7 @@ def _publish(install: Install) -> None:
         process_id=install.process_id,
         service=install.deploy.service,
         address=_address(install),
+        scope=install.deploy.config_scope,
     )
     running, healthy = install.state in (State.HEALTHY, State.UNHEALTHY), install.state == State.HEALTHY
     try:

@@ -51,6 +51,19 @@ def test_a_secret_issued_in_the_admin_works_until_it_is_revoked(admin_client, ap
     assert admin_client.get("/api/v1/config", headers=headers).status_code == 401
 
 
+@pytest.mark.parametrize(
+    ("typed", "stored"),
+    [('{"a": "b"}', {"a": "b"}), ("", {}), ("[1]", None), (r'{"a": "\u0000"}', None), (r'{"\ud800": "b"}', None)],
+)
+def test_named_commands_are_stored_or_refused_in_the_form(admin_client, app, typed, stored):
+    reply = admin_client.post(page_of(app) + "change/", {"name": "new", "project": app.project_id, "commands": typed})
+
+    app.refresh_from_db()
+    assert (reply.status_code, app.name, app.commands) == (
+        (200, "checkout", {}) if stored is None else (302, "new", stored)
+    )
+
+
 def test_switching_a_provider_off_takes_it_out_of_rotation(admin_client, program):
     admin_client.post(page_of(program.register()) + "change/", {"weight": 1})
 

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from stardust_mcp.access.mandate import Mandate
 from stardust_mcp.access.scope import Level
-from stardust_mcp.catalog import commands
+from stardust_mcp.catalog import commands, installs
 from stardust_mcp.catalog.duties import expire_instances
 from stardust_mcp.catalog.models import InstanceCommand
 from stardust_mcp.core.actor import Actor, ActorKind
@@ -87,6 +87,17 @@ def test_it_is_not_delivered_once_its_sender_has_lost_the_right(send, program, a
 
     assert program.poll() == []
     assert followed(agent, command)["status"] == "cancelled"
+
+
+def test_it_is_not_delivered_once_a_node_of_the_app_needs_approval(app, send, program, agent):
+    node = rows.local_node()
+    installs.report(installs.Install(id=1, app=app, node=node, client="installed"), running=True, healthy=True)
+    (command,) = send()
+    node.approval = Level.OPERATE
+    node.save()
+
+    assert program.poll() == []
+    assert "approval" in followed(agent, command)["message"]
 
 
 def test_an_expired_command_is_never_delivered(send, program, agent):

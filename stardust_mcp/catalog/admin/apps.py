@@ -1,9 +1,12 @@
 from typing import Any
 
+from django import forms
 from django.contrib import admin
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, JSONField, Q, QuerySet, TextField
+from django.forms.fields import InvalidJSONInput
 from django.http import HttpRequest, HttpResponseBase
 from django.utils import timezone
+from unfold.widgets import UnfoldAdminTextareaWidget
 
 from stardust_mcp.catalog import credentials
 from stardust_mcp.catalog.models import App
@@ -11,7 +14,21 @@ from stardust_mcp.catalog.panels import render_panels
 from stardust_mcp.core import ui
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.addresses import public_url
+from stardust_mcp.core.text import storable
 from stardust_mcp.protocol.failures import Failed
+
+
+class CommandsField(forms.JSONField):
+    """JSON can spell characters that neither a database nor a page can hold."""
+
+    def validate(self, value: Any) -> None:
+        super().validate(value)
+        texts = [*value, *value.values()] if isinstance(value, dict) else []
+        if any(storable(str(text)) != str(text) for text in texts):
+            raise forms.ValidationError("This holds a NUL or half a character.")
+
+    def bound_data(self, data: Any, initial: Any) -> Any:
+        return InvalidJSONInput(data or "")  # shown again as it was typed
 
 
 @admin.register(App)
@@ -25,6 +42,10 @@ class AppAdmin(ui.ModelAdmin):
         (None, {"fields": ("name", "display_name", "project", "category", "enable", "remark")}),
         ("What tokens may do", {"fields": ("commands", "config_read_only", "writable_keys")}),
     )
+    formfield_overrides = {
+        JSONField: {"form_class": CommandsField, "widget": UnfoldAdminTextareaWidget({"rows": 3})},
+        TextField: {"widget": UnfoldAdminTextareaWidget({"rows": 2})},
+    }
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[App]:
         online = Count("instances", filter=Q(instances__expire_time__gt=timezone.now()))

@@ -4,22 +4,25 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 from stardust_mcp.catalog.models import Instance, InstanceCommand
+from stardust_mcp.catalog.models.instances import Presence
 from stardust_mcp.core import ui
 from stardust_mcp.core.secret_values import current_masker, last_masker
 
 
-class SeenAdmin(ui.ModelAdmin):
+class Sighted:
+    """The columns that instances and providers share."""
+
     @admin.display(description="last seen", ordering="update_time")
-    def seen(self, row: Any) -> str:
+    def seen(self, row: Presence) -> str:
         return ui.ago(row.update_time)
 
     @admin.display(description="reported by")
-    def source(self, row: Any) -> str:
+    def source(self, row: Presence) -> str:
         return "the app" if row.install is None else "the platform"
 
 
 @admin.register(Instance)
-class InstanceAdmin(SeenAdmin, ui.ReadOnlyAdmin):
+class InstanceAdmin(Sighted, ui.ReadOnlyAdmin):
     icon, position = "memory", 20
     list_display = ("client", "app", "state", "version", "ip", "node", "source", "polls", "seen")
     list_filter = ("app",)

@@ -1,11 +1,10 @@
 from typing import Any
 
-from django import forms
 from django.contrib import admin
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest
 
-from stardust_mcp.catalog.admin.instances import SeenAdmin
+from stardust_mcp.catalog.admin.instances import Sighted
 from stardust_mcp.catalog.models import Service, ServiceProvider
 from stardust_mcp.catalog.services import healthy_providers
 from stardust_mcp.core import ui
@@ -55,7 +54,7 @@ class ServiceAdmin(ui.ModelAdmin):
 
 
 @admin.register(ServiceProvider)
-class ServiceProviderAdmin(SeenAdmin):
+class ServiceProviderAdmin(Sighted, ui.ModelAdmin):
     icon, position = "lan", 40
     list_display = ("client", "service", "app", "state", "address", "version", "weight", "source", "seen")
     list_filter = ("service", "app", "enable", "healthy")
@@ -68,7 +67,7 @@ class ServiceProviderAdmin(SeenAdmin):
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 
-    def save_model(self, request: HttpRequest, obj: ServiceProvider, form: forms.Form, change: bool) -> None:
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: Any) -> None:
         # Only what was edited: the rest may have been reported anew since the row was read.
         edited = {name: form.cleaned_data[name] for name in form.changed_data}
         ServiceProvider.objects.filter(pk=obj.pk).update(**edited)

@@ -25,10 +25,10 @@ class EntryForm(forms.Form):
 
     def __init__(self, data: Any, entry: Entry | None, veil: Veil) -> None:
         super().__init__(data)
+        self._adds = entry is None
         if entry is None:
-            self._adds = True
             return
-        shown, self._adds = veil.show(entry), False
+        shown = veil.show(entry)
         self.initial = {"key": entry.key, "scope": entry.scope, "secret": shown.secret, "comment": shown.comment}
         self.fields["key"].disabled = self.fields["scope"].disabled = True
         if shown.value == entry.value:
@@ -42,7 +42,7 @@ class EntryForm(forms.Form):
     def as_edit(self) -> Edit:
         """Only what was changed, so that a value that a browser cannot hold exactly survives a new comment."""
         typed = self.cleaned_data
-        changed = {name: typed[name] for name in ("secret", "comment") if name in self.changed_data}
+        changed: dict[str, Any] = {name: typed[name] for name in ("secret", "comment") if name in self.changed_data}
         if self._adds or typed["value"] != self.initial.get("value", ""):
             changed["value"] = typed["value"]
         return Edit(key=typed["key"], scope=typed["scope"], **changed)
