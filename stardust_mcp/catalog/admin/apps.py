@@ -2,7 +2,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import Count, JSONField, Q, QuerySet, TextField
+from django.db.models import Count, Q, QuerySet
 from django.forms.fields import InvalidJSONInput
 from django.http import HttpRequest, HttpResponseBase
 from django.utils import timezone
@@ -31,9 +31,16 @@ class CommandsField(forms.JSONField):
         return InvalidJSONInput(data or "")  # shown again as it was typed
 
 
+class AppForm(forms.ModelForm[App]):
+    class Meta:
+        field_classes = {"commands": CommandsField}
+        widgets = dict.fromkeys(("commands", "remark"), UnfoldAdminTextareaWidget({"rows": 3}))
+
+
 @admin.register(App)
 class AppAdmin(ui.ModelAdmin):
     icon, position = "apps", 10
+    form = AppForm
     change_form_template = "catalog/app.html"
     list_display = ("name", "display_name", "project", "category", "version", "online", "enable")
     list_filter = ("project", "enable", "category")
@@ -42,10 +49,6 @@ class AppAdmin(ui.ModelAdmin):
         (None, {"fields": ("name", "display_name", "project", "category", "enable", "remark")}),
         ("What tokens may do", {"fields": ("commands", "config_read_only", "writable_keys")}),
     )
-    formfield_overrides = {
-        JSONField: {"form_class": CommandsField, "widget": UnfoldAdminTextareaWidget({"rows": 3})},
-        TextField: {"widget": UnfoldAdminTextareaWidget({"rows": 2})},
-    }
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[App]:
         online = Count("instances", filter=Q(instances__expire_time__gt=timezone.now()))

@@ -9,27 +9,25 @@ from stardust_mcp.core import ui
 from stardust_mcp.core.secret_values import current_masker, last_masker
 
 
-class Sighted:
-    """The columns that instances and providers share."""
+@admin.display(description="last seen", ordering="update_time")
+def seen(row: Presence) -> str:
+    return ui.ago(row.update_time)
 
-    @admin.display(description="last seen", ordering="update_time")
-    def seen(self, row: Presence) -> str:
-        return ui.ago(row.update_time)
 
-    @admin.display(description="reported by")
-    def source(self, row: Presence) -> str:
-        return "the app" if row.install is None else "the platform"
+@admin.display(description="reported by")
+def source(row: Presence) -> str:
+    return "the app" if row.install is None else "the platform"
 
 
 @admin.register(Instance)
-class InstanceAdmin(Sighted, ui.ReadOnlyAdmin):
+class InstanceAdmin(ui.ReadOnlyAdmin):
     icon, position = "memory", 20
-    list_display = ("client", "app", "state", "version", "ip", "node", "source", "polls", "seen")
+    list_display = ("client", "app", "state", "version", "ip", "node", source, "polls", seen)
     list_filter = ("app",)
     list_select_related = ("app", "node")
     search_fields = ("client", "ip", "app__name")
     ordering = ("app__name", "client")
-    fields = ("app", "client", "state", "version", "ip", "node", "process_id", "source", "polls", "create_time", "seen")
+    readonly_fields = fields = ("app", "client", "state", "version", "ip", "node", "process_id", "polls", "create_time")
 
     def state(self, instance: Instance) -> str:
         return ui.badge("expired" if instance.expired else "online")

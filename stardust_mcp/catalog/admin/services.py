@@ -4,7 +4,7 @@ from django.contrib import admin
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest
 
-from stardust_mcp.catalog.admin.instances import Sighted
+from stardust_mcp.catalog.admin.instances import seen, source
 from stardust_mcp.catalog.models import Service, ServiceProvider
 from stardust_mcp.catalog.services import healthy_providers
 from stardust_mcp.core import ui
@@ -54,14 +54,14 @@ class ServiceAdmin(ui.ModelAdmin):
 
 
 @admin.register(ServiceProvider)
-class ServiceProviderAdmin(Sighted, ui.ModelAdmin):
+class ServiceProviderAdmin(ui.ModelAdmin):
     icon, position = "lan", 40
-    list_display = ("client", "service", "app", "state", "address", "version", "weight", "source", "seen")
+    list_display = ("client", "service", "app", "state", "address", "version", "weight", source, seen)
     list_filter = ("service", "app", "enable", "healthy")
     list_select_related = ("service", "app")
     search_fields = ("service__name", "client", "address")
     ordering = ("service__name", "client")
-    readonly_fields = ("service", "app", "client", "state", "address", "version", "scope", "tag", "source", "seen")
+    readonly_fields = ("service", "app", "client", "state", "address", "version", "scope", "tag", "update_time")
     fields = ("enable", "weight", *readonly_fields)
 
     def has_add_permission(self, request: HttpRequest) -> bool:
