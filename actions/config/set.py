@@ -12,6 +12,7 @@ from stardust_mcp.sdk import Action, App, Call, InvalidParams, Level, Need, Reac
 _CONFIGS = {
     "type": "object",
     "description": "By key: a value, or {value, comment, secret}, or null to remove the key",
+    "maxProperties": rules.MAX_ENTRIES,
     "additionalProperties": {
         "properties": {"value": {}, "comment": {"type": "string"}, "secret": {"type": "boolean"}},
     },
@@ -70,10 +71,7 @@ class ConfigSet(Action):
 
 
 def _edits(call: Call) -> list[Edit]:
-    configs = call.params["configs"]
-    if len(configs) > rules.MAX_ENTRIES:
-        raise InvalidParams(f"'configs' has more than {rules.MAX_ENTRIES} keys.", field="configs")
-    return [_edit(key, call.params["scope"], given) for key, given in configs.items()]
+    return [_edit(key, call.params["scope"], given) for key, given in call.params["configs"].items()]
 
 
 def _edit(key: str, scope: str, given: Any) -> Edit:

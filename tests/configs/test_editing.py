@@ -132,7 +132,7 @@ def test_concurrent_writers_lose_no_key(server, app, writer):
         ({"A": {"comment": "x"}}, "needs a value"),
         ({"A": "é" * 32769}, "65536 bytes"),
         ({f"K{n}": "x" * 60_000 for n in range(5)}, "STARDUST_MAX_CONFIG_BYTES"),
-        ({f"K{n}": "" for n in range(1000)}, "more than 1000"),
+        ({f"K{n}": "" for n in range(1000)}, "at most 1000"),
     ],
     ids=range(11),
 )
@@ -141,6 +141,13 @@ def test_one_bad_entry_refuses_the_whole_call(writer, bad, cause):
 
     assert (refused.kind, cause in refused.message) == ("invalid_params", True), refused.message
     assert (writer.in_effect, writer.invoke("config_get")["staged_total"]) == ({}, 0)
+
+
+def test_entries_are_capped_over_all_scopes(writer, monkeypatch):
+    monkeypatch.setattr("stardust_mcp.configs.rules.MAX_ENTRIES", 2)
+    writer.publish("eu", A="1", B="1")
+
+    assert "more than 2 entries" in writer.refused(A="1").message
 
 
 def test_a_config_over_a_lowered_limit_can_still_shrink(writer, settings):
