@@ -22,16 +22,16 @@ def row_named(kind: str, name: str) -> Named | None:
 
 
 def label_for(text: str) -> str:
-    """`node:web-1` or `node:7` as `node:7`. The id also finds a row that has been deleted."""
+    """`node:web-1` or `node:7` as `node:7`. Digits are an id, which also finds a row that has been deleted."""
     kind, colon, reference = (part.strip() for part in text.partition(":"))
     kind = kind.lower()
     if not (colon and kind and reference):
         raise ValidationError("Expected a type and a name or an id, such as node:web-1.")
+    if reference.isdecimal():
+        return f"{kind}:{reference}"
     if row := row_named(kind, reference):
         return f"{kind}:{row.pk}"
-    if not reference.isdecimal():
-        raise ValidationError(f"There is no {kind} named {reference!r}. For one that was deleted, give its id.")
-    return f"{kind}:{reference}"
+    raise ValidationError(f"There is no {kind} named {reference!r}. For one that was deleted, give its id.")
 
 
 def rows_of(labels: Iterable[str]) -> dict[str, Named]:

@@ -53,6 +53,9 @@ def open_all(client, model):
         if view and view.post_only:
             assert reply.status_code == 405, url
         elif reply.status_code == 200:
+            assert not (reply.context and reply.context.get("perms_lacking")), (
+                url
+            )  # a read-only child blocks no deletion
             pages[url] = reply.getvalue().decode(errors="replace") if "html" in reply["Content-Type"] else ""
         else:
             forbidden_to_all = reply.status_code == 403 and url.endswith(("/add/", "/delete/"))

@@ -1,3 +1,8 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
 from django.contrib.auth.models import Permission
 
 from stardust_mcp.audit.models import Entry
@@ -35,3 +40,26 @@ def test_an_empty_url_keeps_the_stored_one(admin_client):
     admin_client.post(f"/admin/core/receiver/{receiver.pk}/change/", {"name": "pager", "url": "", "enable": "on"})
 
     assert Receiver.objects.values_list("name", "url").get() == ("pager", URL)
+
+
+@pytest.mark.parametrize("url", ["not a url", "nowhere://x", "json://[", "json://127.0.0.1:99999999999x"])
+def test_a_url_that_apprise_does_not_know_is_refused(admin_client, url):
+    assert "Apprise does not know" in admin_client.post("/admin/core/receiver/add/", {"name": "x", "url": url}).text
+
+
+@pytest.mark.parametrize(("status", "told"), [(200, "took the test message"), (403, "did not take the message")])
+def test_the_test_button_tells_how_the_service_answered(admin_client, status, told):
+    received = []
+
+    class Service(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(status)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Service) as service:
+        threading.Thread(target=service.handle_request, daemon=True).start()
+        receiver = Receiver.objects.create(name="on-call", url=f"json://127.0.0.1:{service.server_port}")
+        page = admin_client.post(f"/admin/core/receiver/{receiver.pk}/test/", follow=True).text
+
+    assert (told in page, received[0]["title"]) == (True, "Stardust MCP")

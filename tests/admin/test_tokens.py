@@ -153,6 +153,15 @@ def test_saving_a_page_opened_earlier_does_not_enable_a_disabled_token(admin_cli
     assert Token.objects.get().enable
 
 
+@pytest.mark.parametrize(("day", "status"), [("0001-01-01", 401), ("9999-12-31", 200)])
+def test_any_expiry_can_be_saved_and_shown(admin_client, day, status):
+    agent = Agent()
+    form = edit_form(agent.token, expire_time_0=day, expire_time_1="12:00")
+
+    assert "was changed" in admin_client.post(f"{LIST}{agent.token.pk}/change/", form, follow=True).text
+    assert agent.rpc("ping").status_code == status
+
+
 def test_grants_are_added_changed_and_removed_with_the_tokens_own_permission(staff):
     editor, token, node = staff("change_token"), Agent().token, rows.local_node()
 

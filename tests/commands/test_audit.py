@@ -10,6 +10,7 @@ from stardust_mcp.access.models import Token
 from stardust_mcp.audit import writer
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.audit.record import Record
+from stardust_mcp.fleet.models import Node
 from tests.support import rows
 from tests.support.agent import Agent
 
@@ -48,6 +49,16 @@ def test_list_stats_and_export_take_the_same_filters(run, calls, filters, expect
     assert [f"{row['token_name']} {row['outcome']}" for row in listed] == expected
     assert exported == listed[::-1]
     assert run("audit", "stats", "--json", *filters).json["total"] == len(expected)
+
+
+def test_a_node_named_like_anothers_id_is_told_from_it(run, admin_client, calls):
+    first = Node.by_name("web-1")
+    Node.objects.filter(name="web-2").update(name=str(first.pk))
+
+    (by_name,) = run("audit", "list", "--json", "--kind", "call", "--node", first.pk).json
+    by_link = admin_client.get("/admin/audit/entry/", {"kind": "call", "resource": first.label}).context["table"]
+
+    assert (by_name["token_name"], "reader" in by_link, "runner" in by_link) == ("runner", True, False)
 
 
 def test_a_renamed_token_is_found_by_either_name(run, calls):

@@ -5,6 +5,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from stardust_mcp.audit import chain, export, figures, listing
+from stardust_mcp.audit.labels import row_named
 from stardust_mcp.audit.models import Entry, Kind, Outcome
 from stardust_mcp.audit.selection import Selection
 from stardust_mcp.core import cli
@@ -87,7 +88,10 @@ def _with_filters(parser: ArgumentParser) -> ArgumentParser:
 
 
 def _selected(filters: dict[str, Any]) -> QuerySet[Entry]:
-    return Selection(filters | {"resource": filters["node"] and f"node:{filters['node']}"}).entries()
+    if name := filters["node"]:
+        node = row_named("node", name)  # here a name of digits comes before an id
+        filters["resource"] = f"node:{node.pk if node else name}"
+    return Selection(filters).entries()
 
 
 def _brief(entry: Entry) -> dict[str, Any]:
