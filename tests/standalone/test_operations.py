@@ -1,15 +1,20 @@
-"""The official client drives every operation of the seven tools, over each channel."""
+"""The official client drives every operation of the seven tools, over each channel and each transport."""
 
+import base64
 import os
 import signal
 import subprocess
 
 import anyio
+import httpx2
 import pytest
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
 
 from stardust_mcp.remote.tools import SPECS
-from tests.standalone.pipes import SERVER, data_of, official_client
-from tests.support import stand_ins
+from tests.standalone.pipes import BRIDGE, SERVER, data_of, official_client
+from tests.support import rows, stand_ins
+from tests.support.agent import Agent
 from tests.support.programs import require
 
 
@@ -25,12 +30,17 @@ async def commands(call, channel, **_):
     assert (ran["channel"], ran["exitCode"], ran["stdout"], ran["stderr"]) == (channel, 3, "out\n", "é\n")
 
 
-async def files(call, folder, **_):
+async def files(call, folder, on_platform, **_):
     source, remote, copy = (folder / name for name in ("source", "it's $HOME", "copy"))
     source.write_bytes(bytes(range(1, 256)))
-    await call("remote_files", operation="upload", localPath=str(source), remotePath=str(remote))
-    await call("remote_files", operation="download", localPath=str(copy), remotePath=str(remote))
-    assert copy.read_bytes() == source.read_bytes()
+    if on_platform:
+        content = base64.b64encode(source.read_bytes()).decode()
+        await call("remote_files", operation="upload", content=content, encoding="base64", remotePath=str(remote))
+        assert (await call("remote_files", operation="download", remotePath=str(remote)))["content"] == content
+    else:
+        await call("remote_files", operation="upload", localPath=str(source), remotePath=str(remote))
+        await call("remote_files", operation="download", localPath=str(copy), remotePath=str(remote))
+        assert copy.read_bytes() == source.read_bytes()
     assert (await call("remote_files", operation="read", remotePath=str(remote), maxBytes=2))["content"] == "\1\2"
     listed = await call("remote_files", operation="list", remotePath=str(folder))
     assert remote.name in [entry["name"] for entry in listed["entries"]]
@@ -60,38 +70,55 @@ async def processes(call, folder, **_):
         assert victim.wait(30) == -signal.SIGTERM
 
 
-@pytest.mark.parametrize(
-    ("channel", "mode", "revision"),
-    [
-        ("ssh", "auto", "2026-07-28"),
-        ("ssh", "legacy", "2025-11-25"),
-        ("wsl", "legacy", "2025-11-25"),
-        ("local", "auto", "2026-07-28"),
-    ],
-)
-def test_every_operation(channel, mode, revision, ssh_config, environment, on_the_node, programs, engine, tmp_path):
+@pytest.fixture
+def drive(programs, engine, tmp_path):
     require("docker")
     engine.reset()
     stand_ins.systemd(programs, {"nginx": "failed"})
+
+    async def drive(connection, mode, channel, on_platform):
+        called = set()
+
+        async def call(name, *, ok=True, **arguments):
+            called.add((name, arguments.get("operation", "")))
+            result = await client.call_tool(name, {"target": "box", **arguments})
+            assert result.is_error is not ok, result.content
+            assert result.content[0].text.startswith("FAILED: ") is not ok
+            return data_of(result.content[1].text)
+
+        async with connection as client:
+            assert client.protocol_version == {"auto": "2026-07-28", "legacy": "2025-11-25"}[mode]
+            assert {tool.name for tool in (await client.list_tools()).tools} == set(SPECS)
+            for steps in (status_and_panel, commands, files, containers, services, processes):
+                await steps(call, channel=channel, engine=engine, folder=tmp_path, on_platform=on_platform)
+        assert called == {(spec.name, operation) for spec in SPECS.values() for operation in spec.effects}
+
+    return drive
+
+
+@pytest.mark.parametrize(
+    ("channel", "mode"), [("ssh", "auto"), ("ssh", "legacy"), ("wsl", "legacy"), ("local", "auto")]
+)
+def test_over_stdio(drive, channel, mode, ssh_config, environment, on_the_node, programs):
     config = ssh_config | {"wsl": {"executable": str(stand_ins.wsl(programs, "Ubuntu"))}}
     if channel != "ssh":
         config["targets"] = [{"id": "box", "kind": channel, "distro": "Ubuntu", "channel": "wsl"}]
-    called = set()
+    anyio.run(drive, official_client(SERVER, environment(config, **on_the_node), mode), mode, channel, False)
 
-    async def drive():
-        async with official_client(SERVER, environment(config, **on_the_node), mode) as client:
 
-            async def call(name, *, ok=True, **arguments):
-                called.add((name, arguments.get("operation", "")))
-                result = await client.call_tool(name, {"target": "box", **arguments})
-                assert result.is_error is not ok, result.content
-                assert result.content[0].text.startswith("FAILED: ") is not ok
-                return data_of(result.content[1].text)
+@pytest.fixture
+def secret(server, sshd):
+    return Agent(rows.ssh_node(sshd, "box"), level="shell", tools="remote").secret
 
-            assert client.protocol_version == revision
-            assert [tool.name for tool in (await client.list_tools()).tools] == list(SPECS)
-            for steps in (status_and_panel, commands, files, containers, services, processes):
-                await steps(call, channel=channel, engine=engine, folder=tmp_path)
 
-    anyio.run(drive)
-    assert called == {(spec.name, operation) for spec in SPECS.values() for operation in spec.effects}
+def test_through_the_bridge(drive, server, secret):
+    client = official_client([*BRIDGE, server.url], {"STARDUST_TOKEN": secret}, "legacy")
+    anyio.run(drive, client, "legacy", "ssh", True)
+
+
+def test_over_http(drive, server, secret):
+    async def connect():
+        async with httpx2.AsyncClient(headers={"Authorization": f"Bearer {secret}"}, timeout=60) as http:
+            await drive(Client(streamable_http_client(f"{server.url}/mcp", http_client=http)), "auto", "ssh", True)
+
+    anyio.run(connect)
