@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from django.db import transaction
+from django.db.models import Q
 
 from stardust_mcp.access.mandate import Mandate
 from stardust_mcp.catalog.models import App
@@ -16,17 +17,19 @@ from stardust_mcp.remote.shell import Script, sh
 
 
 def receivers(app: App, client: str | None) -> list[Install]:
-    present = [install for install in plans.installs_of(app) if install.state != Install.State.EMPTY]
+    present = plans.installs_of(app, None, Q(deploy__enable=True), ~Q(state=Install.State.EMPTY))
     chosen = [install for install in present if client in (None, installs.client_name(install))]
     if not chosen:
-        known = ", ".join(map(installs.client_name, present)) or "none"
-        raise Failed(f"{app} has no install{f' called {client!r}' if client else ''} to run it in. Installs: {known}.")
+        raise Failed(f"{app} has no install {client!r}. It has: {', '.join(map(installs.client_name, present))}.")
     return chosen
 
 
 @transaction.atomic
 def send(mandate: Mandate, app: App, targets: Sequence[Install], name: str, args: str, expire: int) -> list[Command]:
-    line = sh("@code@ @args@", code=Script.raw(app.commands[name].strip()), args=[args] if args else [])
+    code = app.commands[name].strip()
+    if args and code.endswith(tuple(";&|<>\\")):
+        raise Failed(f"{name} takes no args: after its closing {code[-1]!r}, they would not be an argument.")
+    line = sh("@code@ @args@", code=Script.raw(code), args=[args] if args else [])
     return [
         commands.submit(mandate, each.node, _script(each, line), command=name, args=args, expire=expire, app_id=app.pk)
         for each in targets

@@ -58,7 +58,7 @@ def examine(install: Install, cancelled: threading.Event | None = None) -> Sight
 @transaction.atomic
 def record(install: Install, finding: Sighting | str) -> None:
     changes = _seen(install, finding) if isinstance(finding, Sighting) else {"state": State.UNKNOWN, "detail": finding}
-    update(install, **changes, next_check_at=_next_check())
+    update(install, **changes, checked_at=timezone.now(), next_check_at=_next_check())
     _publish(install)
 
 

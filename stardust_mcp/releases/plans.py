@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from stardust_mcp.access.mandate import Reach
 from stardust_mcp.catalog.models import App
 from stardust_mcp.configs import published
+from stardust_mcp.core.queries import equal_to
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.protocol.failures import Failed, Forbidden, InvalidParams
 from stardust_mcp.releases import installs
@@ -86,7 +87,7 @@ def run(pipeline: Pipeline, pushed_commit: str = "") -> Plan:
 
 def control(kind: Job.Kind, app: App, node: Node | None = None, deploy: DeploySet | None = None) -> Plan:
     """A start, a stop or a restart. Only a restart goes one node at a time."""
-    targets = installs_of(app, node, deploy)
+    targets = installs_of(app, node, Q(deploy__enable=True) & equal_to(deploy=deploy))
     sets = {target.deploy for target in targets}
     job = Job(kind=kind, app=app, deploy=sets.pop() if len(sets) == 1 else None)
     job.config_version = None if kind == Job.Kind.STOP else published.latest_number(app)
@@ -98,11 +99,10 @@ def nodes_of(app: App) -> QuerySet[Node]:
     return Node.objects.filter(pk__in=Install.objects.filter(deploy__app=app).values("node"))
 
 
-def installs_of(app: App, node: Node | None = None, deploy: DeploySet | None = None) -> list[Install]:
-    rows = installs.loaded().filter(Install.ACTIVE, deploy__app=app)
-    rows = rows.filter(**{name: row for name, row in (("node", node), ("deploy", deploy)) if row})
+def installs_of(app: App, node: Node | None = None, *conditions: Q) -> list[Install]:
+    rows = installs.loaded().filter(Install.ACTIVE, equal_to(node=node), *conditions, deploy__app=app)
     if not rows:
-        raise Failed(f"{app} has no enabled target {f'on {node}' if node else 'in any enabled deploy set'}.")
+        raise Failed(f"{app} has no install on an enabled target of an enabled set{f' on {node}' if node else ''}.")
     return list(rows)
 
 

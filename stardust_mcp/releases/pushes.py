@@ -5,11 +5,21 @@ from django.db import transaction
 from stardust_mcp.access import approvals
 from stardust_mcp.access.authorization import check_gates, needs_approval
 from stardust_mcp.access.models import Approval
+from stardust_mcp.audit.changes import record_change
 from stardust_mcp.core.actor import Actor, ActorKind
 from stardust_mcp.core.addresses import public_url
+from stardust_mcp.core.crypto import new_secret
 from stardust_mcp.protocol.failures import ApprovalRequired, Failed, Failure
 from stardust_mcp.releases import jobs, plans
 from stardust_mcp.releases.models import Job, Pipeline
+
+
+@transaction.atomic
+def renew_secret(actor: Actor, pipeline: Pipeline) -> str:
+    pipeline.secret = new_secret("sdhook_")
+    pipeline.save(update_fields=["secret"])
+    record_change(actor, "pipeline_new_secret", {"name": pipeline.name}, [pipeline.label])
+    return pipeline.secret
 
 
 @transaction.atomic

@@ -18,5 +18,5 @@ def suspend(deploy: DeploySet) -> None:
 
 def resume(deploy: DeploySet) -> list[Job]:
     """Submits a start for each install that is meant to run."""
-    wanted = installs.loaded().filter(deploy=deploy, should_run=True).filter(Install.ACTIVE)
+    wanted = installs.loaded().filter(Install.ACTIVE, deploy=deploy, deploy__enable=True, should_run=True)
     return [jobs.submit_as(SYSTEM, plans.control(Job.Kind.START, deploy.app, each.node, deploy)) for each in wanted]

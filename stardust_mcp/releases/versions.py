@@ -6,7 +6,7 @@ import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, Any
+from typing import IO, Any, BinaryIO, cast
 
 from django.conf import settings
 from django.core.files import File
@@ -72,6 +72,13 @@ def upload(actor: Actor, deploy: DeploySet, file: IO[bytes], *, name: str = "", 
     return version
 
 
+def open_archive(version: Version) -> BinaryIO:
+    try:
+        return cast(BinaryIO, version.archive.open("rb"))
+    except (OSError, ValueError):
+        raise Failed(f"The archive of version {version} is missing from the storage, or cannot be read.") from None
+
+
 def forget_old(deploy: DeploySet) -> None:
     """Beyond the newest STARDUST_KEPT_VERSIONS, only those stay that a node runs, may return to, or is about to get."""
     old = list(deploy.versions.order_by("-pk").values_list("pk", flat=True)[settings.STARDUST_KEPT_VERSIONS :])
@@ -88,7 +95,7 @@ def _digest(file: IO[bytes]) -> str:
 
 
 def _next_number(deploy: DeploySet) -> str:
-    numbers = deploy.versions.filter(name__regex=r"^[0-9]+$").values_list("name", flat=True)
+    numbers = deploy.versions.filter(name__regex=r"^[0-9]{1,18}$").values_list("name", flat=True)
     return str(max(map(int, numbers), default=0) + 1)
 
 

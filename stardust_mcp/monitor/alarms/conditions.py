@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 
-from django.conf import settings
 from django.db.models import Sum
 from django.template.defaultfilters import filesizeformat
 from django.utils import timezone
@@ -68,7 +67,7 @@ def _down_installs(thresholds: Thresholds) -> Iterator[Finding | NoNews]:
             key=str(install.pk),
             name=f"{install} is down",
             content=f"It is {install.state}. {install.detail}".strip(),
-            seen_at=install.next_check_at - timedelta(seconds=settings.STARDUST_PROBE_INTERVAL),
+            seen_at=install.checked_at or timezone.now(),
             app_id=install.deploy.app_id,
             node_id=install.node_id,
             since=timezone.now(),

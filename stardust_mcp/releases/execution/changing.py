@@ -5,11 +5,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
-from typing import BinaryIO, cast
 
 from stardust_mcp.configs.published import Environment
 from stardust_mcp.protocol.failures import Failed, Failure
-from stardust_mcp.releases import installs
+from stardust_mcp.releases import installs, versions
 from stardust_mcp.releases.execution.bench import Bench, holding
 from stardust_mcp.releases.models import Install, Runner, Step, Version
 from stardust_mcp.releases.node import layout, runners
@@ -125,16 +124,10 @@ class Change:
         bench, install = self.bench, self.install
         if "present" not in bench.run(layout.make_room(install, version.release), "prepare the folder").stdout.text:
             bench.note(f"> send version {version} ({version.size} bytes) and check its SHA-256")
-            try:
-                archive = version.archive.open("rb")
-            except OSError as error:
-                raise Failed(f"The archive of version {version} cannot be read: {error.strerror}.") from None
-            with archive:
-                source, path = cast(BinaryIO, archive), layout.archive_path(install)
-                transfer.upload(
-                    bench.connector, bench.target, source, path, timeout=TRANSFER_SECONDS, sha256=version.sha256
-                )
-            unpack = layout.unpack(install, version.release, compressed=str(version.archive).endswith(".gz"))
+            with versions.open_archive(version) as archive:
+                path, digest = layout.archive_path(install), version.sha256
+                transfer.upload(bench.connector, bench.target, archive, path, timeout=TRANSFER_SECONDS, sha256=digest)
+            unpack = layout.unpack(install, version.release, compressed=version.is_compressed)
             bench.run(unpack, "unpack it", timeout=TRANSFER_SECONDS)
         previous = install.previous_version.release if install.previous_version else ""
         bench.run(layout.prune(install, version.release, present.release, previous), "remove old releases")

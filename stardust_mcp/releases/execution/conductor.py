@@ -27,7 +27,9 @@ from stardust_mcp.releases.execution.changing import Change, NothingToDo
 from stardust_mcp.releases.models import Install, Job, Step, Version
 from stardust_mcp.releases.plans import MAX_BATCH
 
-Kind, Status, Verdict = Step.Kind, Step.Status, Job.Status
+Kind = Step.Kind
+Status = Step.Status
+Verdict = Job.Status
 _WORKER_STOPPED = "The worker stopped in the middle of it."
 
 
@@ -66,13 +68,14 @@ class Conductor:
         job = self.job
         steps = list(job.steps.exclude(kind=Kind.ROLLBACK).defer("log"))
         statuses = {step.status for step in steps}
-        if statuses <= {Status.SUCCESS, Status.SKIPPED} and Status.SUCCESS in statuses:
+        went_through = statuses <= {Status.SUCCESS, Status.SKIPPED} and all(step.started_time for step in steps)
+        if went_through and Status.SUCCESS in statuses:
             self._end(Verdict.SUCCEEDED, "")
             return
         self._go_back([step for step in steps if step.before])
         job.refresh_from_db(fields=["cancelled_by"])
         failed = [step for step in steps if step.status == Status.FAILED]
-        if failed or statuses == {Status.SKIPPED}:
+        if failed or went_through:  # there was nothing to act on
             verdict, cause = Verdict.FAILED, _messages(failed or steps)
         elif job.cancelled_by or not interrupted:
             verdict, cause = Verdict.CANCELLED, f"Cancelled by {job.cancelled_by}."

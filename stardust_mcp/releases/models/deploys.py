@@ -10,7 +10,7 @@ from django.db import models
 
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import GrantType, Level
-from stardust_mcp.catalog.models import App
+from stardust_mcp.catalog.models import App, Service
 from stardust_mcp.catalog.models.services import validate_service_name
 from stardust_mcp.core.fields import EncryptedTextField
 from stardust_mcp.core.masking import MASK
@@ -65,7 +65,7 @@ class DeploySet(Resource, Named):
 
     app = models.ForeignKey(App, models.PROTECT, related_name="deploys")
     category = models.CharField(max_length=100, blank=True)
-    enable = models.BooleanField("enabled", default=True, help_text="A disabled set is neither changed nor checked.")
+    enable = models.BooleanField("enabled", default=True, help_text="A disabled set takes no jobs. What runs goes on.")
     remark = models.TextField(blank=True)
 
     repository = EncryptedTextField(
@@ -123,6 +123,8 @@ class DeploySet(Resource, Named):
             setattr(self, name, getattr(self, name).replace("\r\n", "\n"))  # as browsers send a text area
         if missing := [name for name in _RUNNER_NEEDS.get(self.runner, ()) if not getattr(self, name)]:
             raise ValidationError(dict.fromkeys(missing, f"The {self.runner} runner needs this."))
+        if self.app_id and Service.objects.filter(Service.called(self.service)).exclude(project=self.app.project):
+            raise ValidationError({"service": "This service belongs to another project."})
 
     @property
     def credentials(self) -> list[str]:
@@ -155,6 +157,10 @@ class Version(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def is_compressed(self) -> bool:
+        return str(self.archive).endswith(".gz")
 
     @property
     def release(self) -> str:

@@ -18,12 +18,14 @@ class Install(Leased):
         UNHEALTHY = "unhealthy", "unhealthy"
         STOPPED = "stopped", "stopped"
 
-    ACTIVE = models.Q(enable=True, deploy__enable=True, node__enable=True)
+    ACTIVE = models.Q(enable=True, node__enable=True)
     DOWN = ACTIVE & models.Q(should_run=True, state__in=[State.UNHEALTHY, State.STOPPED])
 
     deploy = models.ForeignKey(DeploySet, models.CASCADE, related_name="installs")
     node = models.ForeignKey(Node, models.PROTECT, related_name="installs")
-    enable = models.BooleanField("enabled", default=True)
+    enable = models.BooleanField(
+        "enabled", default=True, help_text="A disabled target is left alone and gets no traffic."
+    )
     port = models.PositiveIntegerField(null=True, blank=True, validators=PORT_RANGE, help_text="Empty: the set's.")
     directory = models.CharField(
         max_length=500, blank=True, validators=[validate_directory], help_text="Empty: the set's."
@@ -37,6 +39,7 @@ class Install(Leased):
     config_version = models.PositiveIntegerField(null=True, editable=False)
     process_id = models.PositiveIntegerField(null=True, editable=False)
     installed_at = models.DateTimeField(null=True, editable=False)
+    checked_at = models.DateTimeField(null=True, editable=False)
     last_active = models.DateTimeField(null=True, editable=False, help_text="When it was last seen running.")
     next_check_at = models.DateTimeField(default=timezone.now, db_index=True, editable=False)
 

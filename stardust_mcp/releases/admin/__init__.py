@@ -1,0 +1,3 @@
+from stardust_mcp.releases.admin import deploys, jobs, pipelines, versions
+
+__all__ = ["deploys", "jobs", "pipelines", "versions"]

@@ -1,0 +1,76 @@
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponseBase
+
+from stardust_mcp.core import ui
+from stardust_mcp.core.actor import Actor
+from stardust_mcp.releases import jobs
+from stardust_mcp.releases.models import History, Job, Run
+
+
+@admin.register(Job)
+class JobAdmin(ui.ReadOnlyAdmin):
+    icon, position = "manufacturing", 50
+    change_form_template = "releases/job.html"
+    list_display: Any = ("title", "outcome", "app", "deploy", "version", "actor_name", "submitted")
+    list_filter = ["status", "kind", "deploy"]
+    list_select_related = ("app", "deploy", "version", "pipeline")
+    search_fields = ("app__name", "deploy__name", "actor_name")
+    ordering = ("-pk",)
+    fieldsets = ((None, {"fields": ()}),)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """Deleting its set or its pipeline would leave a node half changed."""
+        return super().has_delete_permission(request, obj) and obj.status != Job.Status.RUNNING
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        return super().render_change_form(request, context | self._progress(kwargs["obj"]), *args, **kwargs)
+
+    @admin.display(description="job", ordering="pk")
+    def title(self, job: Job) -> str:
+        return str(job)
+
+    @admin.display(description="status", ordering="status")
+    def outcome(self, job: Job) -> str:
+        return ui.badge(job.status)
+
+    @admin.display(ordering="create_time")
+    def submitted(self, job: Job) -> str:
+        return ui.ago(job.create_time)
+
+    @ui.button("Cancel", when=lambda job: job.is_open, confirm="Stop it, and undo what it has changed?", danger=True)
+    def cancel(self, request: HttpRequest, job: Job) -> str:
+        return f"{job} is being cancelled." if jobs.cancel(Actor.of_request(request), job) else f"{job} had ended."
+
+    @ui.page(on_row=True)
+    def progress(self, request: HttpRequest, job: Job) -> HttpResponseBase:
+        response = self.render(request, "releases/progress.html", "", job, **self._progress(job))
+        if not job.is_open:
+            response["HX-Refresh"] = "true"  # the buttons change too
+        return response
+
+    def _progress(self, job: Job) -> dict[str, Any]:
+        return {"progress_url": self.url("progress", job.pk), "steps": job.steps.select_related("node", "version")}
+
+
+@admin.register(Run)
+class RunAdmin(JobAdmin):
+    icon, position = "play_circle", 40
+    list_display = ("title", "outcome", "pipeline", "branch", "version", "actor_name", "submitted")
+    list_filter = ["status", "pipeline"]
+
+
+@admin.register(History)
+class HistoryAdmin(ui.ReadOnlyAdmin):
+    icon, position = "history", 60
+    list_display = ("create_time", "deploy", "action", "node", "version", "outcome", "actor_name")
+    list_filter = ("deploy", "action", "success")
+    list_select_related = ("deploy", "node")
+    search_fields = ("deploy__name", "node__name", "version", "actor_name")
+    ordering = ("-pk",)
+    fields = (*list_display, "job", "remark")
+
+    @admin.display(ordering="success")
+    def outcome(self, entry: History) -> str:
+        return ui.badge("ok" if entry.success else "failed")

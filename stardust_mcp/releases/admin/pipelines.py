@@ -1,0 +1,52 @@
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponseBase
+from django.urls import reverse
+
+from stardust_mcp.core import ui
+from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.addresses import public_url
+from stardust_mcp.releases import plans, pushes
+from stardust_mcp.releases.admin.pieces import recent_jobs, submit
+from stardust_mcp.releases.models import Pipeline, Run
+
+
+@admin.register(Pipeline)
+class PipelineAdmin(ui.ModelAdmin):
+    icon, position = "conversion_path", 30
+    change_form_template = "releases/pipeline.html"
+    list_display = ("name", "deploy", "follows", "auto_deploy", "webhook", "enable")
+    list_filter = ("deploy", "enable")
+    list_select_related = ("deploy",)
+    search_fields = ("name", "deploy__name", "branch")
+    ordering = ("name",)
+    fields = (("name", "deploy"), ("branch", "build_node"), ("auto_deploy", "batch_size"), "enable", "remark")
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if pipeline := kwargs.get("obj"):
+            runs = recent_jobs(Run.objects.filter(pipeline=pipeline))
+            context |= {"runs": runs, "webhook_url": _webhook_url(request, pipeline)}
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    @admin.display(description="branch")
+    def follows(self, pipeline: Pipeline) -> str:
+        return ui.code(pipeline.branch_in_use)
+
+    @admin.display(boolean=True)
+    def webhook(self, pipeline: Pipeline) -> bool:
+        return bool(pipeline.secret)
+
+    @ui.button("Run", confirm="Run this pipeline now?")
+    def run(self, request: HttpRequest, pipeline: Pipeline) -> HttpResponseBase:
+        return submit(request, plans.run(pipeline))
+
+    @ui.button("New webhook secret", confirm="Any earlier secret stops working. Go on?")
+    def new_secret(self, request: HttpRequest, pipeline: Pipeline) -> HttpResponseBase:
+        secret = pushes.renew_secret(Actor.of_request(request), pipeline)
+        snippets = {"Payload URL, for push events": _webhook_url(request, pipeline)}
+        return self.show_secret(request, secret, f"Webhook secret of {pipeline}", pipeline, snippets)
+
+
+def _webhook_url(request: HttpRequest, pipeline: Pipeline) -> str:
+    return public_url(request) + reverse("pipeline-webhook", args=[pipeline.pk])

@@ -1,0 +1,39 @@
+from typing import Any
+
+from django.contrib import admin
+from django.http import FileResponse, HttpRequest
+from django.template.defaultfilters import filesizeformat
+
+from stardust_mcp.core import ui
+from stardust_mcp.releases import versions
+from stardust_mcp.releases.models import Version
+
+
+@admin.register(Version)
+class VersionAdmin(ui.ModelAdmin):
+    icon, position = "inventory_2", 20
+    list_display = ("name", "deploy", "commit", "archive_size", "created_by", "create_time", "enable")
+    list_filter = ("deploy", "enable")
+    list_select_related = ("deploy",)
+    search_fields = ("name", "commit_id", "commit_log", "sha256")
+    ordering = ("-pk",)
+    readonly_fields = (
+        *("name", "deploy", "archive_size", "sha256", "commit_id", "commit_log", "commit_time"),
+        *("created_by", "create_time"),
+    )
+    fields = (*readonly_fields, "enable")
+
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False  # a deploy set's page builds and uploads them
+
+    def commit(self, version: Version) -> str:
+        return ui.code(f"{version.commit_id[:8]} {version.commit_log}".strip(), 60)
+
+    @admin.display(description="size", ordering="size")
+    def archive_size(self, version: Version) -> str:
+        return filesizeformat(version.size)
+
+    @ui.page("Download", on_row=True)
+    def download(self, request: HttpRequest, version: Version) -> FileResponse:
+        name = f"{version.release}.{'tar.gz' if version.is_compressed else 'tar'}"
+        return FileResponse(versions.open_archive(version), as_attachment=True, filename=name)

@@ -1,0 +1,85 @@
+import hashlib
+import tarfile
+
+import pytest
+
+from stardust_mcp.releases.execution import bench
+from stardust_mcp.releases.models import Step, Version
+from tests.releases.calls import finish, publish
+from tests.support.programs import eventually
+
+pytestmark = pytest.mark.usefixtures("worker")
+
+
+def build(agent, **params):
+    return agent.invoke("deploy_compile", **{"deploy_id": "checkout", "timeout": 120} | params)
+
+
+def names(version):
+    with tarfile.open(Version.objects.get(name=version).archive.path) as archive:
+        return sorted(archive.getnames())
+
+
+def test_a_build_stores_the_checkout_without_git_with_its_hash_and_commit(shop, agent):
+    assert build(agent)["version"] == "1"
+
+    (listed,) = agent.invoke("deploy_list_versions", deploy_id="checkout")["records"]
+    stored = Version.objects.get().archive.read()
+    assert (listed["hash"], listed["size"]) == (hashlib.sha256(stored).hexdigest(), len(stored))
+    assert (listed["commit_id"], listed["commit_log"]) == (shop.git("rev-parse", "HEAD"), "Edition one")
+    assert names("1") == [".", "./edition", "./server.py", "./sick-ports"]
+    assert shop.editions() == [None]
+
+
+def test_each_build_starts_clean_and_package_upload_takes_the_last_finished_one(shop, agent):
+    shop.configure(build_command='mkdir -p "out dir" && touch "out dir/$(cat edition)"', output_path="out dir")
+    build(agent)
+    shop.commit("two")
+
+    assert names(build(agent, action="Package-Upload")["version"]) == [".", "./one"]
+    assert names(build(agent)["version"]) == [".", "./two"]
+    shop.configure(build_command="mkdir 'out dir'; touch 'out dir/half'; exit 3")
+    assert "exit code 3" in build(agent)["message"]
+    assert "did not finish" in build(agent, action="Package-Upload")["message"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"branch": "nowhere"}, "nowhere not found"),
+        ({"repository": "--upload-pack=false"}, "does not exist"),
+        ({"output_path": "dist"}, "left no folder dist"),
+        ({"build_command": "sleep 600", "build_timeout": 1}, "timed out"),
+    ],
+)
+def test_a_failed_build_says_why_and_stores_nothing(shop, agent, fields, said):
+    shop.configure(**fields)
+
+    job = build(agent)
+
+    assert (job["status"], Version.objects.count()) == ("failed", 0)
+    assert said in job["message"]
+
+
+def test_an_output_past_the_size_limit_is_refused(shop, agent, settings):
+    settings.STARDUST_MAX_ARCHIVE_BYTES = 100_000
+    shop.configure(build_command="head -c 300000 /dev/urandom >noise")
+
+    assert "STARDUST_MAX_ARCHIVE_BYTES" in build(agent)["message"]
+
+
+def test_the_log_is_live_bounded_and_stored_masked(shop, agent, tmp_path, monkeypatch):
+    monkeypatch.setattr(bench, "BUILD_LOG_BYTES", 4000)
+    publish(agent, DB_PASSWORD="plum-tree-42")
+    gate = tmp_path / "gate"
+    shop.configure(build_command=f"seq 50000; printf 'got plum-tree-42 \\0\\n'; until [ -e {gate} ]; do sleep 0.1; done")
+    job = build(agent, timeout=0)
+
+    eventually(lambda: "got [MASKED]" in agent.invoke("job_get", job_id=job["job_id"])["log"])
+    gate.touch()
+
+    assert finish(agent, job)["status"] == "succeeded"
+    stored = Step.objects.get().log
+    assert stored.startswith("[earlier lines were cut]")
+    assert len(stored) < 4100
+    assert "50000\ngot [MASKED]" in stored

@@ -1,0 +1,187 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from stardust_mcp.core.models import Notification, Receiver
+from stardust_mcp.releases.models import Job
+from tests.releases.calls import control, finish, publish, reported, roll_out, steps, upload
+from tests.support import rows
+from tests.support.programs import eventually
+from tests.support.sshd import Sshd
+
+
+def test_a_dry_run_shows_a_canary_then_batches_and_submits_nothing(open_shop, agent):
+    upload(open_shop(4), "one")
+
+    plan = roll_out(agent, dry_run=True, batch_size=2)["plan"]
+
+    assert [(row["node_name"], row["batch"], row["to_version"]) for row in plan] == [
+        ("web-1", 0, "1"),
+        ("web-2", 1, "1"),
+        ("web-3", 1, "1"),
+        ("web-4", 2, "1"),
+    ]
+    assert not Job.objects.exists()
+
+
+def test_after_a_failure_each_node_returns_to_its_own_version_and_config(open_shop, worker, agent):
+    shop = open_shop(3, health_timeout=1)
+    upload(shop, "one")
+    roll_out(agent, batch_size=2)
+    publish(agent, COLOUR="red")
+    upload(shop, "two")
+    agent.invoke("deploy_install", deploy_id="checkout", node_id="web-1", timeout=120)
+    publish(agent, COLOUR="blue")
+    upload(shop, "three", sick_on=[shop.installs[1]])
+    untouched = shop.answers()[2]["pid"]
+
+    job = roll_out(agent)
+
+    assert job["status"] == "rolled_back"
+    assert "web-2" in job["message"]
+    assert "edition three listens" in job["log"]
+    assert steps(job)[2:] == [
+        ("Deploy", "web-3", "Skipped"),
+        ("Rollback", "web-2", "Success"),
+        ("Rollback", "web-1", "Success"),
+    ]
+    answers = shop.answers()
+    assert [(each["edition"], each["environment"].get("COLOUR")) for each in answers] == [
+        ("two", "red"),
+        ("one", None),
+        ("one", None),
+    ]
+    assert answers[2]["pid"] == untouched
+    assert reported(agent, "version", "previous_version", "config_version") == [("2", "1", 1), *[("1", None, 0)] * 2]
+
+
+def test_a_rollback_that_fails_is_reported_as_that_and_people_are_told(shop, worker, agent):
+    upload(shop, "one")
+    roll_out(agent)
+    (Path(shop.installs[0].directory) / "current/server.py").unlink()
+    upload(shop, "two", sick_on=shop.installs)
+    shop.configure(health_timeout=1)
+    Receiver.objects.create(name="nobody", url="json://127.0.0.1:1")
+    Notification.objects.all().delete()
+
+    job = roll_out(agent)
+
+    assert job["status"] == "rollback_failed"
+    assert reported(agent) == [("1", "stopped")]
+    assert "rollback failed" in Notification.objects.get().title
+
+
+def test_a_first_install_that_fails_leaves_nothing_running(open_shop, worker, agent):
+    shop = open_shop(health_timeout=1)
+    upload(shop, "one", sick_on=shop.installs)
+
+    assert roll_out(agent)["status"] == "failed"
+
+    assert shop.editions() == [None]
+    assert not Path(shop.installs[0].directory, "current").is_symlink()
+    assert reported(agent) == [(None, "empty")]
+    assert agent.invoke("app_search_service")["total"] == 0
+    assert control(agent, "start")["message"] == "No version is installed there."
+
+
+def test_rollback_returns_each_target_to_its_previous_version_and_history_names_the_token(shop, worker, agent):
+    upload(shop, "one")
+    assert "no previous version" in agent.refusal("deploy_rollback", deploy_id="checkout").message
+    roll_out(agent)
+    upload(shop, "two")
+    roll_out(agent)
+
+    assert agent.invoke("deploy_rollback", deploy_id="checkout", timeout=120)["status"] == "succeeded"
+
+    assert shop.editions() == ["one"]
+    assert agent.invoke("deploy_list")["records"][0]["version"] == "1"
+    history = agent.invoke("deploy_list_history", deploy_id="checkout", node_id="web-1")["records"]
+    assert [(row["action"], row["version"], row["token_name"]) for row in history] == [
+        ("rollback", "1", "shipper"),
+        ("install", "2", "shipper"),
+        ("install", "1", "shipper"),
+    ]
+
+
+def test_five_releases_stay_and_other_files_are_left_alone(shop, worker, agent):
+    releases = Path(shop.installs[0].directory, "releases")
+    for name in ("notes", *(f"old{number}-{'0' * 12}" for number in range(7))):
+        (releases / name).mkdir(parents=True)
+    version = upload(shop, "one")
+
+    roll_out(agent)
+
+    kept = {path.name for path in releases.iterdir()}
+    assert len(kept - {"notes"}) == 5
+    assert {"notes", version.release} <= kept
+
+
+@pytest.mark.parametrize(("damage", "said"), [(lambda path: path.write_text("x"), "SHA-256"), (Path.unlink, "missing")])
+def test_an_archive_damaged_in_storage_changes_nothing(shop, worker, agent, damage, said):
+    upload(shop, "one")
+    roll_out(agent)
+    before = shop.answers()
+    damage(Path(upload(shop, "two").archive.path))
+
+    job = roll_out(agent)
+
+    assert (job["status"], shop.answers()) == ("failed", before)
+    assert said in job["message"]
+
+
+def test_a_node_that_cannot_be_reached_fails_the_rollout_and_the_canary_goes_back(open_shop, worker, agent, tmp_path):
+    with Sshd(tmp_path / "sshd") as sshd:
+        shop = open_shop([rows.local_node("web-1"), rows.ssh_node(sshd, "web-2")])
+        upload(shop, "one")
+        roll_out(agent)
+    upload(shop, "two")
+
+    assert roll_out(agent)["status"] == "rolled_back"
+
+    assert shop.editions() == ["one", "one"]
+    assert reported(agent) == [("1", "healthy"), ("1", "unknown")]
+
+
+@pytest.mark.parametrize("blow", ["cancel", "revoke"])
+def test_a_rollout_that_is_stopped_half_way_goes_no_further_and_is_undone(open_shop, worker, agent, tmp_path, blow):
+    shop = open_shop(2)
+    upload(shop, "one")
+    roll_out(agent)
+    upload(shop, "two")
+    gate = tmp_path / "gate"
+    shop.configure(health_check=f"grep -q one edition || [ -e {gate} ]")
+    watcher = type(agent)(rows.project(), level="operate")
+    job = roll_out(agent, timeout=0)
+    eventually(lambda: shop.editions()[0] == "two")
+
+    if blow == "cancel":
+        assert watcher.invoke("job_cancel", job_id=job["job_id"])["cancelled"]
+    else:
+        agent.token.grants.all().delete()
+        gate.touch()
+
+    ended = finish(watcher, job)
+    assert ended["status"] == {"cancel": "cancelled", "revoke": "rolled_back"}[blow]
+    assert shop.editions() == ["one", "one"]
+    assert "edition two" not in Path(shop.installs[1].directory, "app.log").read_text()
+
+
+def test_the_default_version_is_the_newest_enabled_and_others_are_refused_by_name(shop, agent):
+    assert "deploy_compile" in agent.refusal("deploy_rollout", deploy_id="checkout").message
+    upload(shop, "one")
+    withdrawn = upload(shop, "two")
+    withdrawn.enable = False
+    withdrawn.save()
+
+    assert roll_out(agent, dry_run=True)["version"] == "1"
+    assert agent.refusal("deploy_rollout", deploy_id="checkout", version="2").message == "Version 2 is disabled."
+    assert "The newest: 1." in agent.refusal("deploy_rollout", deploy_id="checkout", version="9").message
+
+
+def test_a_folder_called_current_is_not_overwritten(shop, worker, agent):
+    upload(shop, "one")
+    theirs = shutil.copytree(shop.repository, Path(shop.installs[0].directory, "current"))
+
+    assert "is not a link" in roll_out(agent)["message"]
+    assert (theirs / "server.py").exists()
