@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from calendar import timegm
 from collections.abc import Iterator
+from lzma import LZMAError
 from typing import IO, Any, NoReturn, cast
 
 from django.conf import settings
@@ -49,7 +50,7 @@ def check(file: IO[bytes]) -> None:
             if len(used) > MAX_ENTRIES:
                 raise Failed(f"The archive has more than {MAX_ENTRIES} entries, which is the limit.")
     except _DAMAGED as error:
-        raise Failed(f"This is not a complete tar, tar.gz or zip archive: {str(error).splitlines()[0]}.") from None
+        raise Failed(f"This is not a complete tar, tar.gz or zip archive: {error}.") from None
     if not used:
         raise Failed("The archive holds no files.")
 
@@ -68,8 +69,8 @@ def zip_to_tar(source: IO[bytes], destination: IO[bytes]) -> None:
                     if member.issym():
                         member.linkname = content.read(_MAX_NAME).decode()
                     tar.addfile(member, content)
-    except _DAMAGED as error:
-        raise Failed(f"The zip archive cannot be read: {error}.") from None
+    except (*_DAMAGED, OSError, LZMAError) as error:
+        raise Failed(f"The zip archive cannot be unpacked: {error}.") from None
 
 
 def _as_member(entry: zipfile.ZipInfo) -> tarfile.TarInfo:

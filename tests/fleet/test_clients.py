@@ -2,25 +2,13 @@
 
 import asyncio
 import subprocess
-from contextlib import asynccontextmanager
 
-import httpx2
 import pytest
-from mcp import Client
-from mcp.client.streamable_http import streamable_http_client
 
 from stardust_mcp.audit.models import Entry
 from tests.standalone.pipes import data_of, official_client
 from tests.support.agent import Agent
-
-
-@asynccontextmanager
-async def over_http(url, secret, mode):
-    async with (
-        httpx2.AsyncClient(headers={"Authorization": f"Bearer {secret}"}, timeout=60, trust_env=False) as http,
-        Client(streamable_http_client(url, http_client=http), mode=mode) as client,
-    ):
-        yield client
+from tests.support.clients import over_http
 
 
 def through_the_bridge(url, secret, mode):

@@ -9,7 +9,9 @@ from tests.support.shop import SERVER
 def upload(shop, edition, sick_on=()):
     """A version of the shop without a build."""
     sick_ports = " ".join(str(install.port) for install in sick_on)
-    return versions.upload(SYSTEM, shop.deploy, tar(("server.py", SERVER), ("edition", edition), ("sick-ports", sick_ports)))
+    return versions.upload(
+        SYSTEM, shop.deploy, tar(("server.py", SERVER), ("edition", edition), ("sick-ports", sick_ports))
+    )
 
 
 def roll_out(agent, **params):

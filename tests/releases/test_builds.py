@@ -72,7 +72,9 @@ def test_the_log_is_live_bounded_and_stored_masked(shop, agent, tmp_path, monkey
     monkeypatch.setattr(bench, "BUILD_LOG_BYTES", 4000)
     publish(agent, DB_PASSWORD="plum-tree-42")
     gate = tmp_path / "gate"
-    shop.configure(build_command=f"seq 50000; printf 'got plum-tree-42 \\0\\n'; until [ -e {gate} ]; do sleep 0.1; done")
+    shop.configure(
+        build_command=f"seq 50000; printf 'got plum-tree-42 \\0\\n'; until [ -e {gate} ]; do sleep 0.1; done"
+    )
     job = build(agent, timeout=0)
 
     eventually(lambda: "got [MASKED]" in agent.invoke("job_get", job_id=job["job_id"])["log"])

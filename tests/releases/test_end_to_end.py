@@ -48,19 +48,19 @@ def test_an_agent_ships_reconfigures_is_rolled_back_cancels_and_outlives_the_wor
         assert [answer["environment"]["GREETING"] for answer in shop.answers()] == ['a "b"\n$c'] * 3
 
         shop.commit("two", sick_on=[shop.installs[2]])
-        shop.configure(health_timeout=2)
         run("deploy_compile", deploy_id="checkout")
         job = run("deploy_rollout", deploy_id="checkout", batch_size=2)
         assert (job["status"], steps(job)[0]) == ("rolled_back", ("Deploy", "web-1", "Success"))
         assert (shop.editions(), versions()) == (["one"] * 3, [("1", "healthy")] * 3)
 
         pid = tmp_path / "build.pid"
-        shop.configure(build_command=f"sleep 600 & echo $! >{pid}; wait", health_timeout=120)
+        shop.configure(build_command=f"sleep 600 & echo $! >{pid}; wait")
         build = invoke("deploy_compile", deploy_id="checkout")
         eventually(lambda: pid.exists() and pid.read_text())
         assert invoke("job_cancel", job_id=build["job_id"], timeout=120)["status"] == "cancelled"
         eventually(lambda: not alive(pid.read_text()))
 
+        shop.configure(health_check="grep -q one edition", health_timeout=120)
         install = invoke("deploy_install", deploy_id="checkout", node_id="web-3", version="2")
         eventually(lambda: shop.editions()[2] == "two")
         assert invoke("deploy_install", deploy_id="checkout", node_id="web-3")["job_id"] == install["job_id"]

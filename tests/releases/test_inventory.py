@@ -62,7 +62,9 @@ def test_a_set_cannot_provide_another_projects_service():
     rows.app("theirs", project=rows.project("other"))
 
     with pytest.raises(Failed, match="service: This service belongs to another project"):
-        apply(SYSTEM, {"deploys": [SET | {"service": "api"}, {"name": "theirs", "start_command": "x", "service": "API"}]})
+        apply(
+            SYSTEM, {"deploys": [SET | {"service": "api"}, {"name": "theirs", "start_command": "x", "service": "API"}]}
+        )
 
 
 @pytest.mark.parametrize("credentials", ["user:plum-tree-42-and-more", "plum-tree-42-and-more"])

@@ -26,7 +26,9 @@ def pipeline(shop):
 def deliver(client, pipeline, shop):
     def post(body=None, secret=SECRET, header="X-Hub-Signature-256", event="push", **push):
         body = body or json.dumps({"ref": "refs/heads/main", "after": shop.git("rev-parse", "HEAD")} | push)
-        signature = ("sha256=" if "Hub" in header else "") + hmac.new(secret.encode(), body.encode(), "sha256").hexdigest()
+        signature = ("sha256=" if "Hub" in header else "") + hmac.new(
+            secret.encode(), body.encode(), "sha256"
+        ).hexdigest()
         headers = {header: signature, "X-GitHub-Event": event}
         return client.post(f"/hooks/pipelines/{pipeline.pk}", body, "application/json", headers=headers)
 
@@ -52,7 +54,6 @@ def test_one_call_builds_and_rolls_out_and_an_unhealthy_commit_is_taken_back(pip
     assert agent.invoke("pipeline_cancel", run_id=run["run_id"])["cancelled"] is False
 
     shop.commit("two", sick_on=shop.installs)
-    shop.configure(health_timeout=1)
     run = agent.invoke("pipeline_trigger", pipeline_id="main", timeout=120)
 
     assert (run["status"], run["job_status"], shop.editions()) == ("Failed", "rolled_back", ["one"])

@@ -3,10 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from stardust_mcp.core.models import Notification, Receiver
+from stardust_mcp.releases.execution import conductor
 from stardust_mcp.releases.models import Job
 from tests.releases.calls import control, finish, publish, reported, roll_out, steps, upload
 from tests.support import rows
+from tests.support.agent import Agent
 from tests.support.programs import eventually
 from tests.support.sshd import Sshd
 
@@ -26,7 +27,7 @@ def test_a_dry_run_shows_a_canary_then_batches_and_submits_nothing(open_shop, ag
 
 
 def test_after_a_failure_each_node_returns_to_its_own_version_and_config(open_shop, worker, agent):
-    shop = open_shop(3, health_timeout=1)
+    shop = open_shop(3)
     upload(shop, "one")
     roll_out(agent, batch_size=2)
     publish(agent, COLOUR="red")
@@ -56,28 +57,29 @@ def test_after_a_failure_each_node_returns_to_its_own_version_and_config(open_sh
     assert reported(agent, "version", "previous_version", "config_version") == [("2", "1", 1), *[("1", None, 0)] * 2]
 
 
-def test_a_rollback_that_fails_is_reported_as_that_and_people_are_told(shop, worker, agent):
+def test_a_rollback_that_fails_is_reported_as_that_and_people_are_told(shop, worker, agent, monkeypatch):
     upload(shop, "one")
     roll_out(agent)
     (Path(shop.installs[0].directory) / "current/server.py").unlink()
     upload(shop, "two", sick_on=shop.installs)
-    shop.configure(health_timeout=1)
-    Receiver.objects.create(name="nobody", url="json://127.0.0.1:1")
-    Notification.objects.all().delete()
+    told = []
+    monkeypatch.setattr(conductor, "notify", lambda title, _body: told.append(title))
 
     job = roll_out(agent)
 
     assert job["status"] == "rollback_failed"
     assert reported(agent) == [("1", "stopped")]
-    assert "rollback failed" in Notification.objects.get().title
+    assert told == [f"Rollout {job['job_id']} of checkout: rollback failed"]
 
 
 def test_a_first_install_that_fails_leaves_nothing_running(open_shop, worker, agent):
-    shop = open_shop(health_timeout=1)
-    upload(shop, "one", sick_on=shop.installs)
+    shop = open_shop(health_check="echo no database; false", health_timeout=1)
+    upload(shop, "one")
 
-    assert roll_out(agent)["status"] == "failed"
+    job = roll_out(agent)
 
+    assert job["status"] == "failed"
+    assert "not healthy on web-1 within 1 s. The health check failed: no database." in job["message"]
     assert shop.editions() == [None]
     assert not Path(shop.installs[0].directory, "current").is_symlink()
     assert reported(agent) == [(None, "empty")]
@@ -151,7 +153,7 @@ def test_a_rollout_that_is_stopped_half_way_goes_no_further_and_is_undone(open_s
     upload(shop, "two")
     gate = tmp_path / "gate"
     shop.configure(health_check=f"grep -q one edition || [ -e {gate} ]")
-    watcher = type(agent)(rows.project(), level="operate")
+    watcher = Agent(rows.project(), level="operate")
     job = roll_out(agent, timeout=0)
     eventually(lambda: shop.editions()[0] == "two")
 

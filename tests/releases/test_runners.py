@@ -21,7 +21,7 @@ from tests.support.processes import alive
 from tests.support.programs import eventually, require
 from tests.support.sshd import Sshd
 
-AWKWARD = "it's \"so\" $HOME `id` $(id) \\ \\\n%s é\r\n# no comment\n\n"
+AWKWARD = 'it\'s "so" $HOME `id` $(id) \\ \\\n%s é\r\n# no comment\n\n'
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_any_config_value_reaches_the_app_and_a_secret_stays_out_of_its_log(runn
 
 
 def test_a_restart_with_a_bad_config_stops_at_the_first_node_and_puts_the_old_config_back(open_shop, worker, agent):
-    shop = open_shop(2, health_timeout=1)
+    shop = open_shop(2)
     upload(shop, "one")
     roll_out(agent)
     publish(agent, SICK="yes")

@@ -22,7 +22,8 @@ port, edition = os.environ["PORT"], Path("edition").read_text()
 sick = port in Path("sick-ports").read_text().split() or "SICK" in os.environ
 listener = socket.create_server(("127.0.0.1", int(port)))
 print(f"edition {edition} listens", os.environ.get("DB_PASSWORD", ""), flush=True)
-while True:
+status = "200 OK"
+while status == "200 OK":  # a sick one ends after its first health check, so that no test waits for a time-out
     client, _ = listener.accept()
     with client, client.makefile("rb") as request:
         lines = list(iter(lambda: request.readline().strip(), b""))

@@ -17,7 +17,7 @@ status=$(@status@) || exit
 echo "$status"
 case $status in running*) (@health@) >&2 && echo healthy ;; esac"""
 _FETCH = """if command -v curl >/dev/null; then curl -fsSg --noproxy '*' --max-time 5 -o /dev/null @url@
-elif command -v wget >/dev/null; then http_proxy= https_proxy= wget -q -T 5 -O /dev/null @url@
+elif command -v wget >/dev/null; then http_proxy= https_proxy= wget -q -O /dev/null @url@
 elif command -v python3 >/dev/null; then
   no_proxy='*' python3 -c 'import sys, urllib.request
 sys.tracebacklimit = 0
