@@ -1,0 +1,159 @@
+"""`serve --demo`, and on it every registered action, through the official client."""
+
+import json
+import os
+import re
+import urllib.request
+from contextlib import suppress
+
+from stardust_mcp.endpoint import registry
+from tests.console import promised_keys
+from tests.support import official, stand_ins
+from tests.support.docker_engine import DockerEngine
+from tests.support.programs import eventually, require
+
+NODE, APP, DEPLOY = {"node_id": "this-machine"}, {"app_id": "checkout"}, {"deploy_id": "checkout"}
+WAIT = {"timeout": 120}
+
+
+class Tour:
+    """Calls actions, notes which, and holds each result to the promised keys."""
+
+    def __init__(self, client, server):
+        self.client, self.server, self.called = client, server, set()
+
+    def __call__(self, action, /, **params):
+        data = self.client.invoke(action, **params)
+        assert "error" not in data, data
+        assert set(promised_keys.RESULTS.get(action, "").split()) <= data.keys()
+        for record in data.get("records", ()):
+            assert set(promised_keys.RECORDS.get(action, "").split()) <= record.keys()
+        self.called.add(action)
+        return data
+
+    def first(self, action, /, **params):
+        return eventually(lambda: self(action, **params)["records"])[0]
+
+
+def page_of(server):
+    """What the demo's app answers, or None."""
+    with suppress(OSError), urllib.request.urlopen(re.search(r"App: +(\S+),", server.output)[1], timeout=30) as reply:
+        return json.load(reply)
+
+
+def look_around(call):
+    assert call("job_get", job_id=1, **WAIT)["status"] == "succeeded"
+    assert call.first("node_list_online")["name"] == call.first("node_search", keyword="DEMO")["name"] == "this-machine"
+    assert call.first("app_list_online", keyword="this-machine")["version"] == page_of(call.server)["version"] == "1"
+    address = call.first("app_resolve_service", service_name="checkout-api")["address"]
+    assert address == call.first("app_search_service")["address"]
+    assert call.first("gateway_list_clusters")["active_addresses"] == [address]
+    assert call.first("gateway_list_routes")["path"] == "/checkout"
+    assert call.first("deploy_list")["version"] == call.first("deploy_list_nodes", **DEPLOY)["version"] == "1"
+    for kind, keys in promised_keys.RESOURCES.items():
+        resource = call.client.result("get_resource", resource_type=kind, resource_id=1).structured_content
+        assert set(keys.split()) <= resource.keys()
+
+
+def work_on_the_node(call, log):
+    sent = call("node_send_command", **NODE, command=f"echo one two | tee {log}", timeout=0)
+    assert call("node_get_command", command_id=sent["command_id"], **WAIT)["reply"] == "one two\n"
+    assert call("node_logs", **NODE, path=str(log), grep="two")["output"].strip() == "one two"
+    assert call("node_run_many", command="echo all", tag="demo")["results"][0]["reply"] == "all\n"
+    assert call("node_upgrade", **NODE, **WAIT)["reply"] == "Inst bash\n"
+    assert call("node_diagnose", **NODE)["disks"]
+
+    def remote(tool, **params):
+        return call(f"remote_{tool}", target="this-machine", **params)["data"]
+
+    assert remote("exec", command="echo hi")["stdout"] == "hi\n"
+    assert remote("files", operation="read", remotePath=str(log))["content"] == "one two\n"
+    assert remote("docker", operation="ps", all=False)["containers"][0]["name"] == "web"
+    assert remote("services", operation="status", services=["web"])["services"][0]["sub"] == "running"
+    assert remote("processes", operation="list", filter=" checkout.py")["processes"]
+    assert remote("status")["totals"]["online"] == remote("panel", action="status")["totals"]["online"] == 1
+
+
+def find_why_checkout_is_slow_and_fails(call):
+    assert call.first("monitor_alarm_list", category="error_rate", **APP)["status"] == "Alarming"
+    slowest = call.first("monitor_trace_search", **APP)
+    spans = call("monitor_trace_get", trace_id=slowest["sample_trace_ids"][0])["spans"]
+    assert (slowest["name"], max(spans, key=lambda span: span["own_cost"])["name"]) == ("GET /order", "charge card")
+    assert any("PAYMENT_MS" in change["detail"] for change in call("recent_changes", **APP)["records"])
+    assert "GET /order" in call("app_logs", **APP, grep=" 502 ")["nodes"][0]["output"]
+
+
+def command_the_app(call):
+    assert "checkout.py" in call("app_send_command", **APP, command="list-files", **WAIT)["reply"]
+    (asked,) = call("app_send_command", **APP, command="ping", timeout=0)["instances"]
+    assert call("app_get_command", command_id=asked["command_id"], **WAIT)["reply"] == "pong"
+    assert (call("app_stop", **APP, **WAIT)["status"], page_of(call.server)) == ("succeeded", None)
+    assert (call("app_start", **APP, **WAIT)["status"], page_of(call.server)["version"]) == ("succeeded", "1")
+
+
+def change_the_config(call):
+    assert call("config_set", **APP, configs={"GREETING": "Hi"}, publish=True)["publish_version"] == 2
+    assert (call("app_restart", **APP, **WAIT)["status"], page_of(call.server)["message"]) == ("succeeded", "Hi")
+    assert call.first("config_history", **APP)["changes"][0]["after"] == "Hi"
+    assert call("config_rollback", **APP, version=1)["publish_version"] == 3
+    config = {each["key"]: each["value"] for each in call("config_get", **APP)["records"]}
+    assert (config["GREETING"], config["PLATFORM_SECRET"]) == ("Hello from the demo", "[MASKED]")
+
+
+def ship(call):
+    def serving(job):
+        assert job["status"] in ("succeeded", "Success"), job
+        return page_of(call.server)["version"]
+
+    assert serving(call("deploy_compile", **DEPLOY, **WAIT)) == "1"
+    assert call.first("deploy_list_versions", **DEPLOY)["version"] == "2"
+    assert serving(call("deploy_install", **DEPLOY, **NODE, **WAIT)) == "2"
+    assert serving(call("deploy_rollback", **DEPLOY, **WAIT)) == "1"
+    # Both wait behind the rollout, so they end before they begin.
+    rollout = call("deploy_rollout", **DEPLOY)
+    assert call("job_cancel", job_id=call("deploy_compile", **DEPLOY)["job_id"])["status"] == "cancelled"
+    run = call("pipeline_trigger", pipeline_id="checkout-main")
+    assert call("pipeline_cancel", run_id=run["run_id"])["cancelled"]
+    assert call("pipeline_get_run", run_id=run["run_id"], **WAIT)["status"] == "Cancelled"
+    assert serving(call("job_get", job_id=rollout["job_id"], **WAIT)) == "2"
+    assert call.first("deploy_list_history", **DEPLOY, action="rollback")["token_name"] == "demo"
+
+
+def ask_for_approval(call, here):
+    here.apply(nodes=[{"name": "this-machine", "approval": "shell"}])
+    held = call.client.invoke("node_send_command", **NODE, command="true")["error"]
+    assert call("approval_get", approval_id=held["approval_id"])["status"] == "pending"
+    assert call.first("get_audit_log", success=False)["action"] == "node_send_command"
+
+
+def test_every_action_has_something_real_to_act_on(machine, tmp_path):
+    require("git"), require("docker")
+    stand_ins.systemd(tmp_path / "bin", {"web": "active"})
+    stand_ins.install(tmp_path / "bin", "apt-get", "echo Inst bash")
+    here = machine(PATH=f"{tmp_path}/bin:{os.environ['PATH']}", STARDUST_RATE_LIMIT=0)
+    with (
+        DockerEngine() as engine,
+        here.serve("--demo", DOCKER_HOST=engine.host) as server,
+        official.connect(server, re.search(r"sdmcp_\w{32}", server.output)[0]) as client,
+    ):
+        call = Tour(client, server)
+        look_around(call)
+        work_on_the_node(call, tmp_path / "log")
+        find_why_checkout_is_slow_and_fails(call)
+        command_the_app(call)
+        change_the_config(call)
+        ship(call)
+        ask_for_approval(call, here)
+    assert call.called == registry.actions.keys()
+    assert (server.process.returncode, page_of(server)) == (0, None)
+
+    with here.serve("--demo") as again:
+        assert eventually(lambda: page_of(again))["version"] == "2"
+    assert ("sdmcp_" in again.output, page_of(again)) == (False, None)
+
+
+def test_the_demo_takes_over_nothing_of_the_users(machine):
+    here = machine()
+    here.apply(apps=[{"name": "Checkout"}])
+    refused = here.attempt("serve", "--demo", "--bind", "127.0.0.1:0")
+    assert (refused.returncode, "needs the name checkout in apps" in refused.stderr) == (1, True)
