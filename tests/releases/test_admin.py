@@ -62,9 +62,17 @@ def test_an_upload_is_stored_and_can_be_downloaded_and_a_bad_one_says_why(shop, 
 
 def test_a_set_is_added_with_its_targets_and_commands_lose_the_browsers_line_ends(admin_client):
     form = {
-        "name": "checkout", "app": rows.app().pk, "branch": "main", "runner": "process", "enable": "on",
-        "build_timeout": 60, "health_timeout": 30, "start_command": "cd web\r\n./run",
-        "installs-TOTAL_FORMS": 1, "installs-INITIAL_FORMS": 0, "installs-0-node": rows.local_node().pk,
+        "name": "checkout",
+        "app": rows.app().pk,
+        "branch": "main",
+        "runner": "process",
+        "enable": "on",
+        "build_timeout": 60,
+        "health_timeout": 30,
+        "start_command": "cd web\r\n./run",
+        "installs-TOTAL_FORMS": 1,
+        "installs-INITIAL_FORMS": 0,
+        "installs-0-node": rows.local_node().pk,
     }
     assert "Give one here or on the deploy set." in admin_client.post(f"{SETS}/add/", form).text
     assert admin_client.post(f"{SETS}/add/", form | {"app": ""}).status_code == 200
