@@ -22,7 +22,7 @@ class PagedSelection(Selection):
 class EntryAdmin(ui.ReadOnlyAdmin):
     icon, position = "receipt_long", 30
 
-    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponseBase:
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
         """Pages by id and counts nothing, so that it opens as fast with millions of rows as with ten."""
         if not self.has_view_permission(request):
             raise PermissionDenied

@@ -27,7 +27,7 @@ class CompiledLookup(Generic[M]):
         select, shape = self._compiler.select, self._compiler.klass_info
         self._converters = self._compiler.get_converters([column for column, *_ in select])
         self._own_fields = [select[index][0].target.attname for index in shape["select_fields"]]
-        self._joined = get_related_populators(shape, select, DEFAULT_DB_ALIAS)
+        self._joined = get_related_populators(shape, select, DEFAULT_DB_ALIAS)  # type: ignore[call-arg]  # stubs of 6.1
 
     def get(self, pk: int) -> M | None:
         if self._sql is None or not 0 < pk < 2**63:

@@ -1,7 +1,5 @@
 """One token's view of the server: its tools, and the audited call of one."""
 
-import logging
-import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,7 +13,8 @@ from stardust_mcp.core.secret_values import last_masker
 from stardust_mcp.endpoint import catalogue, compact, registry, replies, road
 from stardust_mcp.endpoint.trail import Caller, Trail, concealed
 from stardust_mcp.protocol.arguments import suggest
-from stardust_mcp.protocol.failures import Failed, Failure, Forbidden, InvalidParams
+from stardust_mcp.protocol.crashes import as_failure
+from stardust_mcp.protocol.failures import Failure, Forbidden, InvalidParams
 from stardust_mcp.protocol.tools import DataResult, SummaryResult, Tool, ToolCall, UnknownTool
 from stardust_mcp.sdk import Action
 
@@ -27,8 +26,6 @@ _INSTRUCTIONS = {
     ToolSet.REMOTE: f"Operates servers over SSH. remote_status lists the targets. {_COMMON}",
     ToolSet.DIRECT: f"Operates servers (nodes) and apps. An exact name works wherever an id is asked for. {_COMMON}",
 }
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,7 @@ class Host:
             if call.name != compact.LIST_ACTIONS:  # our own text, whose schemas have properties such as "secret"
                 result = replies.masked(result, trail.masker)
         except Exception as error:
-            failure = replies.masked_failure(_as_failure(error), trail.masker)
+            failure = replies.masked_failure(_as_failure(error, call), trail.masker)
             trail.record_failure(failure)
             action = self._action_named(call.name)
             if action and action.module == REMOTE_MODULE:
@@ -114,10 +111,7 @@ class Host:
         return tools == ToolSet.DIRECT or (tools == ToolSet.REMOTE and action.module == REMOTE_MODULE)
 
 
-def _as_failure(error: Exception) -> Failure:
-    if isinstance(error, Failure):
-        return error
-    reference = secrets.token_hex(4)
-    log.error("Unexpected error %s", reference, exc_info=error)
-    what = "The server's database failed" if isinstance(error, DatabaseError) else "An unexpected error occurred"
-    return Failed(f"{what}. The server's log has it under {reference}.", reference=reference)
+def _as_failure(error: Exception, call: ToolCall) -> Failure:
+    if isinstance(error, DatabaseError):
+        return as_failure(error, call.name, told="The server's database failed")
+    return as_failure(error, call.name)

@@ -9,11 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 
 _CHUNK = 262144
+_PLATFORMS_OWN = ("DATABASE_URL", "DJANGO_SETTINGS_MODULE")
 
 
 def environment(extra: Mapping[str, str]) -> dict[str, str]:
-    """Ours, without the platform's own secrets."""
-    kept = {k: v for k, v in os.environ.items() if not k.startswith("STARDUST_") and k != "DATABASE_URL"}
+    """Ours, without the platform's own secrets and settings."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith("STARDUST_") and k not in _PLATFORMS_OWN}
     return {**kept, **extra}
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 import stat
 import zipfile
 from contextlib import ExitStack
@@ -66,7 +67,7 @@ def test_a_backup_made_under_load_restores_whole(server, machine, tmp_path, into
     first, second = tables_in(tmp_path / "first.zip"), tables_in(tmp_path / "second.zip")
     assert {name for name in first if first[name] != second[name]} <= UNSTEADY
     assert second["audit_entry"][: len(first["audit_entry"])] == first["audit_entry"]
-    assert all(f'\\"{keyword}\\"' in json.dumps(first["audit_entry"]) for keyword in answered_before)
+    assert answered_before <= set(re.findall(r"call-\d+", json.dumps(first["audit_entry"])))
     assert "a stored password" not in json.dumps(first)
     assert (new.home / "archives" / archive).read_bytes() == bytes(range(256))
 

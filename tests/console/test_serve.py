@@ -19,6 +19,7 @@ from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.load import Load, post
 from tests.support.machine import children, descendants
+from tests.support.processes import alive
 from tests.support.programs import eventually
 from tests.support.server import Server, manage
 
@@ -36,17 +37,12 @@ def web_workers(server):
     return eventually(lambda: len(found := children(gunicorn)) == 2 and found)
 
 
-def is_running(pid):
-    try:
-        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
-    except OSError:
-        return False
-
-
 def test_the_first_start_makes_a_private_home_and_an_admin_and_switches_mcp_on(machine):
     here = machine()
     with here.serve(STARDUST_ADMIN_PASSWORD="") as first:
         assert post(first, "sdmcp_unknown", "node_search")[0] == 401
+        with urllib.request.urlopen(f"{first.url}/static/stardust/admin.css", timeout=60) as styles:
+            assert styles.headers.get_content_type() == "text/css"
     with here.serve(STARDUST_ADMIN_PASSWORD="") as second:
         pass
     assert re.search(r"password is \S{20} \(shown only now\)\nSwitched MCP on", first.output)
@@ -125,7 +121,7 @@ def test_sigterm_drains_calls_and_leaves_no_child(db, sshd, tmp_path):
         assert server.stop() == 0
     assert call.result()[1]["reply"] == "finished\n"
     assert len(family) >= 4
-    assert list(filter(is_running, family)) == []
+    assert list(filter(alive, family)) == []
     assert [path for path in Path(os.environ["STARDUST_HOME"]).rglob("*") if path.is_socket()] == []
 
 
@@ -134,4 +130,4 @@ def test_the_children_end_when_serve_is_killed(db):
         web_workers(server)
         family = descendants(server.process.pid)
         server.process.kill()
-        eventually(lambda: not any(map(is_running, family)))
+        eventually(lambda: not any(map(alive, family)))

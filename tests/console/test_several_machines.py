@@ -14,8 +14,6 @@ from tests.support.machine import Machine
 from tests.support.postgres import Postgres
 from tests.support.programs import eventually
 
-pytestmark = pytest.mark.xdist_group("several machines")
-
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):

@@ -2,7 +2,6 @@
 
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
@@ -10,6 +9,7 @@ from stardust_mcp.audit.models import Entry
 from stardust_mcp.fleet.models import Command, Node
 from tests.support import rows
 from tests.support.agent import Agent
+from tests.support.processes import alive
 from tests.support.programs import eventually
 from tests.support.server import Process
 from tests.support.sshd import Sshd
@@ -64,19 +64,13 @@ def test_at_expiry_it_is_killed(worker, db, tmp_path):
     node = rows.local_node()
     sent = send(Agent(node, level="shell"), node, f"echo $$ > {tmp_path}/pid; exec sleep 600", expire=3)
     assert (sent["status"], Entry.objects.last().outcome) == ("expired", "timeout")
-    eventually(lambda: not is_running(int((tmp_path / "pid").read_text())))
-
-
-def is_running(pid):
-    try:
-        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
-    except OSError:
-        return False
+    eventually(lambda: not alive(int((tmp_path / "pid").read_text())))
 
 
 def test_the_platforms_secrets_are_not_in_a_local_commands_environment(worker, db):
     node = rows.local_node()
-    assert send(Agent(node, level="shell"), node, "env | grep -c -e ^STARDUST_ -e ^DATABASE_URL")["reply"] == "0\n"
+    count = "env | grep -c -e ^STARDUST_ -e ^DATABASE_URL -e ^DJANGO_SETTINGS"
+    assert send(Agent(node, level="shell"), node, count)["reply"] == "0\n"
 
 
 def test_another_token_cannot_follow_a_command(db):

@@ -36,7 +36,7 @@ def test_the_default_tool_list_is_five_tools_in_under_4_kb(db):
 @pytest.mark.parametrize("tool_set", ["compact", "remote", "direct"])
 def test_no_schema_has_a_combinator_at_its_root(db, tool_set):
     schemas = [tool["inputSchema"] for tool in tools(Agent.with_everything(tools=tool_set)).values()]
-    assert len(schemas) >= 5 or tool_set == "remote"
+    assert len(schemas) >= 5
     assert all(each["type"] == "object" and not each.keys() & {"anyOf", "oneOf", "allOf"} for each in schemas)
 
 

@@ -3,14 +3,11 @@
 from functools import partial
 from pathlib import Path
 
-import anyio
 import pytest
 
 from stardust_mcp.releases.models import Job, Step
 from tests.releases.calls import finish, reported, roll_out, steps, upload
-from tests.standalone.pipes import data_of
-from tests.support import rows
-from tests.support.clients import over_http
+from tests.support import official, rows
 from tests.support.processes import alive
 from tests.support.programs import eventually
 from tests.support.server import Process
@@ -22,11 +19,11 @@ Worker = partial(Process, "worker", STARDUST_LEASE_SECONDS=4)
 def invoke(server, agent):
     """Each call connects anew, as an agent does that may leave at any time."""
 
-    async def call(action, params):
-        async with over_http(f"{server.url}/mcp", agent.secret, "auto") as client:
-            return data_of(await client.call_tool("invoke_action", {"action_name": action, "params": params}))
+    def call(action, **params):
+        with official.connect(server, agent.secret) as client:
+            return client.invoke(action, **params)
 
-    return lambda action, **params: anyio.run(call, action, params)
+    return call
 
 
 def test_an_agent_ships_reconfigures_is_rolled_back_cancels_and_outlives_the_worker(open_shop, sshd, invoke, tmp_path):

@@ -6,15 +6,14 @@ import signal
 import subprocess
 
 import anyio
-import httpx2
 import pytest
-from mcp import Client
-from mcp.client.streamable_http import streamable_http_client
 
+from stardust_mcp.audit.models import Entry
 from stardust_mcp.remote.tools import SPECS
 from tests.standalone.pipes import BRIDGE, SERVER, data_of, official_client
 from tests.support import rows, stand_ins
 from tests.support.agent import Agent
+from tests.support.official import over_http
 from tests.support.programs import require
 
 
@@ -111,14 +110,12 @@ def secret(server, sshd):
     return Agent(rows.ssh_node(sshd, "box"), level="shell", tools="remote").secret
 
 
-def test_through_the_bridge(drive, server, secret):
-    client = official_client([*BRIDGE, server.url], {"STARDUST_TOKEN": secret}, "legacy")
-    anyio.run(drive, client, "legacy", "ssh", True)
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_through_the_bridge(drive, server, secret, mode):
+    client = official_client([*BRIDGE, server.url], {"STARDUST_TOKEN": secret}, mode)
+    anyio.run(drive, client, mode, "ssh", True)
+    assert set(Entry.objects.filter(kind="call", outcome="ok").values_list("action", flat=True)) == set(SPECS)
 
 
 def test_over_http(drive, server, secret):
-    async def connect():
-        async with httpx2.AsyncClient(headers={"Authorization": f"Bearer {secret}"}, timeout=60) as http:
-            await drive(Client(streamable_http_client(f"{server.url}/mcp", http_client=http)), "auto", "ssh", True)
-
-    anyio.run(connect)
+    anyio.run(drive, over_http(server, secret), "auto", "ssh", True)

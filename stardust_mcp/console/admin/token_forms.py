@@ -27,9 +27,7 @@ class GrantsForm(forms.Form):
                 coerce=int, required=False, widget=picker, choices=self._picked(kind, picker)
             )
             self.fields[f"all_{kind}s"] = forms.BooleanField(required=False)
-            self.fields[f"{kind}_level"] = forms.TypedChoiceField(
-                coerce=int, choices=Level.choices, required=False, empty_value=Level.READ
-            )
+            self.fields[f"{kind}_level"] = forms.TypedChoiceField(coerce=int, choices=Level.choices, required=False)
             self.fields[f"{kind}_level"].widget.attrs["aria-label"] = f"Level on {kind}s"
 
     def _picked(self, kind: str, picker: forms.Widget) -> list[tuple[int, str]]:
@@ -44,7 +42,7 @@ class GrantsForm(forms.Form):
     def grants(self) -> list[Grant]:
         chosen = self.cleaned_data
         return [
-            Grant(resource_type=kind, resource_id=target, level=chosen[f"{kind}_level"])
+            Grant(resource_type=kind, resource_id=target, level=chosen[f"{kind}_level"] or Level.READ)
             for kind in GrantType.values
             for target in ([ALL] if chosen[f"all_{kind}s"] else dict.fromkeys(chosen[f"{kind}s"]))
         ]

@@ -77,7 +77,7 @@ class TokenAdmin(ui.ModelAdmin):
     actions = ("disable_selected",)
     # Without `enable`: saving a page that was opened earlier must not bring a disabled token back.
     fields = ("name", "expire_time", "approval", "tools", "actions", "rate", "networks", "remark")
-    formfield_overrides = {TextField: {"widget": UnfoldAdminTextareaWidget(attrs={"rows": 2})}}
+    formfield_overrides = {TextField: {"widget": UnfoldAdminTextareaWidget(attrs={"rows": 2})}}  # type: ignore[misc, assignment]
     inlines = (GrantInline,)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:

@@ -23,9 +23,9 @@ class UserAdmin(plain.UserAdmin[User], ui.ModelAdmin):
     list_display = ("username", "email", "is_active", "is_superuser", "last_login")
     list_filter = ("is_active", "is_superuser", "groups")
     readonly_fields = ("last_login", "date_joined")
-    add_fieldsets = ((None, {"fields": ("username", "password1", "password2", "is_superuser", "groups")}),)
+    add_fieldsets: Any = ((None, {"fields": ("username", "password1", "password2", "is_superuser", "groups")}),)
 
-    def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         obj.is_staff = obj.is_staff or not change  # the admin is all that a user is for
         super().save_model(request, obj, form, change)
 

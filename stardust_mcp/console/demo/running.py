@@ -11,6 +11,7 @@ from stardust_mcp.catalog import credentials
 from stardust_mcp.catalog.models import App
 from stardust_mcp.configs import editing, published
 from stardust_mcp.configs.plans import Edit
+from stardust_mcp.console import clients
 from stardust_mcp.console.demo import creation
 from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.fleet.models import Project
@@ -45,7 +46,7 @@ def _set_up(base_url: str, say: Say) -> None:
         _publish(app, **_FIRST_CONFIG, PLATFORM_URL=base_url, PLATFORM_SECRET=credentials.issue(SYSTEM, app))
     say(f"Demo token (7 days, shown only now): {secret}")
     say("It has a shell on this machine, as you. Connect a client with:")
-    say(f'  claude mcp add --transport http stardust {base_url}/mcp --header "Authorization: Bearer {secret}"')
+    say("  " + clients.configurations(base_url, secret)["Claude Code"])
 
 
 def _start(deploy: DeploySet, base_url: str, say: Say) -> None:

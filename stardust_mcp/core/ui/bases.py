@@ -104,7 +104,8 @@ class ModelAdmin(Recording, unfold.admin.ModelAdmin):
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
         _refuse_unstorable(request)
-        return super().changelist_view(request, {"controls": self.controls(request), **(extra_context or {})})
+        context: dict[str, Any] = {"controls": self.controls(request), **(extra_context or {})}
+        return super().changelist_view(request, context)
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         return self._catching(request, lambda: super(ModelAdmin, self).changeform_view(request, *args, **kwargs))
@@ -162,7 +163,7 @@ class SingleRowAdmin(ModelAdmin):
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
         return self.model.load()
 
-    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponseBase:
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
         if not self.has_view_permission(request):
             raise PermissionDenied
         return redirect(self.url("change", 1))
