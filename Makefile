@@ -11,7 +11,7 @@ run: .venv/.product
 
 # Most tests wait on real servers, so more processes than cores pay off.
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -17,6 +17,7 @@ from stardust_mcp.core.models import Receiver
 from tests.support.agent import Agent
 from tests.support.world import MARK, World
 
+admin.autodiscover()
 MODELS = sorted(admin.site._registry, key=lambda model: model._meta.label)
 EVERY_ADMIN = pytest.mark.parametrize("model", MODELS, ids=lambda model: model._meta.label)
 MARKUP = "\"'><xss>"

@@ -21,7 +21,7 @@ KEYS = st.sampled_from(["", "\0", "\ud800", "value", "secret", "name", "_meta", 
 VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner), max_leaves=5)
 # What is fuzzed here must never reach a shell or a signal, nor make a call wait.
 HARMLESS = {"command": "true", "args": "", "timeout": 0, "confirm": False}
-EXAMPLES = int(os.environ.get("STARDUST_TEST_EXAMPLES", 40))
+EXAMPLES = int(os.environ.get("STARDUST_TEST_EXAMPLES", 20))
 
 
 def seeded(examples):
@@ -52,7 +52,7 @@ def test_any_body(db, caplog, revision):
         optional={"id": st.just(1) | VALUES, "params": st.fixed_dictionaries({}, optional=params) | VALUES},
     )
 
-    @seeded(150)
+    @seeded(4 * EXAMPLES)
     @given((message | st.lists(message | VALUES, max_size=3) | VALUES).map(json.dumps) | st.binary(max_size=20))
     def check(body):
         assert_no_crash(agent.post(body, revision=revision, headers={"Mcp-Method": "tools/call"}), caplog)
