@@ -17,18 +17,26 @@ from tests.support.programs import eventually, free_port
 
 ROUNDS, SECONDS, CONNECTIONS = 5, 5, 16
 OLD, NEW = "2025-11-25", "2026-07-28"
+FASTMCP, SDK = "fastmcp==4.2.10", "mcp==2.4.1"
+PLAIN = ("--loop", "asyncio", "--http", "h11")  # all that installing either peer brings
+TUNED = ("--loop", "uvloop", "--http", "httptools")
 
 
 def run() -> Iterator[Figure]:
-    with installation() as ours, _peer("fastmcp", "fastmcp==4.2.10") as fastmcp, _peer("sdk", "mcp==2.4.1") as sdk:
+    with (
+        installation() as ours,
+        _peer("fastmcp", FASTMCP, *PLAIN) as fastmcp,
+        _peer("fastmcp", FASTMCP, *TUNED) as tuned_fastmcp,
+        _peer("sdk", SDK, *TUNED) as sdk,
+    ):
         get_resource = partial(ours.get_resource, connections=CONNECTIONS, seconds=SECONDS)
-        contenders = {
-            f"ours {OLD}": get_resource,
+        peers = {
             f"FastMCP {OLD}": partial(_echo, fastmcp, OLD),
-            f"official SDK {OLD}": partial(_echo, sdk, OLD),
-            f"ours {NEW}": partial(get_resource, revision=NEW),
-            f"official SDK {NEW}": partial(_echo, sdk, NEW),
+            f"FastMCP, uvloop {OLD}": partial(_echo, tuned_fastmcp, OLD),
+            f"official SDK, uvloop {OLD}": partial(_echo, sdk, OLD),
+            f"official SDK, uvloop {NEW}": partial(_echo, sdk, NEW),
         }
+        contenders = {f"ours {OLD}": get_resource, f"ours {NEW}": partial(get_resource, revision=NEW)} | peers
         rounds = interleaved(contenders, ROUNDS)
         answered = sum(load.calls for name, loads in rounds.items() if "ours" in name for load in loads)
         newest = json.loads(ours.machine.run("audit", "list", "--json"))[0]
@@ -36,8 +44,8 @@ def run() -> Iterator[Figure]:
 
     rate = {name: median(load.rate for load in loads) for name, loads in rounds.items()}
     p99 = {name: median(load.p99_ms for load in loads) for name, loads in rounds.items()}
-    for peer, target in ((f"FastMCP {OLD}", 1.0), (f"official SDK {OLD}", None), (f"official SDK {NEW}", None)):
-        us = f"ours {peer.split()[-1]}"
+    for peer in peers:
+        us, target = f"ours {peer.split()[-1]}", 1.0 if peer.startswith("FastMCP") else None
         basis = f"{rate[us]:,.0f} and {rate[peer]:,.0f} a second"
         yield Figure(f"calls against {peer}", rate[us] / rate[peer], "times", basis, at_least=target)
         basis = f"{p99[us]:.1f} and {p99[peer]:.1f} ms"
@@ -50,10 +58,10 @@ def _echo(port: int, revision: str) -> Load:
 
 
 @contextmanager
-def _peer(name: str, requirement: str) -> Iterator[int]:
+def _peer(name: str, requirement: str, *flags: str) -> Iterator[int]:
     port, programs = free_port(), environment_with(name, requirement, "uvicorn[standard]")
     argv = [programs / "uvicorn", f"{name}_echo:app", "--port", str(port), "--workers", "2", "--log-level", "warning"]
-    with subprocess.Popen(argv, cwd=Path(__file__).with_name("peers")) as process:
+    with subprocess.Popen([*argv, *flags], cwd=Path(__file__).with_name("peers")) as process:
         try:
             eventually(lambda: _listens(port))
             yield port

@@ -104,7 +104,10 @@ if _database.get("ENGINE") == "django.db.backends.sqlite3":
     _options |= {
         "transaction_mode": "IMMEDIATE",
         "timeout": _number("STARDUST_DATABASE_TIMEOUT", 5),
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA cache_size=-512",
+        "init_command": (
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA cache_size=-512;"
+            "PRAGMA journal_size_limit=67108864"  # the log grows under a steady load, and would keep its size
+        ),
     }
 elif _database.get("ENGINE") == "django.db.backends.postgresql":
     _database["CONN_HEALTH_CHECKS"] = True

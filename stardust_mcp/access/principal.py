@@ -20,6 +20,7 @@ from stardust_mcp.access.scope import Scope
 from stardust_mcp.core.actor import Actor, ActorKind
 from stardust_mcp.core.addresses import within
 from stardust_mcp.core.crypto import digest
+from stardust_mcp.core.statements import Statement
 from stardust_mcp.protocol.failures import Forbidden
 
 _LOAD = """
@@ -32,16 +33,16 @@ _LOAD = """
     LEFT JOIN access_grant g ON g.token_id = t.id AND g.enable
     WHERE s.enable_mcp
 """
-_LOAD_BY_DIGEST, _LOAD_BY_ID = _LOAD.format(key="digest"), _LOAD.format(key="id")
+_LOAD_BY_DIGEST, _LOAD_BY_ID = Statement(_LOAD.format(key="digest")), Statement(_LOAD.format(key="id"))
 # The rate limit's minute begins with the first call after the previous minute has ended.
-_COUNT = """
+_COUNT = Statement("""
     UPDATE access_usage
     SET call_count = call_count + %(calls)s, last_time = %(time)s, last_ip = %(address)s,
         calls_this_minute = CASE WHEN minute > %(now)s - 60 THEN calls_this_minute ELSE 0 END + %(calls)s,
         minute = CASE WHEN minute > %(now)s - 60 THEN minute ELSE %(now)s END
     WHERE token_id = %(token)s
       AND (%(rate)s = 0 OR CASE WHEN minute > %(now)s - 60 THEN calls_this_minute ELSE 0 END + %(calls)s <= %(rate)s)
-"""
+""")
 
 log = logging.getLogger(__name__)
 
@@ -106,9 +107,7 @@ def count_calls(principal: Principal, calls: int, address: str) -> bool:
     """Counts the calls, unless they would pass the token's rate limit. A database that refuses lets them through."""
     values: dict[str, Any] = {"token": principal.id, "rate": principal.rate, "calls": calls, "address": address}
     try:
-        with connection.cursor() as cursor:
-            cursor.execute(_COUNT, values | {"time": _now(), "now": int(time.time())})
-            return bool(cursor.rowcount)
+        return bool(_COUNT.run(values | {"time": _now(), "now": int(time.time())}).changed)
     except DatabaseError as error:
         log.error("A call by %r was not counted: %s", principal.name, error)
         return True
@@ -118,19 +117,16 @@ def _now() -> Any:
     return connection.ops.adapt_datetimefield_value(datetime.now(UTC))
 
 
-def _query(sql: str, key: str | int) -> list[tuple[Any, ...]]:
-    with connection.cursor() as cursor:
-        cursor.execute(sql, [_now(), key])
-        rows: list[tuple[Any, ...]] = cursor.fetchall()
+def _query(statement: Statement, key: str | int) -> list[tuple[Any, ...]]:
+    rows = statement.run([_now(), key]).rows
     if not rows:
         raise McpIsOff("MCP is switched off.")
     return rows
 
 
 def _principal(rows: list[tuple[Any, ...]]) -> Principal:
-    server_actions, stamp, pk, name, _, enable, expired, tools, actions, approval, rate, _, client, minute = rows[0][
-        :14
-    ]
+    server_actions, stamp, pk, name, _, enable, expired = rows[0][:7]
+    tools, actions, approval, rate, _, client, minute = rows[0][7:14]
     if not enable or expired:
         raise Unauthenticated(f"The token {name!r} {'has expired' if enable else 'is disabled'}.")
     return Principal(

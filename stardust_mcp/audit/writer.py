@@ -11,14 +11,15 @@ from django.db import close_old_connections, connection
 from stardust_mcp.audit import spool
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.audit.record import FIELDS, Record, signature_of, values_of
+from stardust_mcp.core.statements import Statement
 
 _COLUMNS = [f'"{name}"' for name in (*FIELDS, "signature")]
 # A second write completes a row that is still open. Any other repeat changes nothing.
-_UPSERT = f"""
+_UPSERT = Statement(f"""
     INSERT INTO audit_entry ({", ".join(_COLUMNS)}) VALUES ({", ".join(["%s"] * len(_COLUMNS))})
     ON CONFLICT (ref) DO UPDATE SET {", ".join(f"{column} = excluded.{column}" for column in _COLUMNS[1:])}
     WHERE audit_entry.open_until IS NOT NULL AND audit_entry.sequence IS NULL
-"""
+""")
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +31,7 @@ def store(record: Record) -> None:
         database.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
         for value in values_of(record)
     ]
-    with connection.cursor() as cursor:
-        cursor.execute(_UPSERT, [*values, signature_of(record)])
-        written = cursor.rowcount
+    written = _UPSERT.run([*values, signature_of(record)]).changed
     if not written and not record.open_until and Entry.objects.filter(ref=record.ref).exclude(open_until=None).exists():
         # The row was sealed as unknown before its outcome came, so the outcome gets a row of its own.
         record.ref += "-late"

@@ -107,7 +107,7 @@ def _serve_web(listener: socket.socket, workers: int) -> None:
     options = {
         "bind": f"fd://{listener.detach()}",
         "workers": workers,
-        "worker_class": "gthread",
+        "worker_class": "stardust_mcp.console.web_worker.WebWorker",
         "threads": settings.STARDUST_THREADS,
         "preload_app": True,
         "keepalive": 75,

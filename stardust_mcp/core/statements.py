@@ -1,0 +1,28 @@
+"""SQL that every call runs, sent straight to the driver: Django's cursor takes as long as such a statement."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from django.db import DEFAULT_DB_ALIAS, connections
+
+
+class Outcome(NamedTuple):
+    rows: list[tuple[Any, ...]]
+    changed: int
+
+
+class Statement:
+    def __init__(self, sql: str) -> None:
+        """`sql` has Django's placeholders: `%s` or `%(name)s`."""
+        for_sqlite = re.sub(r"%(?:\((\w+)\))?s", lambda mark: f":{mark[1]}" if mark[1] else "?", sql)
+        self._by_vendor = {"postgresql": sql, "sqlite": for_sqlite}
+
+    def run(self, params: Sequence[Any] | Mapping[str, Any]) -> Outcome:
+        """Raises Django's errors."""
+        database = connections[DEFAULT_DB_ALIAS]
+        if database.connection is None:
+            database.ensure_connection()
+        with database.wrap_database_errors:
+            cursor = database.connection.execute(self._by_vendor[database.vendor], params)
+            return Outcome(cursor.fetchall() if cursor.description else [], cursor.rowcount)
