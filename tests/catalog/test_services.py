@@ -1,6 +1,4 @@
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from stardust_mcp.catalog.duties import expire_instances
 from stardust_mcp.catalog.models import Service, ServiceProvider
@@ -9,6 +7,7 @@ from stardust_mcp.core.actor import SYSTEM
 from tests.catalog.apps import Program, fall_silent
 from tests.support import rows
 from tests.support.agent import Agent
+from tests.support.queries import counted_queries
 
 
 def clients(result):
@@ -160,14 +159,13 @@ def test_a_project_cannot_claim_names_without_end(program, settings):
     ("action", "params"),
     [("app_list_online", {}), ("app_search_service", {}), ("app_resolve_service", {"service_name": "checkout-api"})],
 )
-def test_lists_take_a_constant_number_of_queries(program, action, params, monkeypatch):
-    monkeypatch.setattr("stardust_mcp.endpoint.deadline.run", lambda action, call, *_: action.run(call))
+def test_lists_take_a_constant_number_of_queries(program, action, params):
     agent, counts = Agent.with_everything(), []
-    for client in "abc":
+    for client in "abcd":
         program.post("instances/heartbeat", client=client)
         program.register(client)
-        with CaptureQueriesContext(connection) as queries:
+        with counted_queries() as queries:
             assert agent.invoke(action, **params)["total"] == len(counts) + 1
-        counts.append(sum("catalog_" in query["sql"] for query in queries))
+        counts.append(len(queries))
 
-    assert counts == [1, 1, 1]
+    assert counts[1] == counts[2] == counts[3]

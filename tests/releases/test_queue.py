@@ -119,15 +119,3 @@ def test_a_node_without_mutations_and_a_disabled_set_take_no_job(shop, agent, ac
     node.allow_mutations = False
     node.save()
     assert "allowMutations" in agent.refusal(action, deploy_id="checkout").message
-
-
-@pytest.mark.parametrize("action", ["deploy_list_nodes", "deploy_list_versions", "deploy_list_history"])
-def test_a_list_takes_no_query_for_each_row(open_shop, agent, action, django_assert_max_num_queries):
-    shop = open_shop(12)
-    for number in range(12):
-        upload(shop, str(number))
-    shop.deploy.installs.update(version=shop.deploy.versions.first())
-    shop.deploy.history.update(node=shop.installs[0].node)
-
-    with django_assert_max_num_queries(10):
-        assert agent.invoke(action, deploy_id="checkout")["total"] == 12

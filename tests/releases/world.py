@@ -14,7 +14,7 @@ def furnish(world):
     deploy.save()
     world.add(deploy)
     old, new = (Version.objects.create(deploy=deploy, name=name, size=1, sha256=name * 64) for name in "12")
-    installed = {"version": new, "previous_version": old, "installed_at": timezone.now()}
+    installed = {"version": world.add(new), "previous_version": old, "installed_at": timezone.now()}
     world.add(Install.objects.create(deploy=deploy, node=node, **installed))
     world.add(History.objects.create(deploy=deploy, node=node, action="install", success=True, version=new.name))
     pipeline = world.add(Pipeline.objects.create(name=f"{MARK}-pipeline", deploy=deploy, auto_deploy=True))
