@@ -30,5 +30,5 @@ class NodeDiagnose(Action):
                 timeout=call.params["timeout"],
             )
         except OutsideReadablePaths as outside:
-            raise Escalate(Level.SHELL, outside.message) from None
+            raise Escalate(Level.SHELL, f"{outside.message} A mount point, such as /, does not.") from None
         return {"node_id": node.pk, "node_name": node.name, **report}

@@ -7,10 +7,11 @@ from itertools import groupby
 
 from django.conf import settings
 from django.db import transaction
+from django.utils import timezone
 
 from stardust_mcp.audit.changes import record_change
 from stardust_mcp.core.actor import Actor
-from stardust_mcp.fleet.models import Node
+from stardust_mcp.fleet.models import Health, Node
 from stardust_mcp.fleet.parallel import in_parallel
 from stardust_mcp.fleet.targets import new_connector, targets_of
 from stardust_mcp.protocol.failures import Failed, Failure
@@ -68,6 +69,8 @@ def check(nodes: list[Node]) -> Iterator[tuple[Node, Verdict]]:
     by_id = {str(node.pk): node for node in nodes}
     work = partial(check_connection, new_connector(), timeout=_time_limit())
     for target, verdict in in_parallel(work, targets_of(nodes), _AT_ONCE):
+        if verdict.ok:  # the probe of a node that was failing has backed off
+            Health.objects.filter(node=target.id).update(next_probe_at=timezone.now())
         yield by_id[target.id], verdict
 
 

@@ -77,6 +77,20 @@ def test_each_command_runs_once(cluster, tmp_path):
     assert sorted(map(int, (tmp_path / "runs").read_text().split())) == list(range(30))
 
 
+def test_each_job_and_each_probe_runs_once(cluster, tmp_path):
+    commands = {"start_command": f"echo >>{tmp_path}/starts", "stop_command": "true"}
+    deploy = {"name": "app", "runner": "command", "status_command": f"[ -e {tmp_path}/starts ]", **commands}
+    cluster.shell.apply(apps=[{"name": "app"}], deploys=[deploy | {"directory": str(tmp_path), "targets": ["n0"]}])
+    secret = cluster.shell.issue()
+
+    with ThreadPoolExecutor() as threads:
+        jobs = threads.map(lambda at: post(at, secret, "app_start", app_id="app", timeout=60)[1], cluster.servers * 2)
+        assert {job["status"] for job in jobs} == {"succeeded"}
+
+    assert (tmp_path / "starts").read_text() == "\n"
+    assert [len(history) for (history,) in ask(cluster, "SELECT history FROM fleet_health")] == [1, 1, 1]
+
+
 def test_a_restart_of_postgresql_gives_clear_errors_and_then_all_goes_on(cluster):
     secret = cluster.shell.issue()
     with Load(cluster.servers[0], secret, 2) as one, Load(cluster.servers[1], secret, 2) as two:

@@ -2,12 +2,14 @@
 
 import json
 import subprocess
+from datetime import timedelta
 
 import pytest
 from django.db import connection
+from django.utils import timezone
 
 from stardust_mcp.audit.models import Entry
-from stardust_mcp.fleet.models import Node
+from stardust_mcp.fleet.models import Health, Node
 from tests.support import rows, stand_ins
 from tests.support.agent import Agent
 from tests.support.programs import free_port
@@ -97,3 +99,9 @@ def test_the_test_names_the_stage_that_failed(node_command, box, sshd):
 @pytest.mark.parametrize(("arguments", "words"), [([], "Name the nodes"), (["none"], "no node named 'none'")])
 def test_the_nodes_must_be_named(node_command, arguments, words):
     assert words in node_command("test", *arguments).stderr
+
+
+def test_a_node_that_passes_the_test_is_probed_without_delay(node_command, node):
+    Health.objects.update(next_probe_at=timezone.now() + timedelta(hours=1))
+    node_command("test", node.name)
+    assert Health.objects.get().next_probe_at <= timezone.now()

@@ -7,7 +7,7 @@ import pytest
 
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.fleet.importing import hosts, importer
-from stardust_mcp.fleet.models import Node
+from stardust_mcp.fleet.models import Node, Project
 from stardust_mcp.protocol.failures import Failed
 from tests.support import rows
 
@@ -221,3 +221,10 @@ def test_an_upload_can_neither_run_a_command_nor_read_a_file(tmp_path, content):
     with pytest.raises(Failed, match="on this server"):
         importer.read_hosts(io.BytesIO(content.replace("MARKER", f"{tmp_path}/marker").encode()), uploaded=True)
     assert not (tmp_path / "marker").exists()
+
+
+@pytest.mark.parametrize(("flags", "projects"), [([], {"new"}), (["--dry-run"], set())])
+def test_a_project_that_does_not_exist_is_created(run_import, flags, projects):
+    assert "no project new" in run_import(ANSIBLE, "--project", "new", *flags).stderr
+    assert set(Project.objects.values_list("name", flat=True)) == {node.project.name for node in Node.objects.all()}
+    assert set(Project.objects.values_list("name", flat=True)) == projects

@@ -8,9 +8,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
+from stardust_mcp.audit.changes import record_change
 from stardust_mcp.core import cli
 from stardust_mcp.fleet import enrolment, ssh_key
 from stardust_mcp.fleet.importing.importer import import_hosts, read_hosts
+from stardust_mcp.fleet.inventory import Projects
 from stardust_mcp.fleet.models import Node, Project
 from stardust_mcp.protocol.failures import Failed
 
@@ -23,7 +25,7 @@ class Command(cli.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         importing = self.subcommand(parser, "import", self.import_file, listing=True)
         importing.add_argument("file", metavar="FILE", help="- reads standard input")
-        importing.add_argument("--project", help="for new nodes (default: the project named default)")
+        importing.add_argument("--project", help="for new nodes; created if need be (default: default)")
         importing.add_argument("--platform-key", action="store_true", help="ignore the identity files that FILE names")
         importing.add_argument("--dry-run", action="store_true", help="show the changes without making them")
         trust = self.subcommand(parser, "trust", self.trust, listing=True)
@@ -43,9 +45,9 @@ class Command(cli.Command):
         self, file: str, project: str | None, platform_key: bool, dry_run: bool, as_json: bool, **_: Any
     ) -> None:
         """Create or update nodes from an OpenSSH config, `ansible-inventory --list` or a dsh-remote-panel config."""
-        home = Project.by_name(project) if project else None
         with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as source:
             hosts = read_hosts(source)
+        home = self._project(project, dry_run) if project else None
         counted = self._counting("Importing", hosts, len(hosts))
         outcomes = import_hosts(self.actor, counted, project=home, platform_key=platform_key, dry_run=dry_run)
         self.print_rows([asdict(each) for each in outcomes], as_json)
@@ -84,6 +86,15 @@ class Command(cli.Command):
     def public_key(self, **_: Any) -> None:
         """Print the platform's public key, as a line for a node's authorized_keys."""
         self.stdout.write(ssh_key.public_key())
+
+    def _project(self, name: str, dry_run: bool) -> Project | None:
+        if not Project.objects.filter(Project.called(name)).exists():
+            self.say(f"There was no project {name}, so it is created.")
+            if dry_run:
+                return None
+            Projects().apply({"name": name})
+            record_change(self.actor, "project_create", {"name": name}, [Project.by_name(name).label])
+        return Project.by_name(name)
 
     def _confirmed(self, scans: list[enrolment.Scan]) -> bool:
         if not (scans and sys.stdin.isatty()):
