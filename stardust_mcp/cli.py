@@ -53,6 +53,7 @@ def _run_django_command() -> None:
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line
 
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a name need not fit the locale
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "stardust_mcp.settings")
     try:
         django.setup()

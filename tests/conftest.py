@@ -12,6 +12,7 @@ from stardust_mcp.core import worker as background
 from stardust_mcp.endpoint import registry
 from stardust_mcp.fleet.targets import disconnect
 from stardust_mcp.sdk import Action, Level, schema
+from tests.support.docker_engine import DockerEngine
 from tests.support.postgres import Postgres
 from tests.support.programs import require
 from tests.support.server import ADMIN_PASSWORD, Server
@@ -72,6 +73,19 @@ def sshd(tmp_path_factory):
     """Shared: a test that stops or freezes an sshd starts its own."""
     with Sshd(tmp_path_factory.mktemp("sshd")) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def _engine():
+    with DockerEngine() as engine:
+        yield engine
+
+
+@pytest.fixture
+def engine(_engine):
+    require("docker")
+    _engine.reset()
+    return _engine
 
 
 @pytest.fixture

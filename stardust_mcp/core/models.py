@@ -1,4 +1,6 @@
+from collections.abc import Collection
 from typing import Self
+from unicodedata import normalize
 
 from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
@@ -27,9 +29,13 @@ class Named(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
+        self.name = self.name and normalize("NFC", self.name)  # macOS may write é as e and an accent
+        super().clean_fields(exclude)
+
     @staticmethod
     def called(name: str) -> models.Q:
-        return models.Q(models.lookups.Exact(Lower("name"), Lower(models.Value(name.strip()))))
+        return models.Q(models.lookups.Exact(Lower("name"), Lower(models.Value(normalize("NFC", name.strip())))))
 
     @classmethod
     def by_name(cls, name: str) -> Self:

@@ -5,6 +5,7 @@ import pytest
 from django.core.management import call_command
 
 from stardust_mcp.fleet.models import Node, Project
+from tests.support.server import manage
 
 INVENTORY = """\
 projects:
@@ -100,3 +101,13 @@ def test_aliases_cannot_expand_without_end(apply, monkeypatch):
     monkeypatch.setattr("stardust_mcp.console.inventory_file.MAX_VALUES", 1000)
     levels = [f"l{n}: &l{n} [{', '.join([f'*l{n - 1}' if n else 'x'] * 9)}]" for n in range(12)]
     assert "more than 1000 values" in apply("\n".join(levels))
+
+
+def test_a_name_is_the_same_however_its_accents_are_encoded(apply):
+    assert apply("projects: [{name: cafe\u0301}]") == {"caf\u00e9": ("created",)}
+    assert apply("projects: [{name: cafe\u0301}]") == {"caf\u00e9": ("unchanged",)}
+
+
+def test_a_name_that_the_locale_cannot_print_is_escaped(db, tmp_path):
+    (tmp_path / "inventory.yaml").write_text("projects: [{name: caf\u00e9}]")
+    assert "caf\\xe9" in manage("apply", tmp_path / "inventory.yaml", PYTHONIOENCODING="ascii").stdout

@@ -6,22 +6,7 @@ import pytest
 from django.core.management import call_command
 
 from tests.support import rows, stand_ins
-from tests.support.docker_engine import DockerEngine
-from tests.support.programs import require
 from tests.support.sshd import Sshd
-
-
-@pytest.fixture(scope="package")
-def _engine():
-    with DockerEngine() as engine:
-        yield engine
-
-
-@pytest.fixture
-def engine(_engine):
-    require("docker")
-    _engine.reset()
-    return _engine
 
 
 @pytest.fixture(scope="package")

@@ -8,8 +8,6 @@ from stardust_mcp.remote.connector import Connector, Options
 from stardust_mcp.remote.target import Kind, Target
 from stardust_mcp.remote.tools import PLATFORM_SPECS, SPECS, TargetState, run_tool
 from tests.support import stand_ins
-from tests.support.docker_engine import DockerEngine
-from tests.support.programs import require
 from tests.support.sshd import NO_SSH_CONFIG, Sshd
 
 LOCAL = Target(id="here", name="here", kind=Kind.LOCAL)
@@ -20,19 +18,6 @@ def own_surroundings(tmp_path, monkeypatch):
     """A local target sees neither the machine's docker nor the user's home."""
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/docker.sock")
     monkeypatch.setenv("HOME", str(tmp_path))
-
-
-@pytest.fixture(scope="session")
-def _engine():
-    with DockerEngine() as engine:
-        yield engine
-
-
-@pytest.fixture
-def engine(_engine):
-    require("docker")
-    _engine.reset()
-    return _engine
 
 
 @pytest.fixture(scope="session")
