@@ -10,7 +10,7 @@ from django.db import connection, connections, transaction
 
 from stardust_mcp.core import worker as background
 from stardust_mcp.endpoint import registry
-from stardust_mcp.fleet.targets import disconnect
+from stardust_mcp.fleet.connections import disconnect
 from stardust_mcp.sdk import Action, Level, schema
 from tests.support.docker_engine import DockerEngine
 from tests.support.postgres import Postgres

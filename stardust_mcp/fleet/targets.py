@@ -40,12 +40,6 @@ def targets_of(nodes: list[Node]) -> list[Target]:
     return [_target(node, own_identity, MAX_JUMPS) for node in nodes]
 
 
-def disconnect() -> None:
-    """Ends this machine's shared ssh connections, and removes the readable copy of the platform's key."""
-    Connector(Options(runtime_dir=settings.STARDUST_RUNTIME_DIR)).close_masters()
-    ssh_key.remove_copies()
-
-
 def _target(node: Node, own_identity: Callable[[], str], jumps_left: int) -> Target:
     if jumps_left < 0:
         raise Failed(f"More than {MAX_JUMPS} jumps lead to {node.name}.")

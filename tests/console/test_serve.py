@@ -21,7 +21,7 @@ from tests.support.load import Load, post
 from tests.support.machine import children, descendants
 from tests.support.processes import alive
 from tests.support.programs import eventually
-from tests.support.server import Server, manage
+from tests.support.server import Process, Server, manage
 
 
 def health(server, query=""):
@@ -122,6 +122,20 @@ def test_sigterm_drains_calls_and_leaves_no_child(db, sshd, tmp_path):
     assert call.result()[1]["reply"] == "finished\n"
     assert len(family) >= 4
     assert list(filter(alive, family)) == []
+    assert [path for path in Path(os.environ["STARDUST_HOME"]).rglob("*") if path.is_socket()] == []
+
+
+def test_a_process_that_stops_leaves_the_connections_of_its_home_to_the_others(db, sshd, tmp_path):
+    node = rows.ssh_node(sshd)
+    agent = Agent(node, level="shell")
+    script = f"touch {tmp_path}/begun; until [ -e {tmp_path}/go ]; do sleep 0.1; done; echo finished"
+    with Process("worker"):
+        with Server("--no-worker") as server:
+            post(server, agent.secret, "node_send_command", node_id=node.pk, command=script, timeout=1)
+            eventually((tmp_path / "begun").exists)
+        (tmp_path / "go").touch()
+        eventually(Command.objects.exclude(status__in=Command.OPEN).exists)
+    assert list(Command.objects.values_list("status", "exit_code")) == [("done", 0)]
     assert [path for path in Path(os.environ["STARDUST_HOME"]).rglob("*") if path.is_socket()] == []
 
 

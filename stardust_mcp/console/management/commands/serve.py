@@ -11,7 +11,7 @@ from stardust_mcp.console.demo.running import demo
 from stardust_mcp.core import cli
 from stardust_mcp.core.addresses import DEFAULT_BIND
 from stardust_mcp.endpoint import registry
-from stardust_mcp.fleet.targets import disconnect
+from stardust_mcp.fleet.connections import shared_connections
 from stardust_mcp.protocol.failures import Failed
 
 
@@ -35,7 +35,7 @@ class Command(cli.Command):
         url = settings.STARDUST_URL or f"http://{host if host in settings.ALLOWED_HOSTS else '127.0.0.1'}:{port}"
         first_run.prepare(self.say)
         with ExitStack() as at_the_end:
-            at_the_end.callback(disconnect)
+            at_the_end.enter_context(shared_connections())
             if with_demo:
                 at_the_end.enter_context(demo(url, self.say))
             self.say(f"Admin: {url}/admin/\nMCP:   {url}/mcp")

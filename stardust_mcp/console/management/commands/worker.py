@@ -2,7 +2,7 @@ from typing import Any
 
 from stardust_mcp.console.supervisor import stop_on_signals
 from stardust_mcp.core import cli, worker
-from stardust_mcp.fleet.targets import disconnect
+from stardust_mcp.fleet.connections import shared_connections
 
 
 class Command(cli.Command):
@@ -10,7 +10,5 @@ class Command(cli.Command):
 
     def run(self, **_: Any) -> None:
         self.say("The background worker is running.")
-        try:
+        with shared_connections():
             worker.run(stop_on_signals())
-        finally:
-            disconnect()
