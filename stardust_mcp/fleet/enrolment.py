@@ -70,7 +70,7 @@ def check(nodes: list[Node]) -> Iterator[tuple[Node, Verdict]]:
     work = partial(check_connection, new_connector(), timeout=_time_limit())
     for target, verdict in in_parallel(work, targets_of(nodes), _AT_ONCE):
         if verdict.ok:  # the probe of a node that was failing has backed off
-            Health.objects.filter(node=target.id).update(next_probe_at=timezone.now())
+            Health.objects.filter(node=by_id[target.id]).update(next_probe_at=timezone.now())
         yield by_id[target.id], verdict
 
 
