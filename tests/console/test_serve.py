@@ -8,13 +8,14 @@ import stat
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from stardust_mcp.audit import chain
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.fleet.models import Command
+from stardust_mcp.remote import ssh
+from stardust_mcp.remote.options import Options
 from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.load import Load, post
@@ -100,6 +101,7 @@ def test_killed_children_are_replaced_and_no_answered_call_or_command_is_lost(db
         (tmp_path / "go").touch()
         eventually(Command.objects.filter(status="done").exists)
         assert children(server.process.pid)[0] == gunicorn
+        eventually(lambda: chain.verify().sealed)
 
     recorded = {json.loads(each.arguments)["params"]["keyword"] for each in Entry.objects.filter(action="node_search")}
     assert (set(load.answered) - recorded, load.errors) == (set(), [])
@@ -108,35 +110,47 @@ def test_killed_children_are_replaced_and_no_answered_call_or_command_is_lost(db
     assert chain.verify().sealed > 0
 
 
-def test_sigterm_drains_calls_and_leaves_no_child(db, sshd, tmp_path):
+@pytest.fixture
+def own_home(db, settings, tmp_path):
+    """The tests' database, with a home that the shared server does not keep in use."""
+    database = os.environ["DATABASE_URL"] or f"sqlite:///{settings.DATABASES['default']['NAME']}"
+    return {"STARDUST_HOME": tmp_path / "home", "STARDUST_SECRET_KEY": settings.SECRET_KEY, "DATABASE_URL": database}
+
+
+def connections_in(home):
+    return ssh.sockets(Options(runtime_dir=home["STARDUST_HOME"] / "run"))
+
+
+def test_sigterm_drains_calls_and_leaves_no_child(own_home, sshd, tmp_path):
     node = rows.ssh_node(sshd)
     agent = Agent(node, level="shell")
     script = f"touch {tmp_path}/begun; sleep 1.5; echo finished"
-    with Server() as server, ThreadPoolExecutor() as threads:
+    with Server(**own_home) as server, ThreadPoolExecutor() as threads:
         call = threads.submit(
             post, server, agent.secret, "node_send_command", node_id=node.pk, command=script, timeout=99
         )
         eventually((tmp_path / "begun").exists)
         family = descendants(server.process.pid)
+        assert connections_in(own_home)
         assert server.stop() == 0
     assert call.result()[1]["reply"] == "finished\n"
     assert len(family) >= 4
     assert list(filter(alive, family)) == []
-    assert [path for path in Path(os.environ["STARDUST_HOME"]).rglob("*") if path.is_socket()] == []
+    assert connections_in(own_home) == []
 
 
-def test_a_process_that_stops_leaves_the_connections_of_its_home_to_the_others(db, sshd, tmp_path):
+def test_a_process_that_stops_leaves_the_connections_of_its_home_to_the_others(own_home, sshd, tmp_path):
     node = rows.ssh_node(sshd)
     agent = Agent(node, level="shell")
     script = f"touch {tmp_path}/begun; until [ -e {tmp_path}/go ]; do sleep 0.1; done; echo finished"
-    with Process("worker"):
-        with Server("--no-worker") as server:
+    with Process("worker", **own_home):
+        with Server("--no-worker", **own_home) as server:
             post(server, agent.secret, "node_send_command", node_id=node.pk, command=script, timeout=1)
             eventually((tmp_path / "begun").exists)
         (tmp_path / "go").touch()
         eventually(Command.objects.exclude(status__in=Command.OPEN).exists)
     assert list(Command.objects.values_list("status", "exit_code")) == [("done", 0)]
-    assert [path for path in Path(os.environ["STARDUST_HOME"]).rglob("*") if path.is_socket()] == []
+    assert connections_in(own_home) == []
 
 
 def test_the_children_end_when_serve_is_killed(db):
