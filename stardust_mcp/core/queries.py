@@ -1,9 +1,15 @@
 """Filters and deletions that every domain needs."""
 
 import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from django.db import connection
 from django.db.models import Q, QuerySet
+
+_LONGEST_SQLITE_NAP = 0.1
 
 
 def containing(keyword: str | None, *fields: str) -> Q:
@@ -20,10 +26,20 @@ def equal_to(**values: object) -> Q:
     return Q(**{field: value for field, value in values.items() if value is not None})
 
 
+@contextmanager
+def making_way() -> Iterator[None]:
+    """Pauses after one write of a series. SQLite's waiting writers nap between tries, and would miss a short gap."""
+    began = time.monotonic()
+    yield
+    if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        time.sleep(min(2 * (time.monotonic() - began), _LONGEST_SQLITE_NAP))
+
+
 def delete_in_batches(rows: QuerySet[Any], batch: int = 2000) -> int:
     """Keeps each write short, so that calls are not held up behind it."""
     deleted = 0
     while keys := list(rows.values_list("pk", flat=True)[:batch]):
-        rows.model._base_manager.filter(pk__in=keys).delete()
+        with making_way():
+            rows.model._base_manager.filter(pk__in=keys).delete()
         deleted += len(keys)
     return deleted

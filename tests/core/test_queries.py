@@ -1,0 +1,30 @@
+from types import SimpleNamespace
+
+import pytest
+from django.db import connection, transaction
+
+from stardust_mcp.core import queries
+
+
+@pytest.fixture
+def pauses_after(db, monkeypatch):
+    def pauses(seconds_of_writing):
+        taken = []
+        monkeypatch.setattr(
+            queries, "time", SimpleNamespace(monotonic=iter([0, seconds_of_writing]).__next__, sleep=taken.append)
+        )
+        with queries.making_way():
+            assert taken == []
+        return taken
+
+    return pauses
+
+
+@pytest.mark.parametrize(("write", "pause"), [(0.01, 0.02), (5, 0.1)])
+def test_a_series_of_writes_leaves_gaps_for_other_writers_on_sqlite_alone(pauses_after, write, pause):
+    assert pauses_after(write) == ([pause] if connection.vendor == "sqlite" else [])
+
+
+def test_no_pause_is_taken_while_a_transaction_holds_the_lock(pauses_after):
+    with transaction.atomic():
+        assert pauses_after(0.01) == []
