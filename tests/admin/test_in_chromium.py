@@ -134,12 +134,14 @@ def test_each_configuration_on_the_secrets_page_connects(page, server):
     assert len(json.loads(listed)["result"]["tools"]) == 5
 
 
-def test_reloading_the_page_of_a_reset_secret_does_not_reset_it_again(page):
+def test_reloading_the_page_of_a_reset_secret_does_not_reset_it_again_even_before_it_has_loaded(page):
     token = Agent().token
     page.goto(f"/admin/access/token/{token.pk}/change/")
+    page.route("**/alpine.js", lambda _left_unanswered: None, times=1)
     page.once("dialog", lambda question: question.accept())
     page.get_by_role("button", name="Reset secret").click()
     secret = page.locator("#secret pre").inner_text()
+    assert page.evaluate("document.readyState") != "complete"
 
     page.reload()
 

@@ -13,9 +13,3 @@ document.addEventListener("click", async (event) => {
   button.textContent = "Copied";
   setTimeout(() => (button.textContent = "Copy"), 2000);
 });
-
-// Reloading the page that shows a new secret must not post again, and so replace that secret.
-document.addEventListener("DOMContentLoaded", () => {
-  const page = document.querySelector("[data-reloads-as]");
-  if (page) history.replaceState(null, "", page.dataset.reloadsAs);
-});
