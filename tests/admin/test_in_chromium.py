@@ -73,6 +73,7 @@ def issue_for(page, node, level):
 
 
 def snippet(page, client):
+    page.wait_for_load_state()  # the tabs work once their script has run
     page.get_by_role("tab", name=client).click()
     return page.get_by_role("tabpanel", name=client).locator("pre").inner_text()
 
@@ -180,6 +181,7 @@ def test_a_call_is_approved_on_a_phone_though_the_client_declines_every_question
     page.press("[name=password]", "Enter")
     for part in ("night-shift asks", "web-1", "The disk is full.", command.replace("\u202e", "⟨U+202E⟩")):
         expect(page.locator("#content")).to_contain_text(part)
+    page.wait_for_load_state()
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     page.get_by_role("button", name="Approve").click()
     expect(page.get_by_text("decided by admin")).to_be_visible()
