@@ -81,6 +81,17 @@ def test_a_set_is_added_with_its_targets_and_commands_lose_the_browsers_line_end
     assert (DeploySet.objects.get().start_command, Install.objects.get().folder) == ("cd web\n./run", "/srv/checkout")
 
 
+def test_a_person_runs_a_pipeline(shop, admin_client, worker, agent):
+    pipeline = Pipeline.objects.create(name="main", deploy=shop.deploy, auto_deploy=True)
+
+    pressed = admin_client.post(f"/admin/releases/pipeline/{pipeline.pk}/run/")
+
+    run_id = Job.objects.get().pk
+    assert pressed.url == f"/admin/releases/run/{run_id}/change/"
+    run = agent.invoke("pipeline_get_run", run_id=run_id, timeout=120)
+    assert (run["status"], run["trigger_source"], shop.editions()) == ("Success", "admin", ["one"])
+
+
 def test_a_webhook_secret_is_shown_once(shop, admin_client):
     pipeline = Pipeline.objects.create(name="main", deploy=shop.deploy)
     home = f"/admin/releases/pipeline/{pipeline.pk}"
