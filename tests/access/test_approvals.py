@@ -3,9 +3,11 @@ from datetime import timedelta
 
 import pytest
 from django.db import connection
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from stardust_mcp.access import approvals, tokens
+from stardust_mcp.access.mandate import Reach
 from stardust_mcp.access.models import Approval
 from stardust_mcp.access.scope import Level
 from stardust_mcp.audit.models import Entry
@@ -50,6 +52,13 @@ def test_a_held_call_does_nothing_and_says_where_to_decide(agent, node):
     assert (Command.objects.count(), Entry.objects.last().outcome) == (0, "denied")
 
 
+def test_an_agents_reason_makes_no_mention_markup_or_link_in_the_notification(agent, node):
+    Receiver.objects.create(name="pager", url="json://127.0.0.1:1")
+    params = {"node_id": node.pk, "command": "uptime"}
+    agent.result("invoke_action", action_name="node_send_command", params=params, reason="@all <!here> [a](b) \u202e")
+    assert "Reason given: @\u200ball <\u200b!here> [a]\u200b(b) ⟨U+202E⟩\n" in Notification.objects.get().body
+
+
 def test_calls_below_the_level_are_not_held(agent, node):
     assert agent.invoke("node_upgrade", node_id=node.pk)["status"] == "ready"
 
@@ -89,6 +98,38 @@ def test_concurrent_repeats_run_it_once(agent, node):
     assert (Command.objects.count(), approvals.pending().count()) == (1, 1)
 
 
+def test_a_repeat_is_held_if_another_uses_the_approval_that_it_has_just_read(agent, node, monkeypatch):
+    approved(agent, node)
+
+    def read_and_be_overtaken(found):
+        monkeypatch.undo()
+        approval = found.last()
+        assert send(agent, node) == "ready"
+        return approval
+
+    monkeypatch.setattr(QuerySet, "last", read_and_be_overtaken)
+    assert (send(agent, node).kind, Command.objects.count()) == ("approval_required", 1)
+
+
+def test_an_approval_is_bound_to_the_action_and_the_nodes_that_it_reaches(agent, node, add_action):
+    def drain(_call):
+        return {"done": True}
+
+    def wipe(_call):
+        return {"done": True}
+
+    reached = [node]
+    for action in (drain, wipe):
+        add_action(action, level=Level.SHELL, reach=lambda _self, _call: Reach(touched=reached))
+    approvals.decide(PERSON, agent.refusal("drain").error["approval_id"], approve=True)
+
+    assert agent.refusal("wipe").kind == "approval_required"
+    reached.append(rows.local_node("other"))
+    assert agent.refusal("drain").kind == "approval_required"
+    reached.pop()
+    assert agent.invoke("drain") == {"done": True}
+
+
 def test_an_approval_is_bound_to_the_token_the_node_and_the_arguments(agent, node):
     other_node = rows.local_node("other")
     agent.grant(other_node, "shell")
@@ -125,6 +166,15 @@ def test_an_approval_dies_with_its_grant_even_if_that_comes_back(agent, node):
     approved(agent, node)
     agent.token.grants.all().delete()
     agent.grant(node, "shell")
+    assert send(agent, node).kind == "approval_required"
+
+
+def test_an_approval_dies_with_a_grant_that_is_disabled_and_enabled_again(agent, node):
+    approved(agent, node)
+    grant = agent.token.grants.get()
+    for enable in (False, True):
+        grant.enable = enable
+        grant.save()
     assert send(agent, node).kind == "approval_required"
 
 

@@ -114,7 +114,10 @@ def test_the_home_page_counts_calls_and_denials_by_the_hour(admin_client, staff)
     store()
     store(time=earlier - timedelta(days=1))
 
-    traffic = admin_client.get("/admin/").context["traffic"]
+    home = admin_client.get("/admin/")
+    traffic = home.context["traffic"]
 
     assert [(hour.calls, hour.denied) for hour in traffic["hours"] if hour.calls] == [(2, 1), (1, 0)]
+    assert re.findall(r"(\w+), 24 h <span[^>]*>(\d*)<", home.text) == [("Calls", "3"), ("Denied", "1")]
+    assert re.findall(r": ([1-9]\d*) calls, (\d+) denied", home.text) == [("2", "1"), ("1", "0")]
     assert "traffic" not in staff("view_token").get("/admin/").context

@@ -99,6 +99,14 @@ def test_output_is_masked_before_it_is_cut(worker):
     assert Agent(node, level="shell").invoke("node_send_command", **params)["reply"].strip() == "postgres://u:[MASKE"
 
 
+def test_the_result_of_any_action_is_masked(db, add_action):
+    def settings_of(_call):
+        return {"database": {"url": "postgres://u:hunter2@db/x", "password": "hunter2"}}
+
+    add_action(settings_of)
+    assert Agent().invoke("settings_of")["database"] == {"url": f"postgres://u:{MASK}@db/x", "password": MASK}
+
+
 def test_errors_are_masked(db, add_action):
     def connect(_call):
         raise Failed("Cannot reach postgres://u:hunter2@db/x", url="postgres://u:hunter2@db/x")
