@@ -1,4 +1,3 @@
-import os
 import threading
 from contextlib import ExitStack
 
@@ -12,6 +11,7 @@ from stardust_mcp.core import worker as background
 from stardust_mcp.endpoint import registry
 from stardust_mcp.fleet.connections import disconnect
 from stardust_mcp.sdk import Action, Level, schema
+from tests.support.browser import PATIENCE_MS, chromium
 from tests.support.docker_engine import DockerEngine
 from tests.support.postgres import Postgres
 from tests.support.programs import require
@@ -113,15 +113,8 @@ def admin_client(admin_user, client):
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
-    flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(
-            executable_path=require(os.environ.get("CHROMIUM", "chromium")), args=flags
-        )
-        yield chromium
-        chromium.close()
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture
@@ -132,6 +125,7 @@ def page(browser, server, admin_user):
     admin_user.password = PBKDF2PasswordHasher().encode(ADMIN_PASSWORD, "test-salt", iterations=1)
     admin_user.save()
     with browser.new_context(base_url=server.url) as context:
+        context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
         page.goto("/")
         page.fill("[name=username]", "admin")

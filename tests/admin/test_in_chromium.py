@@ -24,8 +24,6 @@ from tests.support.server import ADMIN_PASSWORD
 FIVE_TOOLS = ["get_resource", "invoke_action", "list_actions", "list_authorized_resources", "search_resources"]
 PHONE = {"width": 360, "height": 740}
 
-expect.set_options(timeout=30_000)
-
 
 class OfficialClient:
     """Connects anew for each request, in a thread, since Playwright holds this one's event loop."""
@@ -73,7 +71,6 @@ def issue_for(page, node, level):
 
 
 def snippet(page, client):
-    page.wait_for_load_state()  # the tabs work once their script has run
     page.get_by_role("tab", name=client).click()
     return page.get_by_role("tabpanel", name=client).locator("pre").inner_text()
 
@@ -140,7 +137,8 @@ def test_reloading_the_page_of_a_reset_secret_does_not_reset_it_again_even_befor
     page.goto(f"/admin/access/token/{token.pk}/change/")
     page.route("**/alpine.js", lambda _left_unanswered: None, times=1)
     page.once("dialog", lambda question: question.accept())
-    page.get_by_role("button", name="Reset secret").click()
+    page.get_by_role("button", name="Reset secret").dispatch_event("click")  # a real click would wait for the load
+    page.locator("#secret [data-copy]").wait_for(state="attached")
     secret = page.locator("#secret pre").inner_text()
     assert page.evaluate("document.readyState") != "complete"
 
@@ -181,7 +179,6 @@ def test_a_call_is_approved_on_a_phone_though_the_client_declines_every_question
     page.press("[name=password]", "Enter")
     for part in ("night-shift asks", "web-1", "The disk is full.", command.replace("\u202e", "⟨U+202E⟩")):
         expect(page.locator("#content")).to_contain_text(part)
-    page.wait_for_load_state()
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     page.get_by_role("button", name="Approve").click()
     expect(page.get_by_text("decided by admin")).to_be_visible()

@@ -29,7 +29,6 @@ def test_enrolment_goes_from_an_upload_to_passed_tests_in_a_browser(page, box, s
     (tmp_path / "config").write_text(
         f"Host app\nPort {box.port}\nProxyJump gate\nHost gate\nPort {sshd.port}\nHost *\nHostName 127.0.0.1\n"
     )
-    page.set_default_timeout(60_000)
     page.goto(url("node_public_key"))
     for server in (box, sshd):
         server.authorize(page.locator(".sd-copyable pre").inner_text())
@@ -39,14 +38,14 @@ def test_enrolment_goes_from_an_upload_to_passed_tests_in_a_browser(page, box, s
     page.get_by_role("link", name="Next: pin their host keys").click()
 
     for progress, server in (("2 of 2 done, 1 to look at", sshd), ("1 of 1 done", box)):
-        expect(page.locator("output")).to_have_text(progress, timeout=60_000)
+        expect(page.locator("output")).to_have_text(progress)
         expect(page.get_by_label(fingerprint(server))).to_be_checked()
         page.get_by_role("button", name="Pin the ticked keys").click()
 
     page.wait_for_url("**" + url("node_changelist"))
     rows.ssh_node(box, "dead", port=free_port())
     page.get_by_role("link", name="Test all").click()
-    expect(page.locator("output")).to_have_text("3 of 3 done, 1 to look at", timeout=60_000)
+    expect(page.locator("output")).to_have_text("3 of 3 done, 1 to look at")
     expect(page.locator("#checklist .sd-badge")).to_have_text(["tcp", "ok", "ok"])
     assert (pinned("gate"), pinned("app")) == ([sshd.host_key], [box.host_key])
 

@@ -15,7 +15,6 @@ from stardust_mcp.fleet.overview import Card
 from tests.fleet.crowd import crowd, set_health
 
 FLEET = reverse("admin:fleet_node_fleet")
-PATIENTLY = {"timeout": 60_000}
 
 
 def cards(client, **query):
@@ -43,11 +42,11 @@ def test_the_page_refreshes_itself_and_says_when_it_cannot(page):
     page.goto(FLEET)
     set_health(last, status="offline", error="<b>No route</b>")
     page.clock.run_for(10_000)
-    expect(page.locator(".fleet-card").first).to_contain_text("<b>No route</b>", **PATIENTLY)
+    expect(page.locator(".fleet-card").first).to_contain_text("<b>No route</b>")
 
     page.context.clear_cookies()
     page.clock.run_for(10_000)
-    expect(page.locator("#fleet-stale")).to_contain_text("Not updated since", **PATIENTLY)
+    expect(page.locator("#fleet-stale")).to_contain_text("Not updated since")
     expect(page.locator(".fleet-card")).to_have_count(3)
 
 

@@ -52,7 +52,6 @@ def test_from_the_apps_chart_to_a_waterfall(page, sender):
     page.locator("tr", has_text="POST /pay").get_by_role("link", name="Traces").click()
     page.get_by_role("link", name=root.trace_id.hex()[:16]).first.click()
     page.get_by_text(markup).first.click()
-    page.wait_for_load_state()
 
     whole, part = (bar.bounding_box() for bar in page.locator(".sd-span-track i").all())
     assert [round(pixels / whole["width"], 2) for pixels in (part["x"] - whole["x"], part["width"])] == [0.5, 0.25]

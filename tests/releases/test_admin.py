@@ -16,7 +16,6 @@ def test_a_person_builds_watches_the_live_log_rolls_out_and_rolls_back(shop, pag
     gate = tmp_path / "gate"
     shop.configure(build_command=f"echo '<b>compiling</b>'; until [ -e {gate} ]; do sleep 0.1; done")
     upload(shop, "uploaded")
-    expect.set_options(timeout=60_000)
     page.on("dialog", lambda dialog: dialog.accept())
 
     def press(role, name):
