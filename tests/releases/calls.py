@@ -26,6 +26,10 @@ def finish(agent, job):
     return agent.invoke("job_get", job_id=job["job_id"], timeout=120)
 
 
+def ended(agent, run_id):
+    return agent.invoke("pipeline_get_run", run_id=run_id, timeout=120)
+
+
 def publish(agent, **configs):
     return agent.invoke("config_set", app_id="checkout", configs=configs, publish=True)
 

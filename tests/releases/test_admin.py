@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.releases.models import DeploySet, Install, Job, Pipeline, Version
 from tests.releases.archive_files import tar
-from tests.releases.calls import upload
+from tests.releases.calls import ended, upload
 from tests.support import rows
 
 SETS = "/admin/releases/deployset"
@@ -87,7 +87,7 @@ def test_a_person_runs_a_pipeline(shop, admin_client, worker, agent):
 
     run_id = Job.objects.get().pk
     assert pressed.url == f"/admin/releases/run/{run_id}/change/"
-    run = agent.invoke("pipeline_get_run", run_id=run_id, timeout=120)
+    run = ended(agent, run_id)
     assert (run["status"], run["trigger_source"], shop.editions()) == ("Success", "admin", ["one"])
 
 

@@ -11,7 +11,7 @@ from stardust_mcp.access.scope import Level
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.releases import jobs, pushes
 from stardust_mcp.releases.models import Pipeline, Run
-from tests.releases.calls import publish, steps
+from tests.releases.calls import ended, publish, steps
 from tests.releases.test_approval import PERSON
 
 SECRET = "a webhook's secret"
@@ -41,10 +41,6 @@ def held(deliver):
     """The run of a push that reaches a protected node."""
     Node.objects.update(approval=Level.OPERATE)
     return Run.objects.get(pk=deliver().json()["run_id"])
-
-
-def ended(agent, run_id):
-    return agent.invoke("pipeline_get_run", run_id=run_id, timeout=120)
 
 
 def test_one_call_builds_and_rolls_out_and_an_unhealthy_commit_is_taken_back(pipeline, shop, worker, agent):
