@@ -13,6 +13,7 @@ from stardust_mcp.access import tokens
 from stardust_mcp.access.models import Switches, Token, Usage
 from stardust_mcp.audit.models import Entry
 from tests.support.agent import Agent
+from tests.support.server import Server
 
 PING = {"jsonrpc": "2.0", "id": 7, "method": "ping"}
 CALL = {"jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": {"name": "list_authorized_resources"}}
@@ -160,9 +161,9 @@ def test_a_rate_of_zero_lifts_the_servers_limit(db, settings):
     assert [ordinary.post(PING).status_code for _ in range(2)] == [200, 429]
 
 
-def post(server, agent, body, **options):
+def post(server, agent, body, headers=None):
     connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)
-    connection.request("POST", "/mcp", body, {"Authorization": f"Bearer {agent.secret}"}, **options)
+    connection.request("POST", "/mcp", body, {"Authorization": f"Bearer {agent.secret}", **(headers or {})})
     return connection.getresponse()
 
 
@@ -179,3 +180,17 @@ def test_gunicorn_takes_a_body_of_the_limit_and_refuses_a_larger_one(server, age
 
     assert status(settings.STARDUST_MAX_BODY_BYTES) == 200
     assert status(settings.STARDUST_MAX_BODY_BYTES + 1) == 413
+
+
+def test_a_public_address_admits_its_own_host_and_origin_and_no_other(agent):
+    public = "https://stardust.example"  # only in headers, as a TLS proxy would send them
+
+    with Server("--no-worker", STARDUST_URL=public) as server:
+
+        def status(**headers):
+            return post(server, agent, json.dumps(PING), {"X-Forwarded-Proto": "https", **headers}).status
+
+        assert status(Host="stardust.example", Origin=public) == 200
+        assert status(Origin=public) == 200  # a proxy that does not pass the host on
+        assert status(Host="stardust.example", Origin="https://elsewhere.example") == 403
+        assert status(Host="elsewhere.example") == 400

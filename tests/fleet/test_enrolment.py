@@ -1,8 +1,10 @@
 """`node public-key`, `node trust` and `node test`."""
 
+import itertools
 import json
 import subprocess
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.db import connection
@@ -105,3 +107,16 @@ def test_a_node_that_passes_the_test_is_probed_without_delay(node_command, node)
     Health.objects.update(next_probe_at=timezone.now() + timedelta(hours=1))
     node_command("test", node.name)
     assert Health.objects.get().next_probe_at <= timezone.now()
+
+
+@pytest.mark.parametrize(("command", "doing"), [("trust", "Scanning"), ("test", "Testing")])
+def test_a_long_run_shows_its_progress_beside_its_json(node_command, box, monkeypatch, command, doing):
+    a_second_for_each_look = SimpleNamespace(monotonic=itertools.count().__next__)
+    monkeypatch.setattr("stardust_mcp.fleet.management.commands.node.time", a_second_for_each_look)
+    for name in "abc":
+        rows.ssh_node(box, name)
+
+    ran = node_command(command, "--all", "--json")
+
+    assert ran.stderr.splitlines() == [f"{doing}: 1 of 3", f"{doing}: 2 of 3"]
+    assert [row["name"] for row in json.loads(ran.stdout)] == ["a", "b", "c"]
