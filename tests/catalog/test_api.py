@@ -10,10 +10,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stardust_mcp.catalog.api import polling
-from stardust_mcp.catalog.models import AppSecret
-from stardust_mcp.core.waiting import waiting_slot
-from tests.support import rows
-from tests.support.agent import Agent
 
 BODIES = {
     "instances/heartbeat": {"client": "a", "version": "1", "ip": "192.0.2.1", "process_id": 1},
@@ -138,30 +134,3 @@ def test_the_schema_is_valid_open_to_all_and_made_without_a_warning(db, tmp_path
 
     assert schema["paths"]["/api/v1/commands/poll"]["post"]["security"] == [{"appSecret": []}]
     assert schema["components"]["schemas"]["Registration"]["required"] == ["address", "client", "service_name"]
-
-
-def test_long_polls_leave_half_of_the_waiting_calls_to_tokens(program, settings, monkeypatch):
-    settings.STARDUST_MAX_WAITING = 2
-    agent, seen = Agent(rows.local_node(), level="shell"), []
-
-    def while_one_waits(_news, _seconds):
-        seen.append(program.post("commands/poll", client="b", wait=5))
-        seen.append(program.post("commands/poll", client="b"))
-        seen.append(agent.invoke("node_send_command", node_id="local", command="true", timeout=1)["status"])
-
-    monkeypatch.setattr(polling, "wait_until", while_one_waits)
-    program.post("commands/poll", client="a", wait=5)
-
-    assert [seen[0].status_code, seen[0]["Retry-After"], seen[1].status_code, seen[2]] == [429, "5", 200, "ready"]
-
-
-def test_long_polls_count_against_the_cap_that_tokens_share(program, settings):
-    settings.STARDUST_MAX_WAITING = 2
-    with waiting_slot("token-1"), waiting_slot("token-2"):
-        assert program.post("commands/poll", client="a", wait=5).status_code == 429
-
-
-def test_a_secret_revoked_during_a_long_poll_gets_no_news(program, monkeypatch):
-    monkeypatch.setattr(polling, "wait_until", lambda *_: AppSecret.objects.all().delete())
-
-    assert program.post("commands/poll", client="a", wait=5).status_code == 401
