@@ -7,6 +7,7 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connection, connections, transaction
 
+from stardust_mcp.audit import spool
 from stardust_mcp.core import worker as background
 from stardust_mcp.endpoint import registry
 from stardust_mcp.fleet.connections import disconnect
@@ -65,7 +66,14 @@ def _shared_server(django_db_setup):
 @pytest.fixture
 def server(_shared_server, db):
     """The real gunicorn, with two web workers, on the tests' database. Add `worker` for background work."""
-    return _shared_server
+    yield _shared_server
+    _shared_server.settle()  # or a request of this test could write into the next one's tables
+
+
+@pytest.fixture
+def own_spool(monkeypatch, tmp_path):
+    """For a test that looks at the audit's spool. The shared server would empty the usual one at any moment."""
+    monkeypatch.setattr(spool, "folder", lambda: tmp_path / "audit-spool")
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -14,8 +15,9 @@ from stardust_mcp.audit import attempts, chain, export, spool, writer
 from stardust_mcp.audit.models import Entry, FailedAttempts
 from stardust_mcp.fleet.models import Command
 from stardust_mcp.sdk import Level, schema
-from tests.support import rows
+from tests.support import load, rows
 from tests.support.agent import Agent
+from tests.support.programs import eventually
 
 
 def calls():
@@ -28,15 +30,13 @@ def node(db):
 
 
 @pytest.fixture
-def refusing_database(monkeypatch):
+def refusing_database(monkeypatch, own_spool):
     def refuse(_record):
         raise OperationalError("database or disk is full")
 
     with monkeypatch.context() as patch:
         patch.setattr(writer, "store", refuse)
         yield patch
-    for path in spool.waiting():
-        path.unlink()
 
 
 def test_a_row_says_who_did_what_from_where(node):
@@ -108,6 +108,14 @@ def test_a_change_is_recorded_before_it_runs_and_completed_after(node, add_actio
     entry = calls().get()
     assert (entry.outcome, entry.exit_code, entry.output[:5], entry.output[-4:]) == ("ok", 0, "first", "last")
     assert len(entry.output) < 4100
+
+
+def test_a_call_whose_agent_hangs_up_is_recorded_to_its_end(node, server):
+    secret = Agent(node, level="shell").secret
+    with closing(load.send(server, secret, "node_send_command", node_id=node.pk, command="id", timeout=2)):
+        eventually(calls().exists)
+    server.settle()
+    assert calls().get().outcome == "ok"
 
 
 def test_a_refused_write_fails_no_call_and_is_replayed_once(node, request):

@@ -32,7 +32,7 @@ def test_while_the_file_is_locked_reads_go_on_changes_are_refused_and_all_is_aud
         assert post(server, secret, "node_send_command", node_id="local", command="id", timeout=0)[1]["command_id"] == 1
 
 
-def test_while_the_file_is_full_calls_go_on_and_their_records_wait(db):
+def test_while_the_file_is_full_calls_go_on_and_their_records_wait(db, own_spool):
     if connection.vendor != "sqlite":
         pytest.skip("the tests' database is not SQLite")
     agent = Agent(rows.local_node())

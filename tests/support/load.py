@@ -4,22 +4,26 @@ import http.client
 import itertools
 import json
 import threading
+from contextlib import closing
 
 from tests.support.programs import eventually
 
 
-def post(server, secret, action, **params):
-    """The HTTP status, and the result's data or the error."""
+def send(server, secret, action, **params):
+    """The connection, with the call sent and its reply unread."""
     call = {"name": "invoke_action", "arguments": {"action_name": action, "params": params}}
     headers = {"Authorization": f"Bearer {secret}", "MCP-Protocol-Version": "2025-11-25"}
     connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=120)
-    try:
-        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
-        connection.request("POST", "/mcp", body, headers)
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
+    connection.request("POST", "/mcp", body, headers)
+    return connection
+
+
+def post(server, secret, action, **params):
+    """The HTTP status, and the result's data or the error."""
+    with closing(send(server, secret, action, **params)) as connection:
         response = connection.getresponse()
         reply = json.load(response)
-    finally:
-        connection.close()
     return response.status, reply["result"]["structuredContent"] if "result" in reply else {"error": reply["error"]}
 
 
