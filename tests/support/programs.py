@@ -1,8 +1,10 @@
 """Finding the real programs that tests run against."""
 
+import atexit
 import os
 import shutil
 import socket
+import sys
 import time
 
 import pytest
@@ -19,9 +21,16 @@ def require(name, *folders):
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """A port where nothing listens. On Linux it stays reserved, so that no test beside this one is given it too."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # lets a server listen there all the same
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    if sys.platform == "linux":
+        atexit.register(holder.close)
+    else:
+        holder.close()
+    return port
 
 
 def eventually(check, timeout=60):
