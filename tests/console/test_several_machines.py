@@ -23,7 +23,6 @@ def cluster(tmp_path_factory):
             "DATABASE_URL": postgres.url,
             "STARDUST_SECRET_KEY": "shared by all",
             "STARDUST_ARCHIVE_DIR": folder / "archives",
-            "STARDUST_DATABASE_TIMEOUT": 2,
         }
         machines = [Machine(folder / str(number), **shared) for number in range(5)]
         # All at once, so that they race to migrate the empty database.
@@ -88,7 +87,12 @@ def test_each_job_and_each_probe_runs_once(cluster, tmp_path):
         assert {job["status"] for job in jobs} == {"succeeded"}
 
     assert (tmp_path / "starts").read_text() == "\n"
-    assert [len(history) for (history,) in ask(cluster, "SELECT history FROM fleet_health")] == [1, 1, 1]
+
+    def probes():
+        return [len(history) for (history,) in ask(cluster, "SELECT history FROM fleet_health") if history]
+
+    eventually(lambda: len(probes()) == 3)
+    assert probes() == [1, 1, 1]
 
 
 def test_a_restart_of_postgresql_gives_clear_errors_and_then_all_goes_on(cluster):

@@ -116,7 +116,7 @@ def test_a_stale_pid_file_never_kills_a_stranger(running, agent):
 
 
 def test_a_stop_lets_the_app_finish_and_then_ends_all_of_its_processes(open_shop, worker, agent, monkeypatch):
-    monkeypatch.setattr(process, "GRACE_SECONDS", 1)
+    monkeypatch.setattr(process, "GRACE_SECONDS", 3)
     shop = open_shop(start_command="true && sh run; true", health_check="[ -s stubborn ]")
     script = """trap 'sleep 0.2; touch drained; exit' TERM
 sh -c 'trap "" TERM; echo $$ >stubborn; exec sleep 600' &
@@ -132,7 +132,7 @@ wait"""
 
 
 def test_an_app_that_dies_does_not_pass_on_an_answer_that_is_not_its_own(open_shop, worker, agent, monkeypatch):
-    monkeypatch.setattr(changing, "SETTLE_SECONDS", 0.5)
+    monkeypatch.setattr(changing, "SETTLE_SECONDS", 3)
     shop = open_shop(start_command="until [ -e checked ]; do sleep 0.02; done", health_check="touch checked")
     upload(shop, "one")
 

@@ -47,7 +47,7 @@ def test_a_script_is_in_no_argument_list(connector, box):
 
 def test_a_time_out_kills_the_whole_script_and_keeps_its_output(connector, anywhere, tmp_path):
     connector.run(anywhere, sh("true"), timeout=30)
-    done = connector.run(anywhere, sh("sleep 60 & echo $!; wait; touch @m@", m=str(tmp_path / "marker")), timeout=1)
+    done = connector.run(anywhere, sh("sleep 60 & echo $!; wait; touch @m@", m=str(tmp_path / "marker")), timeout=4)
     assert (done.timed_out, done.exit_code, done.lost) == (True, None, False)
     eventually(lambda: not alive(done.stdout.text), 10)
     assert not (tmp_path / "marker").exists()

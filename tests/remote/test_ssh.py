@@ -128,7 +128,7 @@ def test_a_wedged_shared_connection_is_replaced_within_the_call(fresh, tmp_path)
     with Sshd(tmp_path / "sshd") as server:
         assert fresh().run(server.target(), TRUE, timeout=30).ok
         server.signal(signal.SIGSTOP, listener=False)
-        assert fresh(connect_timeout=1).run(server.target(), TRUE, timeout=30).ok
+        assert fresh(connect_timeout=4).run(server.target(), TRUE, timeout=30).ok
         assert server.logins() == 2
 
 

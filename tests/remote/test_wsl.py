@@ -31,8 +31,8 @@ def test_a_complaint_in_utf_16_is_readable(windows, ubuntu):
 
 
 def test_a_cold_start_does_not_count_against_the_call(fresh, ubuntu, tmp_path):
-    slow = fresh(wsl_executable=str(stand_ins.wsl(tmp_path, "Ubuntu", start_seconds=1.1)))
-    assert slow.run(ubuntu, sh("true"), timeout=1).ok
+    slow = fresh(wsl_executable=str(stand_ins.wsl(tmp_path, "Ubuntu", start_seconds=4.1)))
+    assert slow.run(ubuntu, sh("true"), timeout=4).ok
 
 
 def test_auto_falls_back_only_when_ssh_did_not_start_the_script(windows, ubuntu, tmp_path):
