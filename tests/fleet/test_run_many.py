@@ -40,7 +40,8 @@ def test_all_nodes_run_at_the_same_time(agent, logs):
 def test_a_dead_node_and_a_slow_one_cost_only_their_own_results(agent, box):
     rows.ssh_node(box, "dead", port=free_port(), tags=["web"])
     agent.invoke("remote_exec", target="web-1", command="true")  # so that connecting takes none of the time
-    result = agent.invoke("node_run_many", tag="web", command=f"echo hi; ! {OVER_SSH} || sleep 600", timeout=6)
+    slow_over_ssh = f"echo hi; ! {OVER_SSH} || sleep 18"  # would finish within the default time-out
+    result = agent.invoke("node_run_many", tag="web", command=slow_over_ssh, timeout=6)
     assert outline(result) == [
         (["web-1"], "expired", None, "hi\n"),
         (["dead"], "error", None, ""),

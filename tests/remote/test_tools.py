@@ -154,6 +154,7 @@ def test_exec_states_a_cut_with_the_full_size(call, box):
 def test_exec_falls_back_on_the_targets_own_time_out(call):
     result = call("exec", replace(LOCAL, timeout=3), command="yes")
     assert (result.ok, result.data["timedOut"], result.data["exitCode"]) == (False, True, None)
+    assert "timed out after 3 s" in result.summary
     assert len(result.data["stdout"]) == 65536
 
 
