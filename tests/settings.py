@@ -33,3 +33,4 @@ PASSWORD_HASHERS = [
     "django.contrib.auth.hashers.MD5PasswordHasher",  # quick
     "django.contrib.auth.hashers.PBKDF2PasswordHasher",
 ]
+WHITENOISE_AUTOREFRESH = True  # looks a file up when it is asked for; otherwise each new test client scans them all
