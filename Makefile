@@ -1,17 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests wait on real servers, so more processes than cores pay off.
+PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # The tests start hundreds of processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint reference bench clients
+.PHONY: run test test-slow test-all lint reference bench clients
 
 run: .venv/.product
 	$(BIN)/python manage.py serve --demo
 
-# Most tests wait on real servers, so more processes than cores pay off.
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: .venv/.dev
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: .venv/.dev
+	$(PYTEST) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

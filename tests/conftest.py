@@ -22,6 +22,11 @@ from tests.support.sshd import Sshd
 _KEPT_TABLES = {"django_content_type", "auth_permission"}
 
 
+def pytest_itemcollected(item):
+    if "browser" in item.fixturenames:
+        item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def django_db_setup(django_db_blocker):
     """A real database that threads and other processes share, so nothing here runs inside a test's transaction."""

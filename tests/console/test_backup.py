@@ -35,6 +35,7 @@ def backup(db, tmp_path):
     return tmp_path / "backup.zip"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("into", ["sqlite", "postgresql"])
 def test_a_backup_made_under_load_restores_whole(server, machine, tmp_path, into):
     agent = Agent.with_everything(rate=0)

@@ -81,6 +81,7 @@ def test_doctor_notices_another_secret_key(db):
     assert {each["check"]: each["status"] for each in findings}["secret_key"] == "failure"
 
 
+@pytest.mark.slow
 def test_killed_children_are_replaced_and_no_answered_call_or_command_is_lost(db, tmp_path):
     node = rows.local_node()
     agent = Agent(node, level="shell", rate=0)
@@ -121,6 +122,7 @@ def connections_in(home):
     return ssh.sockets(Options(runtime_dir=home["STARDUST_HOME"] / "run"))
 
 
+@pytest.mark.slow
 def test_sigterm_drains_calls_and_leaves_no_child(own_home, sshd, tmp_path):
     node = rows.ssh_node(sshd)
     agent = Agent(node, level="shell")
@@ -139,6 +141,7 @@ def test_sigterm_drains_calls_and_leaves_no_child(own_home, sshd, tmp_path):
     assert connections_in(own_home) == []
 
 
+@pytest.mark.slow
 def test_a_process_that_stops_leaves_the_connections_of_its_home_to_the_others(own_home, sshd, tmp_path):
     node = rows.ssh_node(sshd)
     agent = Agent(node, level="shell")
@@ -153,6 +156,7 @@ def test_a_process_that_stops_leaves_the_connections_of_its_home_to_the_others(o
     assert connections_in(own_home) == []
 
 
+@pytest.mark.slow
 def test_the_children_end_when_serve_is_killed(db):
     with Server() as server:
         web_workers(server)

@@ -14,6 +14,8 @@ from tests.support.machine import Machine
 from tests.support.postgres import Postgres
 from tests.support.programs import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):

@@ -13,6 +13,7 @@ from tests.support.load import post
 from tests.support.programs import eventually
 
 
+@pytest.mark.slow
 def test_while_the_file_is_locked_reads_go_on_changes_are_refused_and_all_is_audited(machine):
     here = machine(STARDUST_DATABASE_TIMEOUT=1)
     here.apply(nodes=[{"name": "local", "kind": "local"}])

@@ -120,6 +120,7 @@ def test_unfinished_commands_are_capped(db, settings):
     assert "STARDUST_MAX_OPEN_COMMANDS" in agent.refusal("node_send_command", node_id=node.pk, command="true").message
 
 
+@pytest.mark.slow
 def test_a_command_whose_worker_is_killed_is_unknown_and_never_sent_again(db, request, tmp_path):
     node = rows.local_node()
     agent = Agent(node, level="shell")

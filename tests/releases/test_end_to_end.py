@@ -12,6 +12,8 @@ from tests.support.processes import alive
 from tests.support.programs import eventually
 from tests.support.server import Process
 
+pytestmark = pytest.mark.slow
+
 Worker = partial(Process, "worker", STARDUST_LEASE_SECONDS=4)
 
 
