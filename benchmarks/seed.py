@@ -18,11 +18,11 @@ from django.utils import timezone  # noqa: E402
 from stardust_mcp.access.models import Grant, Token, Usage  # noqa: E402
 from stardust_mcp.audit import writer  # noqa: E402
 from stardust_mcp.audit.record import Record  # noqa: E402
-from stardust_mcp.console import first_run  # noqa: E402
 from stardust_mcp.core.cli import migrate_if_needed  # noqa: E402
-from stardust_mcp.endpoint import registry  # noqa: E402
+from stardust_mcp.dispatch import registry  # noqa: E402
 from stardust_mcp.fleet.models import Health, Node, Project  # noqa: E402
 from stardust_mcp.fleet.probes import probe_node  # noqa: E402
+from stardust_mcp.server import first_run  # noqa: E402
 
 
 def add_nodes(count: int) -> Project:

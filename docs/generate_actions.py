@@ -20,7 +20,7 @@ Paged actions also take `page` (from 1) and `page_size`, and return `{total, pag
 
 
 def reference() -> str:
-    from stardust_mcp.endpoint import registry
+    from stardust_mcp.dispatch import registry
 
     by_module = sorted(registry.actions.values(), key=lambda action: action.module)
     modules = {module: list(actions) for module, actions in groupby(by_module, lambda action: action.module)}
@@ -35,7 +35,7 @@ def reference() -> str:
 
 
 def _facts(action: Any) -> str:
-    from stardust_mcp.endpoint.catalogue import describe
+    from stardust_mcp.dispatch.catalogue import describe
     from stardust_mcp.sdk import Action
 
     varies = type(action).level_for is not Action.level_for

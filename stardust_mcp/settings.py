@@ -133,6 +133,8 @@ WHITENOISE_USE_FINDERS = True  # serves from the packages, so that an install ne
 
 STARDUST_EXTRA_APPS = _list("STARDUST_EXTRA_APPS")
 INSTALLED_APPS = [
+    "stardust_mcp.server",
+    "stardust_mcp.backup",
     "stardust_mcp.console",
     "unfold",
     "unfold.contrib.filters",
@@ -146,6 +148,8 @@ INSTALLED_APPS = [
     "rest_framework",
     "drf_spectacular",
     "stardust_mcp.core",
+    "stardust_mcp.worker",
+    "stardust_mcp.admin_ui",
     "stardust_mcp.audit",
     "stardust_mcp.access",
     "stardust_mcp.fleet",
@@ -160,7 +164,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "stardust_mcp.endpoint.middleware.mcp_first",
-    "stardust_mcp.console.health.health_first",
+    "stardust_mcp.server.health.health_first",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -188,7 +192,7 @@ TEMPLATES = [
     }
 ]
 USE_I18N = False
-FORMAT_MODULE_PATH = "stardust_mcp.core.formats"
+FORMAT_MODULE_PATH = "stardust_mcp.admin_ui.formats"
 TIME_ZONE = env.str("STARDUST_TIME_ZONE", "UTC")
 
 # App API

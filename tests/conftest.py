@@ -8,10 +8,10 @@ from django.core.management import call_command
 from django.db import connection, connections, transaction
 
 from stardust_mcp.audit import spool
-from stardust_mcp.core import worker as background
-from stardust_mcp.endpoint import registry
+from stardust_mcp.dispatch import registry
 from stardust_mcp.fleet.connections import disconnect
 from stardust_mcp.sdk import Action, Level, schema
+from stardust_mcp.worker import scheduler as background
 from tests.support.browser import PATIENCE_MS, chromium
 from tests.support.docker_engine import DockerEngine
 from tests.support.postgres import Postgres

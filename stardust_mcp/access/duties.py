@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from stardust_mcp.access.models import Approval
 from stardust_mcp.core.queries import delete_in_batches
-from stardust_mcp.core.worker import chore
+from stardust_mcp.worker.scheduler import chore
 
 
 @chore(every=60)

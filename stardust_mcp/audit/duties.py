@@ -1,5 +1,5 @@
 from stardust_mcp.audit import attempts, chain
-from stardust_mcp.core.worker import chore
+from stardust_mcp.worker.scheduler import chore
 
 
 @chore(every=2)

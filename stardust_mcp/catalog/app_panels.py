@@ -2,10 +2,10 @@ from typing import Any
 
 from django.http import HttpRequest
 
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.catalog.admin.services import provider_table
 from stardust_mcp.catalog.models import App, Instance
 from stardust_mcp.catalog.panels import Panel
-from stardust_mcp.core import ui
 
 MAX_ROWS = 20
 

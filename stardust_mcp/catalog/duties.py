@@ -6,7 +6,7 @@ from django.utils import timezone
 from stardust_mcp.catalog import commands
 from stardust_mcp.catalog.models import Instance, InstanceCommand, ServiceProvider
 from stardust_mcp.core.queries import delete_in_batches
-from stardust_mcp.core.worker import chore
+from stardust_mcp.worker.scheduler import chore
 
 
 @chore(every=30)

@@ -1,6 +1,6 @@
 from stardust_mcp.catalog.models import App, Service
-from stardust_mcp.core.inventory import Row, Section
 from stardust_mcp.fleet.models import Project
+from stardust_mcp.inventory.sections import Row, Section
 
 
 class Apps(Section[App]):

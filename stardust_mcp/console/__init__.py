@@ -1,1 +1,1 @@
-"""Wiring: serve, apply, doctor, the demo, and the pages that span domains."""
+"""The admin pages and the commands that span domains."""

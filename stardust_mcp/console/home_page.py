@@ -8,9 +8,9 @@ from django.http import HttpRequest
 from stardust_mcp.access import approvals, tokens
 from stardust_mcp.access.models import Switches, Token
 from stardust_mcp.audit.figures import calls_by_hour
-from stardust_mcp.core import worker
 from stardust_mcp.fleet.models import Health, Node
 from stardust_mcp.monitor.models import Alarm
+from stardust_mcp.worker import scheduler
 
 MAX_LISTED = 8
 
@@ -19,7 +19,7 @@ def fill(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     def may_see(app: str, model: str) -> bool:
         return any(request.user.has_perm(f"{app}.{verb}_{model}") for verb in ("view", "change"))
 
-    context |= {"title": "Home", "mcp_is_on": Switches.load().enable_mcp, "worker_is_on": worker.is_working()}
+    context |= {"title": "Home", "mcp_is_on": Switches.load().enable_mcp, "worker_is_on": scheduler.is_working()}
     if may_see("audit", "entry"):
         hours = calls_by_hour(24)
         context["traffic"] = {

@@ -8,7 +8,7 @@ from stardust_mcp.access.models import Grant, Switches, Token, granted_model
 from stardust_mcp.access.principal import Principal
 from stardust_mcp.access.scope import ALL, GrantType, Level, Scope
 from stardust_mcp.catalog.models import App
-from stardust_mcp.endpoint import catalogue
+from stardust_mcp.dispatch import catalogue
 from stardust_mcp.fleet.models import Node, Project
 from stardust_mcp.remote.target import Kind
 

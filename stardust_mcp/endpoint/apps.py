@@ -5,6 +5,6 @@ class EndpointConfig(AppConfig):
     name = "stardust_mcp.endpoint"
 
     def ready(self) -> None:
-        from stardust_mcp.endpoint import registry
+        from stardust_mcp.dispatch import registry
 
         registry.load()

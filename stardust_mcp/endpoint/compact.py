@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from stardust_mcp.access.scope import GrantType
-from stardust_mcp.endpoint import catalogue, registry, resources, road
-from stardust_mcp.endpoint.trail import Caller, Trail
+from stardust_mcp.dispatch import catalogue, registry, road
+from stardust_mcp.dispatch.trail import Caller, Trail
+from stardust_mcp.endpoint import resources
 from stardust_mcp.protocol.arguments import Parameters, suggest
 from stardust_mcp.protocol.failures import InvalidParams
 from stardust_mcp.protocol.tools import DataResult, SummaryResult, Tool, ToolCall

@@ -10,8 +10,9 @@ from stardust_mcp.access.models import ToolSet, Usage
 from stardust_mcp.access.scope import Level
 from stardust_mcp.audit.record import short_name
 from stardust_mcp.core.secret_values import last_masker
-from stardust_mcp.endpoint import catalogue, compact, registry, replies, road
-from stardust_mcp.endpoint.trail import Caller, Trail, concealed
+from stardust_mcp.dispatch import catalogue, registry, replies, road
+from stardust_mcp.dispatch.trail import Caller, Trail, concealed
+from stardust_mcp.endpoint import compact
 from stardust_mcp.protocol.arguments import suggest
 from stardust_mcp.protocol.crashes import as_failure
 from stardust_mcp.protocol.failures import Failure, Forbidden, InvalidParams

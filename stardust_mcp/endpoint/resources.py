@@ -8,8 +8,8 @@ from stardust_mcp.access.providers import Provider
 from stardust_mcp.access.scope import ALL, GrantType, Level, Scope
 from stardust_mcp.core.compiled import CompiledLookup
 from stardust_mcp.core.queries import containing
-from stardust_mcp.endpoint import registry
-from stardust_mcp.endpoint.trail import Caller, Trail
+from stardust_mcp.dispatch import registry
+from stardust_mcp.dispatch.trail import Caller, Trail
 from stardust_mcp.sdk import Node, Params
 
 TYPES = ("project", "node", "app", "deploy", "pipeline", "service")

@@ -10,8 +10,8 @@ from django.http import HttpRequest, HttpResponse
 from stardust_mcp.access.principal import McpIsOff, Principal, Unauthenticated, authenticate, count_calls
 from stardust_mcp.audit.attempts import count_failure
 from stardust_mcp.core.addresses import caller_address, public_url
+from stardust_mcp.dispatch.trail import Caller
 from stardust_mcp.endpoint.host import Host
-from stardust_mcp.endpoint.trail import Caller
 from stardust_mcp.protocol import jsonrpc
 from stardust_mcp.protocol.failures import Busy, Failed, Forbidden
 from stardust_mcp.protocol.http import Exchange, HttpReply

@@ -3,11 +3,11 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from stardust_mcp.core.crew import Crew
 from stardust_mcp.core.queries import delete_in_batches
-from stardust_mcp.core.worker import chore, duty
 from stardust_mcp.fleet import delivery, probes
 from stardust_mcp.fleet.models import Command, Health
+from stardust_mcp.worker.crew import Crew
+from stardust_mcp.worker.scheduler import chore, duty
 
 MAX_RUNNING_COMMANDS = 200  # in each worker
 

@@ -2,8 +2,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from django.core.exceptions import ValidationError
 
-from stardust_mcp.core.inventory import Row, Section
 from stardust_mcp.fleet.models import Node, Project
+from stardust_mcp.inventory.sections import Row, Section
 
 
 class Projects(Section[Project]):

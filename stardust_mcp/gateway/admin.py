@@ -5,10 +5,10 @@ from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
 
-from stardust_mcp.core import ui
+from stardust_mcp.admin_ui import ui
+from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.addresses import public_url
-from stardust_mcp.core.ui.bases import Outcome
 from stardust_mcp.gateway import credentials, traefik
 from stardust_mcp.gateway.backends import backends_of
 from stardust_mcp.gateway.models import Cluster, ProxySecret, Route

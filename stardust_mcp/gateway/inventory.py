@@ -1,5 +1,5 @@
-from stardust_mcp.core.inventory import Section
 from stardust_mcp.gateway.models import Cluster, Route
+from stardust_mcp.inventory.sections import Section
 
 
 class Clusters(Section[Cluster]):

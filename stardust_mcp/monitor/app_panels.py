@@ -7,9 +7,9 @@ from django.db.models import F, Max, Sum
 from django.http import HttpRequest
 from django.utils import timezone
 
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.catalog.models import App
 from stardust_mcp.catalog.panels import Panel
-from stardust_mcp.core import ui
 from stardust_mcp.core.addresses import public_url
 from stardust_mcp.monitor.admin.traces import milliseconds, traces_link
 from stardust_mcp.monitor.models import Alarm, Figure

@@ -4,10 +4,10 @@ from django.conf import settings
 from django.utils import timezone
 
 from stardust_mcp.core.queries import delete_in_batches
-from stardust_mcp.core.worker import chore
 from stardust_mcp.monitor.alarms import alertmanager, conditions
 from stardust_mcp.monitor.models import Alarm
 from stardust_mcp.monitor.traces import fragments, retention
+from stardust_mcp.worker.scheduler import chore
 
 
 @chore(every=2)

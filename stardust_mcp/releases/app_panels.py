@@ -4,9 +4,9 @@ from typing import Any
 
 from django.http import HttpRequest
 
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.catalog.models import App
 from stardust_mcp.catalog.panels import Panel
-from stardust_mcp.core import ui
 from stardust_mcp.releases import installs
 from stardust_mcp.releases.admin.pieces import state_badge
 

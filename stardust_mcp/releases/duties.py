@@ -3,12 +3,12 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from stardust_mcp.core.crew import Crew
 from stardust_mcp.core.queries import delete_in_batches
-from stardust_mcp.core.worker import chore, duty
 from stardust_mcp.releases import installs, jobs, pushes, versions
 from stardust_mcp.releases.execution import conductor
 from stardust_mcp.releases.models import DeploySet, Job
+from stardust_mcp.worker.crew import Crew
+from stardust_mcp.worker.scheduler import chore, duty
 
 MAX_RUNNING_JOBS = 32  # in each worker
 

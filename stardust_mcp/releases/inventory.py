@@ -4,8 +4,8 @@ from django.core.exceptions import ValidationError
 
 from stardust_mcp.catalog.models import App
 from stardust_mcp.core.cli import explain
-from stardust_mcp.core.inventory import Row, Section, assign, plain_keys, refuse_unknown_keys
 from stardust_mcp.fleet.models import Node
+from stardust_mcp.inventory.sections import Row, Section, assign, plain_keys, refuse_unknown_keys
 from stardust_mcp.releases.models import DeploySet, Install, Pipeline
 
 _TARGET_FIELDS = ("port", "directory", "enable")

@@ -8,7 +8,7 @@ from django.apps import apps
 from django.utils import timezone
 
 from stardust_mcp.access.scope import Level
-from stardust_mcp.endpoint import deadline, registry
+from stardust_mcp.dispatch import deadline, registry
 from stardust_mcp.fleet.models import Project
 from tests.support import rows
 from tests.support.agent import Agent

@@ -11,7 +11,7 @@ from django.db import IntegrityError, models, transaction
 from django.db.models.functions import Concat
 from django.urls import reverse
 
-from stardust_mcp.core import ui
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.fields import EncryptedTextField
 from stardust_mcp.core.models import Receiver
 from tests.support.agent import Agent

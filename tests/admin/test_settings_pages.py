@@ -6,7 +6,7 @@ from django.contrib.auth.models import Group, User
 
 from stardust_mcp.access.models import Switches
 from stardust_mcp.audit.models import Entry
-from stardust_mcp.endpoint import registry
+from stardust_mcp.dispatch import registry
 from stardust_mcp.monitor.models import Alarm
 from tests.support.agent import Agent
 from tests.support.world import World

@@ -2,8 +2,8 @@ import pytest
 
 from stardust_mcp.catalog.duties import expire_instances
 from stardust_mcp.catalog.models import Service, ServiceProvider
-from stardust_mcp.console.apply import apply
 from stardust_mcp.core.actor import SYSTEM
+from stardust_mcp.inventory.apply import apply
 from tests.catalog.apps import Program, fall_silent
 from tests.support import rows
 from tests.support.agent import Agent

@@ -98,7 +98,7 @@ def test_a_bad_inventory_changes_nothing_and_names_the_row_and_key(apply, additi
 
 
 def test_aliases_cannot_expand_without_end(apply, monkeypatch):
-    monkeypatch.setattr("stardust_mcp.console.inventory_file.MAX_VALUES", 1000)
+    monkeypatch.setattr("stardust_mcp.inventory.inventory_file.MAX_VALUES", 1000)
     levels = [f"l{n}: &l{n} [{', '.join([f'*l{n - 1}' if n else 'x'] * 9)}]" for n in range(12)]
     assert "more than 1000 values" in apply("\n".join(levels))
 

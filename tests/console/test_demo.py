@@ -6,7 +6,7 @@ import re
 import urllib.request
 from contextlib import suppress
 
-from stardust_mcp.endpoint import registry
+from stardust_mcp.dispatch import registry
 from tests.console import promised_keys
 from tests.support import official, stand_ins
 from tests.support.docker_engine import DockerEngine

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from stardust_mcp.endpoint import compact, registry
+from stardust_mcp.dispatch import registry
+from stardust_mcp.endpoint import compact
 from tests.support.agent import Agent
 from tests.support.world import World
 

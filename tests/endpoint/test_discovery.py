@@ -6,7 +6,7 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 
 import actions
-from stardust_mcp.endpoint import registry
+from stardust_mcp.dispatch import registry
 
 SOUND = '''
 from stardust_mcp.sdk import Action, Level, schema

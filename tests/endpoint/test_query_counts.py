@@ -6,7 +6,7 @@ from uuid import uuid4
 import pytest
 from django.db import IntegrityError, models, transaction
 
-from stardust_mcp.endpoint import registry
+from stardust_mcp.dispatch import registry
 from stardust_mcp.fleet.models import Health, Node
 from tests.support import rows
 from tests.support.agent import Agent

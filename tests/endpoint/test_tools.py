@@ -6,7 +6,7 @@ import pytest
 
 from stardust_mcp.access.models import Switches
 from stardust_mcp.audit.models import Entry
-from stardust_mcp.endpoint import registry
+from stardust_mcp.dispatch import registry
 from tests.support import rows
 from tests.support.agent import Agent, Refused
 

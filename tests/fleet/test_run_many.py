@@ -5,7 +5,7 @@ from django.test.utils import CaptureQueriesContext
 from stardust_mcp.access import approvals
 from stardust_mcp.access.scope import Level
 from stardust_mcp.core.actor import Actor, ActorKind
-from stardust_mcp.endpoint import deadline
+from stardust_mcp.dispatch import deadline
 from stardust_mcp.fleet.fan_out import MAX_NODES
 from tests.fleet.crowd import crowd
 from tests.support import rows

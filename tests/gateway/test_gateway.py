@@ -7,11 +7,11 @@ from django.utils import timezone
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.catalog import credentials as app_credentials
 from stardust_mcp.catalog import services
-from stardust_mcp.console.apply import apply
 from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.gateway import credentials, traefik
 from stardust_mcp.gateway.models import Cluster, Route
 from stardust_mcp.gateway.validators import server_url
+from stardust_mcp.inventory.apply import apply
 from stardust_mcp.protocol.failures import Failed
 from tests.gateway.providers import provide
 from tests.support import rows

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 import pytest
 
 from stardust_mcp.catalog import services
-from stardust_mcp.console.apply import apply
 from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.gateway.models import Cluster, Route
+from stardust_mcp.inventory.apply import apply
 from tests.gateway.providers import provide
 from tests.gateway.traefik import Traefik
 from tests.support import rows

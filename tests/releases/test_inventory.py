@@ -1,8 +1,8 @@
 import pytest
 
-from stardust_mcp.console.apply import apply
 from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.core.secret_values import current_masker
+from stardust_mcp.inventory.apply import apply
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases.models import DeploySet, Install
 from tests.support import rows

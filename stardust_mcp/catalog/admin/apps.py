@@ -8,10 +8,10 @@ from django.http import HttpRequest, HttpResponseBase
 from django.utils import timezone
 from unfold.widgets import UnfoldAdminTextareaWidget
 
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.catalog import credentials
 from stardust_mcp.catalog.models import App
 from stardust_mcp.catalog.panels import render_panels
-from stardust_mcp.core import ui
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.addresses import public_url
 from stardust_mcp.core.text import storable

@@ -3,9 +3,9 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.catalog.models import Instance, InstanceCommand
 from stardust_mcp.catalog.models.instances import Presence
-from stardust_mcp.core import ui
 from stardust_mcp.core.secret_values import current_masker, last_masker
 
 

@@ -4,10 +4,10 @@ from django.contrib import admin
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest
 
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.catalog.admin.instances import seen, source
 from stardust_mcp.catalog.models import Service, ServiceProvider
 from stardust_mcp.catalog.services import healthy_providers
-from stardust_mcp.core import ui
 
 
 def provider_table(providers: QuerySet[ServiceProvider], empty: str, limit: int | None = None) -> str:

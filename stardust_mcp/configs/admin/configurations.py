@@ -4,6 +4,8 @@ from django.contrib import admin
 from django.db.models import Exists, Max, OuterRef, QuerySet
 from django.http import HttpRequest
 
+from stardust_mcp.admin_ui import ui
+from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.catalog.models import App
 from stardust_mcp.configs import editing, published
 from stardust_mcp.configs.admin import pieces
@@ -12,9 +14,7 @@ from stardust_mcp.configs.entries import Entry
 from stardust_mcp.configs.hiding import Veil
 from stardust_mcp.configs.models import Configuration, Draft
 from stardust_mcp.configs.plans import Edit
-from stardust_mcp.core import ui
 from stardust_mcp.core.actor import Actor
-from stardust_mcp.core.ui.bases import Outcome
 from stardust_mcp.protocol.failures import Failed
 
 

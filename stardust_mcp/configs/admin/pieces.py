@@ -8,12 +8,12 @@ from django.utils.html import format_html
 
 from stardust_mcp.access.mandate import Mandate
 from stardust_mcp.access.scope import Level
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.configs import history
 from stardust_mcp.configs.editing import Written
 from stardust_mcp.configs.entries import Change, Entry
 from stardust_mcp.configs.hiding import Veil
 from stardust_mcp.configs.models import ConfigVersion
-from stardust_mcp.core import ui
 from stardust_mcp.core.actor import Actor
 
 MAY_EDIT = "configs.change_configuration"

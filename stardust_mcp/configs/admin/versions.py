@@ -5,11 +5,11 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.configs import editing, history, published
 from stardust_mcp.configs.admin import pieces
 from stardust_mcp.configs.hiding import Veil
 from stardust_mcp.configs.models import ConfigVersion
-from stardust_mcp.core import ui
 
 
 def _can_return_to(version: ConfigVersion) -> bool:

@@ -7,8 +7,8 @@ from django.http import HttpRequest, HttpResponseBase
 
 from stardust_mcp.access import action_set
 from stardust_mcp.access.models import Switches
-from stardust_mcp.core import ui
-from stardust_mcp.endpoint import registry
+from stardust_mcp.admin_ui import ui
+from stardust_mcp.dispatch import registry
 from stardust_mcp.sdk import Action
 
 

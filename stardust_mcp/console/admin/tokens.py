@@ -11,14 +11,14 @@ from unfold.widgets import UnfoldAdminTextareaWidget
 from stardust_mcp.access import tokens
 from stardust_mcp.access.models import Grant, Token, granted_model
 from stardust_mcp.access.scope import GrantType
-from stardust_mcp.audit.listing import entries_table
+from stardust_mcp.admin_ui import ui
+from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.console import clients, reach
 from stardust_mcp.console.admin.token_forms import GrantsForm, IssueForm
-from stardust_mcp.core import ui
+from stardust_mcp.console.audit_listing import entries_table
 from stardust_mcp.core.addresses import public_url
 from stardust_mcp.core.queries import containing
-from stardust_mcp.core.ui.bases import Outcome
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.remote.target import Kind

@@ -8,7 +8,7 @@ from django.contrib.auth.models import Group, User
 from django.http import HttpRequest
 from unfold import forms
 
-from stardust_mcp.core import ui
+from stardust_mcp.admin_ui import ui
 
 admin.site.unregister([User, Group])
 

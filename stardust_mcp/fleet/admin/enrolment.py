@@ -13,9 +13,9 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect, render
 
-from stardust_mcp.core import ui
+from stardust_mcp.admin_ui import ui
+from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.core.actor import Actor
-from stardust_mcp.core.ui.bases import Outcome
 from stardust_mcp.core.waiting import waiting_slot
 from stardust_mcp.fleet import enrolment, ssh_key
 from stardust_mcp.fleet.importing.importer import import_hosts, read_hosts

@@ -6,7 +6,7 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
 
-from stardust_mcp.core import ui
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.queries import containing
 from stardust_mcp.fleet import overview
 from stardust_mcp.fleet.models import Node, Project

@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html_join
 
-from stardust_mcp.core import ui
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.waiting import waiting_slot
 from stardust_mcp.fleet import enrolment, probes
 from stardust_mcp.fleet.admin.enrolment import EnrolmentPages

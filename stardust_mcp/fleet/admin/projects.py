@@ -4,7 +4,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html
 
-from stardust_mcp.core import ui
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.fleet.models import Project
 from stardust_mcp.fleet.providers import with_counts
 

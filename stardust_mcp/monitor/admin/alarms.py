@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.http import HttpRequest
 from django.utils.timesince import timesince
 
-from stardust_mcp.core import ui
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.text import visible
 from stardust_mcp.monitor.alarms import ledger

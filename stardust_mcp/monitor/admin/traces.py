@@ -8,8 +8,8 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.http import urlencode
 
-from stardust_mcp.core import ui
-from stardust_mcp.core.ui.bases import Outcome
+from stardust_mcp.admin_ui import ui
+from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.monitor.models import Figure, Fragment, Sample
 from stardust_mcp.monitor.traces import tree
 from stardust_mcp.protocol.failures import Failed

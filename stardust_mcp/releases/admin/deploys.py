@@ -8,9 +8,9 @@ from django.template.defaultfilters import filesizeformat
 from unfold.admin import TabularInline
 from unfold.widgets import UnfoldAdminTextareaWidget, UnfoldAdminTextInputWidget
 
-from stardust_mcp.core import ui
+from stardust_mcp.admin_ui import ui
+from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.core.actor import Actor
-from stardust_mcp.core.ui.bases import Outcome
 from stardust_mcp.releases import installs, plans, versions
 from stardust_mcp.releases.admin.pieces import RECENT, recent_jobs, state_badge, submit
 from stardust_mcp.releases.models import DeploySet, Install, Job, Version

@@ -3,7 +3,7 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponseBase
 
-from stardust_mcp.core import ui
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.releases import jobs
 from stardust_mcp.releases.models import History, Job, Run

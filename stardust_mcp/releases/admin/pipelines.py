@@ -4,7 +4,7 @@ from django.contrib import admin
 from django.http import HttpRequest, HttpResponseBase
 from django.urls import reverse
 
-from stardust_mcp.core import ui
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.addresses import public_url
 from stardust_mcp.releases import plans, pushes

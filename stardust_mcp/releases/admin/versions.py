@@ -4,7 +4,7 @@ from django.contrib import admin
 from django.http import FileResponse, HttpRequest
 from django.template.defaultfilters import filesizeformat
 
-from stardust_mcp.core import ui
+from stardust_mcp.admin_ui import ui
 from stardust_mcp.releases import versions
 from stardust_mcp.releases.models import Version
 

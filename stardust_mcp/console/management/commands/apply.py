@@ -2,9 +2,9 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from stardust_mcp.console import inventory_file
-from stardust_mcp.console.apply import apply
 from stardust_mcp.core import cli
+from stardust_mcp.inventory import inventory_file
+from stardust_mcp.inventory.apply import apply
 
 
 class Command(cli.Command):

@@ -4,10 +4,11 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from stardust_mcp.audit import chain, export, figures, listing
+from stardust_mcp.audit import chain, export, figures
 from stardust_mcp.audit.labels import row_named
 from stardust_mcp.audit.models import Entry, Kind, Outcome
 from stardust_mcp.audit.selection import Selection
+from stardust_mcp.console import audit_listing
 from stardust_mcp.core import cli
 from stardust_mcp.core.times import parse_moment
 from stardust_mcp.protocol.failures import Failed
@@ -97,11 +98,11 @@ def _selected(filters: dict[str, Any]) -> QuerySet[Entry]:
 def _brief(entry: Entry) -> dict[str, Any]:
     return {
         "id": entry.pk,
-        "time": listing.local_time(entry),
+        "time": audit_listing.local_time(entry),
         "who": entry.actor_name or entry.caller_ip,
         "action": entry.action or entry.tool,
         "outcome": entry.outcome,
         "ms": entry.duration_ms,
         "resources": entry.resources.split()[:3],
-        "arguments": listing.gist(entry)[:100],
+        "arguments": audit_listing.gist(entry)[:100],
     }

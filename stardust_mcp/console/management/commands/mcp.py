@@ -4,7 +4,7 @@ from typing import Any
 from stardust_mcp.access import action_set, switches
 from stardust_mcp.access.models import Switches
 from stardust_mcp.core import cli
-from stardust_mcp.endpoint import registry
+from stardust_mcp.dispatch import registry
 
 
 class Command(cli.Command):

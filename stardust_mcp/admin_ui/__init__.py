@@ -1,0 +1,1 @@
+"""The admin's base classes and theme. Pages import them through `ui`."""

@@ -1,0 +1,213 @@
+"""The bases of every model's admin."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import unfold.admin
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import BadRequest, PermissionDenied, ValidationError
+from django.http import Http404, HttpRequest, HttpResponseBase, HttpResponseNotAllowed
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+
+from stardust_mcp.admin_ui.recording import Recording, label_of
+from stardust_mcp.admin_ui.theme import dress
+from stardust_mcp.admin_ui.views import CustomView
+from stardust_mcp.core.cli import explain
+from stardust_mcp.core.secret_values import last_masker
+from stardust_mcp.core.text import storable
+from stardust_mcp.protocol.failures import Failure
+
+Outcome = str | HttpResponseBase  # a message is shown on the row's page, or on the list
+
+
+class ModelAdmin(Recording, unfold.admin.ModelAdmin):
+    """A template of a subclass's own extends the one named here."""
+
+    change_form_template = "ui/change_form.html"
+    change_list_template = "ui/change_list.html"
+    list_per_page = 50
+    view_on_site = False
+
+    def url(self, name: str, *arguments: object) -> str:
+        return reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_{name}", args=arguments)
+
+    def permits(self, request: HttpRequest, permission: str, row: Any = None) -> bool:
+        """Asks Django, not `has_change_permission`, so that a read-only admin can have buttons."""
+        if "|" in permission:
+            return any(self.permits(request, each, row) for each in permission.split("|"))
+        if permission == "view":
+            return self.has_view_permission(request, row)
+        own = f"{self.opts.app_label}.{permission}_{self.opts.model_name}"
+        return request.user.has_perm(permission if "." in permission else own)
+
+    def render(
+        self, request: HttpRequest, template: str, title: str, row: Any = None, **context: Any
+    ) -> TemplateResponse:
+        """`template` extends ui/page.html."""
+        frame = {"title": title, "opts": self.opts, "original": row, "back_url": self._home_of(row)}
+        request.current_app = self.admin_site.name
+        return TemplateResponse(request, template, self.admin_site.each_context(request) | frame | context)
+
+    def form_page(
+        self,
+        request: HttpRequest,
+        form: forms.BaseForm,
+        done: Callable[[], Outcome],
+        title: str,
+        row: Any = None,
+        *,
+        submit: str = "Save",
+        template: str = "ui/form.html",
+        **context: Any,
+    ) -> Outcome:
+        """Calls `done` once the form is valid. If that fails, the form is shown again with what was typed."""
+        if request.method == "POST" and form.is_valid():
+            try:
+                return done()
+            except (Failure, ValidationError) as error:
+                form.add_error(None, _wording(error))
+        return self.render(request, template, title, row, form=dress(form), submit=submit, **context)
+
+    def show_secret(
+        self, request: HttpRequest, secret: str, title: str, row: Any = None, snippets: Mapping[str, str] | None = None
+    ) -> TemplateResponse:
+        """The reply to the POST that made the secret. `snippets` are texts to paste, by "heading: how to use it"."""
+        tabs = [(*heading.partition(": ")[::2], text) for heading, text in (snippets or {}).items()]
+        return self.render(request, "ui/secret.html", title, row, secret=secret, snippets=tabs)
+
+    def get_urls(self) -> list[URLPattern]:
+        prefix = f"{self.opts.app_label}_{self.opts.model_name}"
+        own = [path(view.path, self._guard(view), name=f"{prefix}_{view.name}") for view in self.custom_views]
+        return own + super().get_urls()
+
+    @property
+    def custom_views(self) -> list[CustomView]:
+        members = {name: each for base in reversed(type(self).__mro__) for name, each in vars(base).items()}
+        return [
+            view for each in members.values() if inspect.isfunction(each) and (view := vars(each).get("custom_view"))
+        ]
+
+    def controls(self, request: HttpRequest, row: Any = None) -> list[dict[str, Any]]:
+        """The buttons and links that this user gets for the row, or for the list."""
+        return [
+            {"view": view, "url": self.url(view.name, *([row.pk] if row else []))}
+            for view in self.custom_views
+            if view.label
+            and view.on_row == (row is not None)
+            and self.permits(request, view.permission, row)
+            and (view.when is None or view.when(row))
+        ]
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
+        _refuse_unstorable(request)
+        context: dict[str, Any] = {"controls": self.controls(request), **(extra_context or {})}
+        return super().changelist_view(request, context)
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        return self._catching(request, lambda: super(ModelAdmin, self).changeform_view(request, *args, **kwargs))
+
+    def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        return self._catching(request, lambda: super(ModelAdmin, self).delete_view(request, *args, **kwargs))
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if row := kwargs.get("obj"):
+            context |= {"controls": self.controls(request, row), "audit_label": label_of(row)}
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
+        return super().get_search_results(request, queryset, storable(search_term))
+
+    def _guard(self, view: CustomView) -> Callable[..., HttpResponseBase]:
+        def guarded(request: HttpRequest, object_id: int | None = None, **parameters: Any) -> HttpResponseBase:
+            if not self.permits(request, view.permission):
+                raise PermissionDenied
+            if view.post_only and request.method != "POST":
+                return HttpResponseNotAllowed(["POST"])
+            _refuse_unstorable(request)
+            rows = [self.get_object(request, str(object_id))] if view.on_row else []
+            if None in rows:
+                raise Http404(f"There is no such {self.opts.verbose_name}.")
+            home = self._home_of(*rows)
+            outcome = self._catching(request, lambda: getattr(self, view.name)(request, *rows, **parameters), home)
+            if not isinstance(outcome, str):
+                return outcome
+            messages.success(request, outcome)
+            return redirect(home)
+
+        return self.admin_site.admin_view(guarded)
+
+    def _catching(self, request: HttpRequest, work: Callable[[], Outcome], back_url: str = "") -> Outcome:
+        try:
+            return work()
+        except (Failure, ValidationError) as error:
+            messages.error(request, _wording(error))
+            return redirect(back_url or (request.get_full_path() if request.method == "POST" else self._home_of()))
+
+    def _home_of(self, row: Any = None) -> str:
+        return self.url("change", row.pk) if row else self.url("changelist")
+
+
+class SingleRowAdmin(ModelAdmin):
+    """For settings: the model's `load()` gives its one row, whether that is stored yet or not."""
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
+        return self.model.load()
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        return redirect(self.url("change", 1))
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        return super().render_change_form(request, context | {"show_save_and_continue": False}, *args, **kwargs)
+
+
+class _ReadOnly:
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+class ReadOnlyAdmin(_ReadOnly, ModelAdmin):
+    """For rows that the product writes. They go when their parent is deleted, and in no other way."""
+
+    actions = None
+    row_page: Callable[[HttpRequest, Any], HttpResponseBase] | None = None  # a method, in place of the list of fields
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> Any:
+        shows = request.method == "GET" and self.has_view_permission(request)
+        if shows and self.row_page and (row := self.get_object(request, object_id)):
+            return self.row_page(request, row)
+        return super().change_view(request, object_id, *args, **kwargs)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        match = request.resolver_match
+        own_page = match is None or (match.url_name or "").startswith(f"{self.opts.app_label}_{self.opts.model_name}_")
+        return obj is not None and not own_page
+
+
+class ReadOnlyInline(_ReadOnly, unfold.admin.TabularInline):
+    extra = 0
+    can_delete = False
+    hide_title = True
+
+
+def _wording(error: Exception) -> str:
+    return storable(last_masker().text(explain(error)))
+
+
+def _refuse_unstorable(request: HttpRequest) -> None:
+    if any(storable(value) != value for _, values in request.GET.lists() for value in values):
+        raise BadRequest("The address holds a NUL character.")

@@ -1,0 +1,87 @@
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Case, Q, QuerySet, When
+from django.http import HttpRequest, HttpResponseBase
+from django.utils import timezone
+from django.utils.text import Truncator
+
+from stardust_mcp.access import approvals
+from stardust_mcp.access.models import Approval
+from stardust_mcp.admin_ui import ui
+from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.text import visible
+
+
+def _is_pending(approval: Approval) -> bool:
+    return approval.state == Approval.Status.PENDING
+
+
+@admin.register(Approval)
+class ApprovalAdmin(ui.ReadOnlyAdmin):
+    icon, position = "how_to_reg", 20
+    list_display = ("call", "state", "actor_name", "reaches", "asked", "decided_by")
+    list_filter = ("status",)
+    search_fields = ("actor_name", "mandate_action", "reason")
+
+    def sidebar_count(self) -> int:
+        return approvals.pending().count()
+
+    def get_ordering(self, request: HttpRequest) -> list[Any]:
+        pending = Q(status=Approval.Status.PENDING, expire_time__gt=timezone.now())
+        return [Case(When(pending, then=0), default=1).asc(), "-pk"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
+        return Approval.objects.defer("request_json")
+
+    def call(self, approval: Approval) -> str:
+        return f"#{approval.pk} {approval.mandate_action}"
+
+    def state(self, approval: Approval) -> str:
+        return ui.badge(approval.state)
+
+    def reaches(self, approval: Approval) -> str:
+        return visible(Truncator(approval.target_names).chars(60))
+
+    @admin.display(ordering="create_time")
+    def asked(self, approval: Approval) -> str:
+        return ui.ago(approval.create_time)
+
+    def row_page(self, request: HttpRequest, approval: Approval) -> HttpResponseBase:
+        asked = approval.request
+        return self.render(
+            request,
+            "access/approval.html",
+            f"{visible(approval.actor_name)} asks to run {approval.mandate_action}",
+            approval,
+            targets=[(label.partition(":")[0], name) for label, name in approval.targets.items()],
+            parts={
+                "Arguments": _spelled(asked.get("arguments", {})),
+                "Resolves to": _spelled(asked.get("resolved", {})),
+            },
+            controls=self.controls(request, approval),
+        )
+
+    @ui.button("Approve", when=_is_pending)
+    def approve(self, request: HttpRequest, approval: Approval) -> str:
+        approvals.decide(Actor.of_request(request), approval.pk, approve=True)
+        return "Approved. The same call, repeated, now runs once."
+
+    @ui.button("Deny", when=_is_pending, danger=True)
+    def deny(self, request: HttpRequest, approval: Approval) -> str:
+        approvals.decide(Actor.of_request(request), approval.pk, approve=False)
+        return "Denied."
+
+
+def _spelled(values: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Each value in full: text as it is, anything else as JSON. The numbers and flags come last."""
+    parts = []
+    for name, value in values.items():
+        text = value if isinstance(value, str) and value else json.dumps(value, indent=2, ensure_ascii=False)
+        is_block = isinstance(value, str | list | dict)
+        parts.append(
+            {"name": name, "text": text, "is_block": is_block, "lines": text.count("\n") + 1, "ascii": text.isascii()}
+        )
+    return sorted(parts, key=lambda part: (not part["is_block"], -len(part["text"])))

@@ -1,0 +1,71 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
+from django.utils import timezone
+
+from stardust_mcp.admin_ui import ui
+from stardust_mcp.admin_ui.theme import dress
+from stardust_mcp.audit import export
+from stardust_mcp.audit.labels import rows_of
+from stardust_mcp.audit.models import Entry
+from stardust_mcp.audit.selection import MAX_ID, Selection
+from stardust_mcp.console import audit_listing
+
+
+class PagedSelection(Selection):
+    before = forms.IntegerField(required=False, min_value=1, max_value=MAX_ID, widget=forms.HiddenInput)
+
+
+@admin.register(Entry)
+class EntryAdmin(ui.ReadOnlyAdmin):
+    icon, position = "receipt_long", 30
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
+        """Pages by id and counts nothing, so that it opens as fast with millions of rows as with ten."""
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        form, entries = PagedSelection(request.GET), []
+        if form.is_valid():
+            chosen = form.entries().filter(pk__lt=form.cleaned_data["before"] or MAX_ID)
+            entries = list(chosen.defer("full_arguments", "output")[: self.list_per_page + 1])
+        shown = entries[: self.list_per_page]
+        return self.render(
+            request,
+            "audit/entries.html",
+            "Audit",
+            form=dress(form),
+            table=audit_listing.entries_table(
+                shown, "Nothing matches." if request.GET else "Nothing has been recorded yet."
+            ),
+            older_than=shown[-1].pk if len(entries) > len(shown) else None,
+        )
+
+    def row_page(self, request: HttpRequest, entry: Entry) -> HttpResponseBase:
+        labels = entry.resources.split()
+        return self.render(
+            request,
+            "audit/entry.html",
+            entry.action or entry.tool,
+            entry,
+            resources=audit_listing.resource_links(labels, rows_of(labels)),
+            arguments=audit_listing.readable(entry.full_arguments or entry.arguments),
+        )
+
+    @ui.page()
+    def export_csv(self, request: HttpRequest) -> HttpResponseBase:
+        return _download(request, "csv", "text/csv")
+
+    @ui.page()
+    def export_jsonl(self, request: HttpRequest) -> HttpResponseBase:
+        return _download(request, "jsonl", "application/jsonl")
+
+
+def _download(request: HttpRequest, form: str, content_type: str) -> StreamingHttpResponse:
+    return StreamingHttpResponse(
+        export.FORMATS[form](Selection(request.GET).entries()),
+        content_type=f"{content_type}; charset=utf-8",
+        headers={"Content-Disposition": f'attachment; filename="audit-{timezone.localdate()}.{form}"'},
+    )

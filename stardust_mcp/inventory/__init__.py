@@ -1,0 +1,1 @@
+"""Inventory files: reading one, and applying its sections."""

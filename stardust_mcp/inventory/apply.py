@@ -1,0 +1,63 @@
+"""Applying an inventory: all of it or nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from stardust_mcp.audit.changes import record_change
+from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.cli import explain
+from stardust_mcp.core.discovery import declared_in_apps
+from stardust_mcp.inventory.sections import Change, Row, Section, plain_keys, refuse_unknown_keys
+from stardust_mcp.protocol.failures import Failed, Failure
+
+
+@transaction.atomic
+def apply(actor: Actor, document: Any, *, dry_run: bool = False) -> list[Change]:
+    """`document` is as `inventory_file.read` returns it: its scalars are text or None."""
+    sections: dict[str, Section[Any]] = {each.key: each for each in declared_in_apps("inventory", "SECTIONS")}
+    if not isinstance(document, dict):
+        raise Failed(f"An inventory is a mapping with any of these sections: {', '.join(sections)}.")
+    with _blaming("the top level"):
+        document = plain_keys(document)
+        refuse_unknown_keys(document, tuple(sections))
+    changes = [change for key, each in sections.items() for change in _apply_section(each, document.get(key) or [])]
+    if made := [f"{change.verb} {change.section}/{change.name}" for change in changes if change.created or change.keys]:
+        record_change(actor, "apply", {"changes": made})
+    transaction.set_rollback(dry_run)
+    return changes
+
+
+def _apply_section(section: Section[Any], written: Any) -> Iterator[Change]:
+    if not isinstance(written, list):
+        raise Failed(f"{section.key}: expected a list of rows, each starting with '- name:'. Nothing was changed.")
+    rows: list[Row] = []
+    numbers: dict[str, int] = {}
+    for number, row in enumerate(written, 1):
+        if row is None:
+            continue
+        with _blaming(f"{section.key}, row {number}"):
+            if not isinstance(row, dict):
+                raise ValidationError("Expected keys with values, such as 'name: web-1'.")
+            row = plain_keys(row)
+            if not isinstance(name := row.get("name"), str) or not name.strip():
+                raise ValidationError({"name": "Every row needs one."})
+            if (first := numbers.setdefault(name.strip().lower(), number)) != number:
+                raise ValidationError({"name": f"Row {first} is {name!r} too."})
+            rows.append(row)
+    with _blaming(section.key):
+        rows = section.order(rows)
+    for row in rows:
+        with _blaming(f"{section.key}, row {numbers[row['name'].strip().lower()]} ({row['name']})"):
+            yield section.apply(row)
+
+
+@contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValidationError, Failure) as error:
+        raise Failed(f"{place}: {explain(error)} Nothing was changed.") from None

@@ -1,0 +1,1 @@
+"""Running the platform: serve, the first run, health, doctor and the demo."""

@@ -1,0 +1,68 @@
+"""The demo's app runs as long as the server does."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from django.db import transaction
+
+from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.access.scope import Level
+from stardust_mcp.catalog import credentials
+from stardust_mcp.catalog.models import App
+from stardust_mcp.configs import editing, published
+from stardust_mcp.configs.plans import Edit
+from stardust_mcp.console import clients
+from stardust_mcp.core.actor import SYSTEM
+from stardust_mcp.fleet.models import Project
+from stardust_mcp.protocol.failures import Failure
+from stardust_mcp.releases import jobs, plans, suspension
+from stardust_mcp.releases.models import DeploySet
+from stardust_mcp.server.demo import creation
+
+Say = Callable[[str], None]
+_FIRST_CONFIG = {"GREETING": "Hello from the demo", "PAYMENT_MS": "120", "FAIL_EVERY": "4"}
+
+
+@contextmanager
+def demo(base_url: str, say: Say) -> Iterator[None]:
+    if Project.objects.filter(Project.called(creation.NAME)).exists():
+        say(f"The demo is set up already. `stardust-mcp token reset {creation.NAME}` gives its token a new secret.")
+    else:
+        _set_up(base_url, say)
+    # By its folder, so that a set of the user's own is never taken for it.
+    deploy = DeploySet.objects.filter(directory=str(creation.folder() / "app")).first()
+    try:
+        if deploy:
+            _start(deploy, base_url, say)
+        yield
+    finally:
+        if deploy:
+            suspension.suspend(deploy)
+
+
+def _set_up(base_url: str, say: Say) -> None:
+    with transaction.atomic():
+        app, secret = creation.create()
+        _publish(app, **_FIRST_CONFIG, PLATFORM_URL=base_url, PLATFORM_SECRET=credentials.issue(SYSTEM, app))
+    say(f"Demo token (7 days, shown only now): {secret}")
+    say("It has a shell on this machine, as you. Connect a client with:")
+    say("  " + clients.configurations(base_url, secret)["Claude Code"])
+
+
+def _start(deploy: DeploySet, base_url: str, say: Say) -> None:
+    try:
+        if published.environment(deploy.app).variables.get("PLATFORM_URL") != base_url:
+            _publish(deploy.app, PLATFORM_URL=base_url)
+        if deploy.installs.exclude(version=None).exists():
+            suspension.resume(deploy)
+        elif pipeline := deploy.pipelines.first():
+            jobs.submit_as(SYSTEM, plans.run(pipeline))
+    except Failure as refusal:
+        say(f"The demo's app is not started. {refusal.message}")
+    else:
+        say(f"App:   http://127.0.0.1:{deploy.port}/, built from {deploy.repository}")
+
+
+def _publish(app: App, **values: str) -> None:
+    edits = [Edit(key=key, value=value) for key, value in values.items()]
+    editing.write(Mandate(SYSTEM, "config_set", "config", Level.OPERATE), app, edits, publish=True)

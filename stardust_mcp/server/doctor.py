@@ -1,0 +1,129 @@
+"""Checks of an installation. Each finding says what is wrong and what to do."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal
+
+from django.conf import settings
+from django.db import Error as DatabaseError
+from django.db import connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+from django.utils import timezone
+
+from stardust_mcp.access.models import Switches
+from stardust_mcp.audit import spool
+from stardust_mcp.audit.models import Entry
+from stardust_mcp.audit.record import signature_of
+from stardust_mcp.core.models import Chore, Notification, Receiver
+from stardust_mcp.fleet.models import Command, Health, Node
+from stardust_mcp.worker import scheduler
+
+LOW_DISK_MB = 500
+OVERDUE = timedelta(minutes=2)
+
+Verdict = tuple[Literal["ok", "warning", "failure"], str]
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: str
+    detail: str
+
+
+def examine() -> Iterator[Finding]:
+    yield from map(_run, (_disk, _ssh, _address, _spool))
+    yield (database := _run(_database))
+    if database.status == "ok":
+        yield from map(_run, (_secret_key, _mcp, _worker, _backlog, _nodes, _notifications))
+
+
+def _run(check: Callable[[], Verdict]) -> Finding:
+    try:
+        status, detail = check()
+    except DatabaseError as error:
+        status, detail = "failure", " ".join(str(error).split())
+    return Finding(check.__name__.strip("_"), status, detail)
+
+
+def _disk() -> Verdict:
+    free = shutil.disk_usage(settings.STARDUST_HOME).free // 2**20
+    return "ok" if free >= LOW_DISK_MB else "warning", f"{free} MiB are free for {settings.STARDUST_HOME}."
+
+
+def _ssh() -> Verdict:
+    missing = [name for name in ("ssh", "ssh-keyscan") if not shutil.which(name)]
+    if missing:
+        return "failure", f"{' and '.join(missing)} not found on PATH. Install the OpenSSH client."
+    return "ok", "The OpenSSH client is installed."
+
+
+def _address() -> Verdict:
+    url = settings.STARDUST_URL
+    if url.startswith("http://"):
+        return "warning", f"{url} is not https, so tokens and passwords travel in the clear."
+    if url and not settings.STARDUST_TRUSTED_PROXIES:
+        return "warning", "STARDUST_TRUSTED_PROXIES is empty, so every caller has the proxy's address."
+    return "ok", url or "STARDUST_URL is not set: only localhost is served."
+
+
+def _spool() -> Verdict:
+    if waiting := len(spool.waiting()):
+        return "warning", f"{waiting} audit records wait in {spool.folder()}, until `serve` can store them."
+    return "ok", "No audit record waits for the database."
+
+
+def _database() -> Verdict:
+    executor = MigrationExecutor(connection)
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        return "failure", "It is not migrated. `serve` does that, or `migrate`."
+    with transaction.atomic():
+        Switches.objects.filter(pk=0).update(enable_mcp=False)  # changes nothing, but a locked database refuses it
+    return "ok", f"{connection.display_name} takes writes."
+
+
+def _secret_key() -> Verdict:
+    first = Entry.objects.first()
+    if first and signature_of(first) != first.signature:
+        return "failure", "The first audit row was signed with another secret key, or changed. Run `audit verify`."
+    return "ok", "It fits the stored data."
+
+
+def _mcp() -> Verdict:
+    if not Switches.load().enable_mcp:
+        return "warning", "It is switched off, so /mcp answers 404. `mcp enable` switches it on."
+    return "ok", "It is switched on."
+
+
+def _worker() -> Verdict:
+    if not scheduler.is_working():
+        return "failure", "No background work is being done. Start `worker`, or `serve` without --no-worker."
+    if failing := [f"{chore.name}: {chore.error}" for chore in Chore.objects.exclude(error="")]:
+        return "failure", f"Upkeep fails: {'; '.join(failing)}"
+    return "ok", "Background work is being done."
+
+
+def _backlog() -> Verdict:
+    long_ago = timezone.now() - OVERDUE
+    commands = Command.objects.filter(status=Command.Status.READY, due_at__lt=long_ago).count()
+    probes = Health.objects.filter(next_probe_at__lt=long_ago).count()
+    if commands or probes:
+        return "warning", f"{commands} commands and {probes} probes are overdue. Add a worker (STARDUST_MAX_PROBES)."
+    return "ok", "No command or probe is overdue."
+
+
+def _nodes() -> Verdict:
+    enabled = Node.objects.filter(enable=True)
+    offline = list(enabled.filter(health__status=Health.Status.OFFLINE).values_list("name", flat=True))
+    if offline:
+        return "warning", f"{len(offline)} offline, such as {', '.join(offline[:5])}. `node test NAME` says why."
+    return "ok", f"None of {enabled.count()} is offline."
+
+
+def _notifications() -> Verdict:
+    failing = Notification.objects.filter(attempts__gt=0, create_time__gt=timezone.now() - timedelta(days=1))
+    if names := sorted(set(failing.values_list("receiver__name", flat=True))):
+        return "warning", f"Messages did not reach {', '.join(names)}."
+    return "ok", f"{Receiver.objects.filter(enable=True).count()} receivers get approvals and alarms."

@@ -1,0 +1,124 @@
+"""Runs gunicorn and the background worker as children, until told to stop."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from django.conf import settings
+from django.db import connection, connections
+from gunicorn.app.base import BaseApplication
+
+from stardust_mcp.audit import writer
+from stardust_mcp.protocol.failures import Failed
+from stardust_mcp.worker import scheduler
+
+DRAIN_SECONDS = 30
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+log = logging.getLogger(__name__)
+
+
+class _Gunicorn(BaseApplication):  # type: ignore[misc]
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._options = options
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Callable[..., Any]:
+        from stardust_mcp.wsgi import application
+
+        return application
+
+
+def listen(bind: str) -> socket.socket:
+    host, _, port = bind.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise Failed(f"--bind takes HOST:PORT, such as 127.0.0.1:6600, not {bind!r}.")
+    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+    try:
+        return socket.create_server((host.strip("[]"), int(port)), family=family, backlog=2048)
+    except OSError as error:
+        raise Failed(f"Cannot listen on {bind}: {error.strerror}.") from None
+
+
+def supervise(listener: socket.socket, *, web_workers: int, with_worker: bool) -> None:
+    stop = stop_on_signals()
+    web = _fork(_serve_web, listener, web_workers)
+    background = _fork(_work, listener) if with_worker else None
+    while not stop.is_set() and web.is_alive():
+        wait([web.sentinel], timeout=0.2)
+        if background and not background.is_alive() and not stop.wait(1):
+            log.error("The background worker ended with code %s. Starting another.", background.exitcode)
+            background = _fork(_work, listener)
+    asked_to_stop = stop.is_set()
+    listener.close()
+    for child in filter(None, (web, background)):  # in this order: the calls that drain may be waiting for the worker
+        child.terminate()
+        child.join(DRAIN_SECONDS + 5)
+        child.kill()
+    if not asked_to_stop:
+        raise Failed(f"gunicorn ended with code {web.exitcode}.")
+
+
+def stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+    for number in _STOP_SIGNALS:
+        # From a thread, since the signal may arrive while this one holds the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    return stop
+
+
+def _fork(function: Callable[..., None], *arguments: Any) -> BaseProcess:
+    """Forked, so that the children share this process's memory and start at once. No connection may cross."""
+    connections.close_all()
+    if connection.vendor == "postgresql":
+        connection.close_pool()  # type: ignore[attr-defined]
+    child = multiprocessing.get_context("fork").Process(target=_as_child, args=(os.getpid(), function, *arguments))
+    child.start()
+    return child
+
+
+def _as_child(parent: int, function: Callable[..., None], *arguments: Any) -> None:
+    def end_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    os.setpgid(0, 0)  # Ctrl-C reaches the supervisor alone, which then stops its children in order
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    function(*arguments)
+
+
+def _serve_web(listener: socket.socket, workers: int) -> None:
+    options = {
+        "bind": f"fd://{listener.detach()}",
+        "workers": workers,
+        "worker_class": "stardust_mcp.server.web_worker.WebWorker",
+        "threads": settings.STARDUST_THREADS,
+        "preload_app": True,
+        "keepalive": 75,
+        "graceful_timeout": DRAIN_SECONDS,
+        "control_socket_disable": True,
+        "loglevel": "warning",
+        "post_worker_init": lambda _: writer.start_replaying(),
+    }
+    _Gunicorn(options).run()
+
+
+def _work(listener: socket.socket) -> None:
+    listener.close()
+    scheduler.run(stop_on_signals())

@@ -1,0 +1,1 @@
+"""Background tasks: the loop that starts them, and the leases under which they run."""
