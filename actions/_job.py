@@ -5,27 +5,27 @@ from typing import Any
 
 from stardust_mcp.releases import jobs, reports
 from stardust_mcp.releases.models import Job
-from stardust_mcp.releases.plans import Plan
-from stardust_mcp.sdk import Action, Call, DataResult, Failed, Level, Reach, Result
+from stardust_mcp.releases.previews import JobPreview
+from stardust_mcp.sdk import Action, AffectedResources, Call, DataResult, Failed, Level, Result
 
 
 class JobAction(Action):
     level = Level.OPERATE
 
     @abstractmethod
-    def plan(self, call: Call) -> Plan: ...
+    def preview(self, call: Call) -> JobPreview: ...
 
     def describe(self, job: Job) -> dict[str, Any]:
         return reports.describe_job(job)
 
-    def reach(self, call: Call) -> Reach:
-        return self.plan(call).reach
+    def affects(self, call: Call) -> AffectedResources:
+        return self.preview(call).affected
 
     def run(self, call: Call) -> Result:
-        plan = self.plan(call)
-        if plan.reach.resolved != call.reach.resolved:
+        preview = self.preview(call)
+        if preview.affected.resolved != call.affected.resolved:
             raise Failed("The targets, the version or the config changed just now. Nothing was done; repeat the call.")
-        job, is_new = jobs.submit(call.mandate, plan)
+        job, is_new = jobs.submit(call.auth, preview)
         job = jobs.wait_for(job, call.params["timeout"], call.cancelled)
         went_wrong = job.status not in (*Job.OPEN, Job.Status.SUCCEEDED)
         return DataResult(self.describe(job) | {"repeated": not is_new}, is_error=went_wrong)

@@ -35,7 +35,7 @@ def reference() -> str:
 
 
 def _facts(action: Any) -> str:
-    from stardust_mcp.dispatch.catalogue import describe
+    from stardust_mcp.dispatch.visible_actions import describe
     from stardust_mcp.sdk import Action
 
     varies = type(action).level_for is not Action.level_for

@@ -3,13 +3,13 @@
 from typing import Any, ClassVar
 
 from actions._job import JobAction
-from stardust_mcp.releases import plans
+from stardust_mcp.releases import previews
 from stardust_mcp.releases.models import Job, Step
 from stardust_mcp.sdk import App, Call, Need, Node, schema
 
 APP_AND_ONE_OF_ITS_NODES = [
     Need(App, "app_id"),
-    Need(Node, "node_id", within=lambda call: plans.nodes_of(call.one(App))),
+    Need(Node, "node_id", within=lambda call: previews.nodes_of(call.one(App))),
 ]
 
 
@@ -25,8 +25,8 @@ class Control(JobAction):
     )
     needs = APP_AND_ONE_OF_ITS_NODES
 
-    def plan(self, call: Call) -> plans.Plan:
-        return plans.control(self.kind, call.one(App), call.maybe(Node))
+    def preview(self, call: Call) -> previews.JobPreview:
+        return previews.control(self.kind, call.one(App), call.maybe(Node))
 
     def describe(self, job: Job) -> dict[str, Any]:
         described = super().describe(job)

@@ -3,10 +3,21 @@ from typing import Any
 from actions.app._control import APP_AND_ONE_OF_ITS_NODES
 from stardust_mcp.fleet.parallel import in_parallel
 from stardust_mcp.protocol.failures import Failure
-from stardust_mcp.releases import installs, plans
+from stardust_mcp.releases import installs, previews
 from stardust_mcp.releases.models import Install
 from stardust_mcp.releases.node import runners
-from stardust_mcp.sdk import Action, App, Call, DataResult, InvalidParams, Level, Node, Reach, Result, schema
+from stardust_mcp.sdk import (
+    Action,
+    AffectedResources,
+    App,
+    Call,
+    DataResult,
+    InvalidParams,
+    Level,
+    Node,
+    Result,
+    schema,
+)
 
 
 class AppLogs(Action):
@@ -29,12 +40,14 @@ class AppLogs(Action):
     )
     needs = APP_AND_ONE_OF_ITS_NODES
 
-    def reach(self, call: Call) -> Reach:
-        return Reach(touched=[install.node for install in plans.installs_of(call.one(App), call.maybe(Node))])
+    def affects(self, call: Call) -> AffectedResources:
+        return AffectedResources(
+            touched=[install.node for install in previews.installs_of(call.one(App), call.maybe(Node))]
+        )
 
     def run(self, call: Call) -> Result:
         app, connector = call.one(App), call.connector
-        targets = {install: call.target(install.node) for install in plans.installs_of(app, call.maybe(Node))}
+        targets = {install: call.target(install.node) for install in previews.installs_of(app, call.maybe(Node))}
         options = {name: call.params[name] for name in ("lines", "since", "grep", "timeout") if name in call.params}
         share = call.params["max_bytes"] // len(targets) or 1
 

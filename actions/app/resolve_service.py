@@ -1,6 +1,6 @@
 from stardust_mcp.catalog import services
 from stardust_mcp.catalog.models import ServiceProvider
-from stardust_mcp.catalog.providers import describe_resolution
+from stardust_mcp.catalog.resource_types import describe_resolution
 from stardust_mcp.sdk import Action, Call, Level, Result, schema
 
 

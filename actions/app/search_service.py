@@ -1,7 +1,7 @@
 from django.db.models import Q
 
 from stardust_mcp.catalog.models import ServiceProvider
-from stardust_mcp.catalog.providers import PROVIDER_SEARCH_FIELDS, describe_provider, with_service
+from stardust_mcp.catalog.resource_types import PROVIDER_SEARCH_FIELDS, describe_provider, with_service
 from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, schema
 
 

@@ -4,8 +4,8 @@ from typing import Any
 from stardust_mcp.catalog import commands as polled
 from stardust_mcp.fleet import commands
 from stardust_mcp.fleet.models import Command
-from stardust_mcp.releases import app_commands, installs, plans
-from stardust_mcp.sdk import Action, App, Call, DataResult, Level, Need, Reach, Result, schema
+from stardust_mcp.releases import app_commands, installs, previews
+from stardust_mcp.sdk import Action, AffectedResources, App, Call, DataResult, Level, Need, Result, schema
 
 _WORST_FIRST = ("running", "ready", "error", "unknown", "expired", "cancelled", "done")
 
@@ -30,12 +30,12 @@ class AppSendCommand(Action):
     )
     needs = [Need(App, "app_id")]
 
-    def reach(self, call: Call) -> Reach:
+    def affects(self, call: Call) -> AffectedResources:
         app, name = call.one(App), call.params["command"]
         if name not in app.commands:  # an instance that polls may be running on any of these
-            return Reach(touched=list(plans.nodes_of(app).filter(enable=True)))
+            return AffectedResources(touched=list(previews.nodes_of(app).filter(enable=True)))
         nodes = [install.node for install in app_commands.receivers(app, call.params.get("client_id") or None)]
-        return Reach(touched=nodes, resolved={"command": app.commands[name]})
+        return AffectedResources(touched=nodes, resolved={"command": app.commands[name]})
 
     def run(self, call: Call) -> Result:
         app, name = call.one(App), call.params["command"]
@@ -56,8 +56,8 @@ class AppSendCommand(Action):
 def _run_on_installs(call: Call, app: App) -> list[dict[str, Any]]:
     params = call.params
     receivers = app_commands.receivers(app, params.get("client_id") or None)
-    targets = [install for install in receivers if install.node in call.reach.touched]
-    sent = app_commands.send(call.mandate, app, targets, params["command"], params.get("args", ""), params["expire"])
+    targets = [install for install in receivers if install.node in call.affected.touched]
+    sent = app_commands.send(call.auth, app, targets, params["command"], params.get("args", ""), params["expire"])
     deadline = time.monotonic() + params["timeout"]
     return [
         {"client": installs.client_name(install)}
@@ -69,5 +69,5 @@ def _run_on_installs(call: Call, app: App) -> list[dict[str, Any]]:
 def _send_to_pollers(call: Call, app: App) -> list[dict[str, Any]]:
     params = call.params
     options = {"args": params.get("args", ""), "client": params.get("client_id"), "expire": params["expire"]}
-    sent = polled.send(call.mandate, app, params["command"], **options)
+    sent = polled.send(call.auth, app, params["command"], **options)
     return [polled.describe(command) for command in polled.wait_for(sent, params["timeout"], call.cancelled)]

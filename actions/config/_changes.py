@@ -3,30 +3,32 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from stardust_mcp.configs import hiding, history
+from stardust_mcp.configs import history, redaction
 from stardust_mcp.configs.entries import Change, Entry
-from stardust_mcp.configs.plans import Plan
+from stardust_mcp.configs.previews import ConfigPreview
 from stardust_mcp.configs.rules import NeedsShell
 from stardust_mcp.core.text import head_and_tail
-from stardust_mcp.sdk import Escalate, Level, Reach
+from stardust_mcp.sdk import AffectedResources, Escalate, Level
 
 MAX_CHANGES = 50
 MAX_SHOWN = 200
 
 
-def reach_of(planned: Callable[[], Plan]) -> Reach:
+def affected_by(previewed: Callable[[], ConfigPreview]) -> AffectedResources:
     """An approval holds for exactly what is published, which may be more than the call itself names."""
     try:
-        changes = planned().publishes
+        changes = previewed().publishes
     except NeedsShell as refusal:
         raise Escalate(Level.SHELL, refusal.message) from None
     if not changes:
-        return Reach()
-    seal = hiding.fingerprint("changes", repr([change.after for change in changes]))
-    return Reach(resolved={"publishes": list(map(str, changes)), "fingerprint": seal[:16]})
+        return AffectedResources()
+    seal = redaction.fingerprint("changes", repr([change.after for change in changes]))
+    return AffectedResources(resolved={"publishes": list(map(str, changes)), "fingerprint": seal[:16]})
 
 
-def describe_changes(veil: hiding.Veil, changes: Sequence[Change], name: str = "changes") -> dict[str, Any]:
+def describe_changes(
+    redactor: redaction.ConfigRedactor, changes: Sequence[Change], name: str = "changes"
+) -> dict[str, Any]:
     shown = [
         {
             "key": change.key,
@@ -35,7 +37,7 @@ def describe_changes(veil: hiding.Veil, changes: Sequence[Change], name: str = "
             "before": _value(change.before),
             "after": _value(change.after),
         }
-        for change in history.veiled(veil, changes[:MAX_CHANGES])
+        for change in history.redacted(redactor, changes[:MAX_CHANGES])
     ]
     return {name: shown, f"{name}_total": len(changes)}
 

@@ -1,5 +1,5 @@
 from stardust_mcp.configs import published
-from stardust_mcp.configs.hiding import Veil
+from stardust_mcp.configs.redaction import ConfigRedactor
 from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, schema
 
 
@@ -19,7 +19,7 @@ class ConfigGet(Action):
         version = published.latest(app)
         records = [
             {"key": each.key, "value": each.value, "scope": each.scope, "secret": each.secret, "comment": each.comment}
-            for each in map(Veil(app).show, version.config.for_scope(scope))
+            for each in map(ConfigRedactor(app).show, version.config.for_scope(scope))
         ]
         return {
             "app_id": app.pk,

@@ -2,8 +2,8 @@ from typing import Any
 
 from actions.config._changes import describe_changes
 from stardust_mcp.configs import history, published
-from stardust_mcp.configs.hiding import Veil
 from stardust_mcp.configs.models import ConfigVersion
+from stardust_mcp.configs.redaction import ConfigRedactor
 from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, iso, schema
 
 
@@ -20,11 +20,14 @@ class ConfigHistory(Action):
 
     def run(self, call: Call) -> Result:
         app = call.one(App)
-        page, veil = call.page(app.config_versions.defer("entries_json").order_by("-number"), _describe), Veil(app)
+        page, redactor = (
+            call.page(app.config_versions.defer("entries_json").order_by("-number"), _describe),
+            ConfigRedactor(app),
+        )
         changes = history.changes_in(app, [record["version"] for record in page["records"]])
         for record in page["records"]:
-            record |= describe_changes(veil, changes[record["version"]])
-        staged = describe_changes(veil, published.staged_on(published.latest(app)), "staged")
+            record |= describe_changes(redactor, changes[record["version"]])
+        staged = describe_changes(redactor, published.staged_on(published.latest(app)), "staged")
         return {"app_id": app.pk, "app_name": app.name, **page, **staged}
 
 

@@ -1,7 +1,7 @@
-from actions.config._changes import describe_changes, reach_of
-from stardust_mcp.configs import editing, plans
-from stardust_mcp.configs.hiding import Veil
-from stardust_mcp.sdk import Action, App, Call, Level, Need, Reach, Result, schema
+from actions.config._changes import affected_by, describe_changes
+from stardust_mcp.configs import editing, previews
+from stardust_mcp.configs.redaction import ConfigRedactor
+from stardust_mcp.sdk import Action, AffectedResources, App, Call, Level, Need, Result, schema
 
 
 class ConfigRollback(Action):
@@ -17,17 +17,17 @@ class ConfigRollback(Action):
     )
     needs = [Need(App, "app_id")]
 
-    def reach(self, call: Call) -> Reach:
-        return reach_of(lambda: plans.plan_rollback(call.mandate, call.one(App), call.params["version"]))
+    def affects(self, call: Call) -> AffectedResources:
+        return affected_by(lambda: previews.preview_rollback(call.auth, call.one(App), call.params["version"]))
 
     def run(self, call: Call) -> Result:
         app, number = call.one(App), call.params["version"]
-        written = editing.roll_back(call.mandate, app, number)
+        written = editing.roll_back(call.auth, app, number)
         return {
             "app_id": app.pk,
             "app_name": app.name,
             "restored_from": number,
             "publish_version": written.version,
-            **describe_changes(Veil(app), written.published),
+            **describe_changes(ConfigRedactor(app), written.published),
             "staged_total": len(written.staged),
         }

@@ -2,12 +2,12 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from actions.config._changes import describe_changes, reach_of
-from stardust_mcp.configs import editing, plans, rules
-from stardust_mcp.configs.hiding import Veil
-from stardust_mcp.configs.plans import Edit
+from actions.config._changes import affected_by, describe_changes
+from stardust_mcp.configs import editing, previews, rules
+from stardust_mcp.configs.previews import Edit
+from stardust_mcp.configs.redaction import ConfigRedactor
 from stardust_mcp.protocol.arguments import Parameters
-from stardust_mcp.sdk import Action, App, Call, InvalidParams, Level, Need, Reach, Result, schema
+from stardust_mcp.sdk import Action, AffectedResources, App, Call, InvalidParams, Level, Need, Result, schema
 
 _CONFIGS = {
     "type": "object",
@@ -51,22 +51,22 @@ class ConfigSet(Action):
     secret_params = ["configs"]
     parameters = _Unquoting(input_schema)
 
-    def reach(self, call: Call) -> Reach:
-        return reach_of(
-            lambda: plans.plan_write(call.mandate, call.one(App), _edits(call), publish=call.params["publish"])
+    def affects(self, call: Call) -> AffectedResources:
+        return affected_by(
+            lambda: previews.preview_write(call.auth, call.one(App), _edits(call), publish=call.params["publish"])
         )
 
     def run(self, call: Call) -> Result:
         app, edits, publish = call.one(App), _edits(call), call.params["publish"]
-        written, veil = editing.write(call.mandate, app, edits, publish=publish), Veil(app)
+        written, redactor = editing.write(call.auth, app, edits, publish=publish), ConfigRedactor(app)
         return {
             "app_id": app.pk,
             "app_name": app.name,
             "written_count": len(edits),
             "published": publish,
             "publish_version": written.version if publish else None,
-            **describe_changes(veil, written.published),
-            **describe_changes(veil, written.staged, "staged"),
+            **describe_changes(redactor, written.published),
+            **describe_changes(redactor, written.staged, "staged"),
         }
 
 

@@ -9,7 +9,7 @@ TIMEOUT = schema.timeout(10, "Seconds to wait until it has stopped")
 
 
 def cancel(call: Call, job: Job, describe: Callable[[Job], dict[str, Any]]) -> dict[str, Any]:
-    was_open = jobs.cancel(call.mandate.actor, job)
+    was_open = jobs.cancel(call.auth.actor, job)
     job = jobs.wait_for(job, call.params["timeout"], call.cancelled)
     if was_open and job.status != Job.Status.SUCCEEDED:
         return describe(job) | {"cancelled": True}

@@ -1,7 +1,7 @@
 from typing import Any
 
 from actions._job import JobAction
-from stardust_mcp.releases import plans, reports
+from stardust_mcp.releases import previews, reports
 from stardust_mcp.releases.models import Job, Pipeline
 from stardust_mcp.sdk import Call, Need, schema
 
@@ -16,8 +16,8 @@ class PipelineTrigger(JobAction):
     input_schema = schema.params("pipeline_id", pipeline_id=schema.ref("pipeline"), timeout=schema.timeout(0))
     needs = [Need(Pipeline, "pipeline_id")]
 
-    def plan(self, call: Call) -> plans.Plan:
-        return plans.run(call.one(Pipeline))
+    def preview(self, call: Call) -> previews.JobPreview:
+        return previews.run(call.one(Pipeline))
 
     def describe(self, job: Job) -> dict[str, Any]:
         return reports.describe_run(job)

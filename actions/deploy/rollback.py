@@ -1,5 +1,5 @@
 from actions._job import JobAction
-from stardust_mcp.releases import plans
+from stardust_mcp.releases import previews
 from stardust_mcp.releases.models import DeploySet
 from stardust_mcp.sdk import Call, Need, Node, schema
 
@@ -16,5 +16,5 @@ class DeployRollback(JobAction):
     )
     needs = [Need(DeploySet, "deploy_id"), Need(Node, "node_id")]
 
-    def plan(self, call: Call) -> plans.Plan:
-        return plans.rollback(call.one(DeploySet), call.maybe(Node))
+    def preview(self, call: Call) -> previews.JobPreview:
+        return previews.rollback(call.one(DeploySet), call.maybe(Node))

@@ -1,5 +1,5 @@
 from actions._job import JobAction
-from stardust_mcp.releases import plans, reports
+from stardust_mcp.releases import previews, reports
 from stardust_mcp.releases.models import DeploySet
 from stardust_mcp.sdk import Call, Level, Need, Params, Result, schema
 
@@ -15,7 +15,7 @@ class DeployRollout(JobAction):
         "deploy_id",
         deploy_id=schema.ref("deploy set"),
         version=schema.text("Default: the newest enabled"),
-        batch_size=schema.integer("Nodes at once, after the canary", default=1, minimum=1, maximum=plans.MAX_BATCH),
+        batch_size=schema.integer("Nodes at once, after the canary", default=1, minimum=1, maximum=previews.MAX_BATCH),
         dry_run=schema.boolean("Only show the plan", default=False),
         timeout=schema.timeout(0),
     )
@@ -24,18 +24,18 @@ class DeployRollout(JobAction):
     def level_for(self, params: Params) -> Level:
         return Level.READ if params["dry_run"] else self.level  # so that looking at a plan needs no approval
 
-    def plan(self, call: Call) -> plans.Plan:
-        return plans.rollout(call.one(DeploySet), call.params.get("version", ""), call.params["batch_size"])
+    def preview(self, call: Call) -> previews.JobPreview:
+        return previews.rollout(call.one(DeploySet), call.params.get("version", ""), call.params["batch_size"])
 
     def run(self, call: Call) -> Result:
         if not call.params["dry_run"]:
             return super().run(call)
-        deploy, plan = call.one(DeploySet), self.plan(call)
+        deploy, preview = call.one(DeploySet), self.preview(call)
         return {
             "dry_run": True,
             "deploy_id": deploy.pk,
             "deploy_name": deploy.name,
-            "version": str(plan.job.version),
-            "config_version": plan.job.config_version,
-            "plan": reports.describe_plan(plan),
+            "version": str(preview.job.version),
+            "config_version": preview.job.config_version,
+            "plan": reports.describe_preview(preview),
         }

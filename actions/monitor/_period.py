@@ -13,7 +13,7 @@ def period_params(ago: str) -> dict[str, schema.Schema]:
 
 
 def period(call: Call) -> tuple[datetime, datetime]:
-    start, end = call.moment("start"), call.moment("end")
+    start, end = call.time("start"), call.time("end")
     if end < start:
         message = f"Parameter 'start' ({call.params['start']}) is later than 'end' ({call.params['end']})."
         raise InvalidParams(message, field="start")

@@ -26,7 +26,7 @@ class NodeDiagnose(Action):
                 call.connector,
                 call.target(node),
                 path=call.params.get("path", ""),
-                confined=call.mandate.level < Level.SHELL,
+                confined=call.auth.level < Level.SHELL,
                 timeout=call.params["timeout"],
             )
         except OutsideReadablePaths as outside:

@@ -52,7 +52,7 @@ def _source(call: Call) -> logs.Unit | logs.File | logs.Container:
         case [("unit", unit)]:
             return logs.Unit(unit)
         case [("path", path)]:
-            return logs.File(path, confined=call.mandate.level < Level.SHELL)
+            return logs.File(path, confined=call.auth.level < Level.SHELL)
         case [("container", container)]:
             return logs.Container(container)
         case _:

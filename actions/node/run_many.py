@@ -5,6 +5,7 @@ from stardust_mcp.fleet.fan_out import MAX_NODES, run_on_all
 from stardust_mcp.fleet.scoped import nothing_matches
 from stardust_mcp.sdk import (
     Action,
+    AffectedResources,
     Call,
     DataResult,
     InvalidParams,
@@ -12,7 +13,6 @@ from stardust_mcp.sdk import (
     Need,
     Node,
     Project,
-    Reach,
     Result,
     Script,
     containing,
@@ -40,13 +40,13 @@ class NodeRunMany(Action):
     )
     needs = [Need(Node, "node_ids"), Need(Project, "project_id")]
 
-    def reach(self, call: Call) -> Reach:
+    def affects(self, call: Call) -> AffectedResources:
         params, named = call.params, call.many(Node)
         prefetch_related_objects(named, "project")
         if "tag" not in params and "project_id" not in params:
             if not named:
                 raise InvalidParams("Choose the nodes with node_ids, tag or project_id.", field="node_ids")
-            return Reach(resolved={"node_ids": sorted(node.pk for node in named)})
+            return AffectedResources(resolved={"node_ids": sorted(node.pk for node in named)})
         chosen = call.visible(Node).filter(
             containing(LinesField.item(params["tag"].strip()) if "tag" in params else None, "tags"),
             equal_to(project_id=params.get("project_id"), pk__in=params.get("node_ids")),
@@ -57,12 +57,12 @@ class NodeRunMany(Action):
             raise nothing_matches(call.scope, "No enabled node that this token can see matches. Nothing was run.")
         if len(nodes) > MAX_NODES:
             raise InvalidParams(f"More than {MAX_NODES} nodes match, which is the limit. Nothing was run.")
-        return Reach(granted=nodes, resolved={"node_ids": [node.pk for node in nodes]})
+        return AffectedResources(granted=nodes, resolved={"node_ids": [node.pk for node in nodes]})
 
     def run(self, call: Call) -> Result:
         params = call.params
-        authorized = {row.pk: row for row in call.reach.granted if isinstance(row, Node)}
-        nodes = [authorized[pk] for pk in call.reach.resolved["node_ids"]]
+        authorized = {row.pk: row for row in call.affected.granted if isinstance(row, Node)}
+        nodes = [authorized[pk] for pk in call.affected.resolved["node_ids"]]
         script = Script.raw(params["command"])
         results = run_on_all(call.connector, nodes, script, timeout=params["timeout"], max_bytes=params["max_bytes"])
         done = sum(len(group["node_ids"]) for group in results if group["status"] == "done")

@@ -26,7 +26,7 @@ class NodeSendCommand(Action):
         params = call.params
         text, args = params["command"], params.get("args", "")
         command = commands.submit(
-            call.mandate,
+            call.auth,
             call.one(Node),
             Script.raw(f"{text} {args}" if args else text),
             command=text,

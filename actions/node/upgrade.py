@@ -1,5 +1,17 @@
 from stardust_mcp.fleet import commands
-from stardust_mcp.sdk import Action, Call, InvalidParams, Level, Need, Node, Reach, Result, Script, schema, sh
+from stardust_mcp.sdk import (
+    Action,
+    AffectedResources,
+    Call,
+    InvalidParams,
+    Level,
+    Need,
+    Node,
+    Result,
+    Script,
+    schema,
+    sh,
+)
 
 # dnf exits with 100 when there are upgrades. The package lists are read as they are: refreshing them needs root.
 _CHECK = sh(
@@ -34,17 +46,17 @@ class NodeUpgrade(Action):
     )
     needs = [Need(Node, "node_id")]
 
-    def reach(self, call: Call) -> Reach:
+    def affects(self, call: Call) -> AffectedResources:
         channels, channel = call.one(Node).upgrade_channels, call.params.get("channel")
         if channel and channel not in channels:
             known = ", ".join(channels) or "none"
             raise InvalidParams(f"The node has no upgrade channel {channel!r}. It has: {known}.", field="channel")
-        return Reach(resolved={"command": channels[channel]} if channel else {})
+        return AffectedResources(resolved={"command": channels[channel]} if channel else {})
 
     def run(self, call: Call) -> Result:
-        params, own = call.params, call.reach.resolved.get("command")
+        params, own = call.params, call.affected.resolved.get("command")
         command = commands.submit(
-            call.mandate,
+            call.auth,
             call.one(Node),
             Script.raw(own) if own else _CHECK,
             command=own or "(check for upgrades)",

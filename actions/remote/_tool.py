@@ -10,11 +10,11 @@ from stardust_mcp.protocol.arguments import Parameters
 from stardust_mcp.protocol.tools import SummaryResult
 from stardust_mcp.remote.gates import require_mutations
 from stardust_mcp.remote.tools import PLATFORM_SPECS, ToolSpec, run_tool
-from stardust_mcp.sdk import Action, Call, Level, Need, Node, Params, Reach
+from stardust_mcp.sdk import Action, AffectedResources, Call, Level, Need, Node, Params
 
 
 def _named_node(call: Call) -> list[Node]:
-    node = select_node(call.scope, PLATFORM_SPECS[call.mandate.action], call.params)
+    node = select_node(call.scope, PLATFORM_SPECS[call.auth.action], call.params)
     return [node] if node else []
 
 
@@ -46,11 +46,11 @@ class RemoteTool(Action):
     def wait_seconds(self, params: Params) -> float:
         return self.spec.time_limit(params, settings.STARDUST_ACTION_TIMEOUT)
 
-    def reach(self, call: Call) -> Reach:
+    def affects(self, call: Call) -> AffectedResources:
         if self.spec.mutates(call.params):  # now, so that nobody is asked to approve an upload that must be refused
             node = call.one(Node)
             require_mutations(node.name, node.allow_mutations)
-        return Reach()
+        return AffectedResources()
 
     def run(self, call: Call) -> SummaryResult:
         node = call.maybe(Node)
@@ -61,5 +61,5 @@ class RemoteTool(Action):
             call.connector,
             target=call.target(node) if node else None,
             timeout=settings.STARDUST_ACTION_TIMEOUT,
-            read_anywhere=call.mandate.level == Level.SHELL,
+            read_anywhere=call.auth.level == Level.SHELL,
         )

@@ -27,7 +27,7 @@ class ApprovalGet(Action):
         call.wait_until(decided)
         return {
             "approval_id": approval.pk,
-            "action": approval.mandate_action,
+            "action": approval.auth_action,
             "status": approval.state,
             "decided_by": approval.decided_by or None,
             "expire_time": iso(approval.expire_time),

@@ -10,7 +10,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from stardust_mcp.access.mandate import Mandate, Reach
+from stardust_mcp.access.context import AffectedResources, AuthContext
 from stardust_mcp.access.models import Approval
 from stardust_mcp.audit.changes import record_change
 from stardust_mcp.core.actor import Actor, ActorKind
@@ -29,11 +29,13 @@ def pending() -> QuerySet[Approval]:
     return Approval.objects.filter(status=Status.PENDING, expire_time__gt=timezone.now())
 
 
-def claim(mandate: Mandate, arguments: Mapping[str, Any], reach: Reach, *, base_url: str, reason: str = "") -> Approval:
+def claim(
+    auth: AuthContext, arguments: Mapping[str, Any], affected: AffectedResources, *, base_url: str, reason: str = ""
+) -> Approval:
     """Uses up the approval of this very call. Without one, asks for it (once) and raises ApprovalRequired."""
-    request = json.dumps({"arguments": arguments, "resolved": reach.resolved}, sort_keys=True, default=str)
-    targets = {resource.label: str(resource) for resource in reach.resources}
-    bound = json.dumps([mandate.actor.kind, mandate.actor.id, mandate.action, mandate.level, sorted(targets), request])
+    request = json.dumps({"arguments": arguments, "resolved": affected.resolved}, sort_keys=True, default=str)
+    targets = {resource.label: str(resource) for resource in affected.resources}
+    bound = json.dumps([auth.actor.kind, auth.actor.id, auth.action, auth.level, sorted(targets), request])
     fingerprint = hmac.new(derived_key("approval"), bound.encode(), hashlib.sha256).hexdigest()
 
     same_call, now = Approval.objects.filter(fingerprint=fingerprint), timezone.now()
@@ -42,7 +44,7 @@ def claim(mandate: Mandate, arguments: Mapping[str, Any], reach: Reach, *, base_
         approval = same_call.filter(status__in=[*Approval.OPEN, Status.DENIED], expire_time__gt=now).last()
         if approval is None:
             draft = Approval(fingerprint=fingerprint, request_json=request, targets=targets)
-            draft.mandate, draft.reason = mandate, current_masker().text(reason)
+            draft.auth, draft.reason = auth, current_masker().text(reason)
             approval = _ask(draft, base_url)
         if approval is None:
             continue
@@ -73,7 +75,7 @@ def _ask(approval: Approval, base_url: str) -> Approval | None:
                 f"Reason given: {approval.reason or 'none'}",
                 f"Decide: {base_url}{approval.get_absolute_url()}",
             ]
-            notify(f"{approval.actor_name} asks to run {approval.mandate_action}", "\n".join(lines))
+            notify(f"{approval.actor_name} asks to run {approval.auth_action}", "\n".join(lines))
     except IntegrityError:
         return None
     return approval
@@ -99,7 +101,7 @@ def decide(actor: Actor, approval_id: int, *, approve: bool) -> Approval:
         raise Failed(f"There is no approval {approval_id}.")
     if not decided:
         raise Failed(f"Approval {approval_id} is {approval.state}, not pending.")
-    details = {"asked_by": approval.actor_name, "action": approval.mandate_action}
+    details = {"asked_by": approval.actor_name, "action": approval.auth_action}
     record_change(actor, f"approval_{'approve' if approve else 'deny'}", details, [approval.label, *approval.targets])
     return approval
 

@@ -8,7 +8,7 @@ from django.contrib.auth import get_user_model
 from django.db.models import Q, QuerySet
 
 from stardust_mcp.access import action_set, principal
-from stardust_mcp.access.mandate import Mandate, Reach
+from stardust_mcp.access.context import AffectedResources, AuthContext
 from stardust_mcp.access.models import Approval
 from stardust_mcp.access.principal import Principal
 from stardust_mcp.access.resource import Resource
@@ -102,32 +102,32 @@ def require_level(scope: Scope, level: Level) -> None:
         raise Forbidden(f"This needs a grant of level {level.label}; this token has none.", required_level=level.label)
 
 
-def check_gates(level: Level, reach: Reach) -> None:
-    for resource in reach.resources:
+def check_gates(level: Level, affected: AffectedResources) -> None:
+    for resource in affected.resources:
         resource.check_gate(level)
 
 
-def needs_approval(level: Level, reach: Reach, token_approval: int | None = None) -> bool:
-    thresholds = [token_approval, *(resource.approval_level for resource in reach.resources)]
+def needs_approval(level: Level, affected: AffectedResources, token_approval: int | None = None) -> bool:
+    thresholds = [token_approval, *(resource.approval_level for resource in affected.resources)]
     return any(threshold and level >= threshold for threshold in thresholds)
 
 
-def recheck(mandate: Mandate, reach: Reach) -> None:
+def recheck(auth: AuthContext, affected: AffectedResources) -> None:
     """Raises a Failure unless work that was accepted earlier may take its next step. Pass freshly loaded rows."""
-    actor, level = mandate.actor, mandate.level
+    actor, level = auth.actor, auth.level
     token_approval = None
     if actor.kind == ActorKind.TOKEN:
         token = principal.load(actor.id or 0)
-        require_action(token, mandate.action, mandate.module)
-        require_grants(token.scope, level, reach.granted)
+        require_action(token, auth.action, auth.module)
+        require_grants(token.scope, level, affected.granted)
         token_approval = token.approval
     elif (
         actor.kind == ActorKind.USER and not get_user_model().objects.filter(pk=actor.id or 0, is_active=True).exists()
     ):
         raise Forbidden(f"The user {actor.name!r} is no longer active.")
-    check_gates(level, reach)
-    if actor.kind in (ActorKind.TOKEN, ActorKind.WEBHOOK) and needs_approval(level, reach, token_approval):
-        used = Approval.objects.filter(pk=mandate.approval_id or 0, status=Approval.Status.USED)
+    check_gates(level, affected)
+    if actor.kind in (ActorKind.TOKEN, ActorKind.WEBHOOK) and needs_approval(level, affected, token_approval):
+        used = Approval.objects.filter(pk=auth.approval_id or 0, status=Approval.Status.USED)
         approved = used.values_list("targets", flat=True).first()
-        if approved is None or any(resource.label not in approved for resource in reach.resources):
+        if approved is None or any(resource.label not in approved for resource in affected.resources):
             raise Forbidden("This now needs a person's approval, which it did not have when it was accepted.")

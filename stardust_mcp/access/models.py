@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from stardust_mcp.access.action_set import EVERYTHING, validate_action_set
-from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import ALL, APPROVAL_LEVELS, GrantType, Level, Scope
 from stardust_mcp.core.actor import Actor, ActorKind
@@ -148,39 +148,37 @@ class Switches(models.Model):
         return cls.objects.filter(pk=1).first() or cls(pk=1)
 
 
-class Mandated(models.Model):
-    """Work that outlives its call. It keeps its mandate, so that the rights behind it can be checked again."""
+class Requested(models.Model):
+    """Work that outlives its call. It stores its AuthContext, so that it can be authorized again."""
 
     actor_kind = models.CharField(max_length=16, choices=ActorKind, editable=False)
     actor_id = models.BigIntegerField(null=True, editable=False)
     actor_name = models.CharField("who", max_length=200, editable=False)
-    mandate_action = models.CharField("action", max_length=100, editable=False)
-    mandate_module = models.CharField(max_length=100, editable=False)
-    mandate_level = models.PositiveSmallIntegerField("level", choices=Level, editable=False)
-    mandate_approval = models.BigIntegerField(null=True, editable=False)
+    auth_action = models.CharField("action", max_length=100, editable=False, db_column="mandate_action")
+    auth_module = models.CharField(max_length=100, editable=False, db_column="mandate_module")
+    auth_level = models.PositiveSmallIntegerField("level", choices=Level, editable=False, db_column="mandate_level")
+    auth_approval = models.BigIntegerField(null=True, editable=False, db_column="mandate_approval")
 
     class Meta:
         abstract = True
 
     @property
-    def mandate(self) -> Mandate:
+    def auth(self) -> AuthContext:
         actor = Actor(ActorKind(self.actor_kind), self.actor_name, self.actor_id)
-        return Mandate(
-            actor, self.mandate_action, self.mandate_module, Level(self.mandate_level), self.mandate_approval
-        )
+        return AuthContext(actor, self.auth_action, self.auth_module, Level(self.auth_level), self.auth_approval)
 
-    @mandate.setter
-    def mandate(self, mandate: Mandate) -> None:
-        self.actor_kind, self.actor_name, self.actor_id = mandate.actor.kind, mandate.actor.name, mandate.actor.id
-        self.mandate_action, self.mandate_module = mandate.action, mandate.module
-        self.mandate_level, self.mandate_approval = mandate.level, mandate.approval_id
+    @auth.setter
+    def auth(self, auth: AuthContext) -> None:
+        self.actor_kind, self.actor_name, self.actor_id = auth.actor.kind, auth.actor.name, auth.actor.id
+        self.auth_action, self.auth_module = auth.action, auth.module
+        self.auth_level, self.auth_approval = auth.level, auth.approval_id
 
     @staticmethod
     def asked_by(token_id: int | None) -> models.Q:
         return models.Q(actor_kind=ActorKind.TOKEN, actor_id=token_id)
 
 
-class Approval(Resource, Mandated):
+class Approval(Resource, Requested):
     """A call that waits for a person. Once approved, the same call may run once."""
 
     LIFETIME = timedelta(minutes=15)
@@ -218,7 +216,7 @@ class Approval(Resource, Mandated):
         ]
 
     def __str__(self) -> str:
-        return f"#{self.pk} {self.mandate_action} by {self.actor_name}"
+        return f"#{self.pk} {self.auth_action} by {self.actor_name}"
 
     def get_absolute_url(self) -> str:
         return reverse("admin:access_approval_change", args=[self.pk])

@@ -14,7 +14,7 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 
 from stardust_mcp.admin_ui.recording import Recording, label_of
-from stardust_mcp.admin_ui.theme import dress
+from stardust_mcp.admin_ui.theme import apply_theme
 from stardust_mcp.admin_ui.views import CustomView
 from stardust_mcp.core.cli import explain
 from stardust_mcp.core.secret_values import last_masker
@@ -70,7 +70,7 @@ class ModelAdmin(Recording, unfold.admin.ModelAdmin):
                 return done()
             except (Failure, ValidationError) as error:
                 form.add_error(None, _wording(error))
-        return self.render(request, template, title, row, form=dress(form), submit=submit, **context)
+        return self.render(request, template, title, row, form=apply_theme(form), submit=submit, **context)
 
     def show_secret(
         self, request: HttpRequest, secret: str, title: str, row: Any = None, snippets: Mapping[str, str] | None = None

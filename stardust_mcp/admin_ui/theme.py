@@ -13,7 +13,7 @@ _CLASSES: dict[type[forms.Widget], list[str]] = {
 }
 
 
-def dress(form: forms.BaseForm) -> forms.BaseForm:
+def apply_theme(form: forms.BaseForm) -> forms.BaseForm:
     for field in form.fields.values():
         classes = next(classes for kind, classes in _CLASSES.items() if isinstance(field.widget, kind))
         field.widget.attrs.setdefault("class", " ".join(classes))

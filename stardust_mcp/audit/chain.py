@@ -11,7 +11,7 @@ from stardust_mcp.audit.changes import record_change
 from stardust_mcp.audit.models import Anchor, Entry
 from stardust_mcp.audit.record import sign, signature_of
 from stardust_mcp.core.actor import Actor
-from stardust_mcp.core.queries import delete_in_batches, making_way
+from stardust_mcp.core.queries import delete_in_batches, pause_after_write
 from stardust_mcp.protocol.failures import Failed
 
 BATCH = 100
@@ -53,7 +53,7 @@ def seal() -> None:
     finished = Entry.objects.filter(Q(open_until=None) | Q(open_until__lt=timezone.now()), sequence=None).order_by("pk")
     sealed = BATCH
     while sealed == BATCH and finished.exists():
-        with making_way(), transaction.atomic(), connection.cursor() as cursor:
+        with pause_after_write(), transaction.atomic(), connection.cursor() as cursor:
             _lock_chain()
             link, updates = _head(), []
             for entry_id, signature in finished.select_for_update().values_list("pk", "signature")[:BATCH]:

@@ -11,7 +11,7 @@ from stardust_mcp.audit.changes import join_resources
 from stardust_mcp.audit.labels import label_for, row_named
 from stardust_mcp.audit.models import Entry, Kind, Outcome
 from stardust_mcp.core.queries import containing, equal_to
-from stardust_mcp.core.times import parse_moment
+from stardust_mcp.core.times import parse_time
 
 SEARCHED = ("actor_name", "tool", "action", "arguments", "full_arguments", "error", "caller_ip", "client_name")
 MAX_ID = 2**63 - 1
@@ -73,6 +73,6 @@ def _by_token(name: str) -> Q:
 
 def _moment(text: str) -> datetime | None:
     try:
-        return parse_moment(text) if text else None
+        return parse_time(text) if text else None
     except ValueError as error:
         raise ValidationError(f"{error}.") from None

@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from stardust_mcp.access.authorization import recheck
-from stardust_mcp.access.mandate import Mandate, Reach
+from stardust_mcp.access.context import AffectedResources, AuthContext
 from stardust_mcp.catalog.models import App, Instance, InstanceCommand
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.text import storable
@@ -29,7 +29,7 @@ def pollers(app: App, client: str | None = None) -> QuerySet[Instance]:
 
 @transaction.atomic
 def send(
-    mandate: Mandate, app: App, command: str, *, args: str = "", client: str | None = None, expire: int
+    auth: AuthContext, app: App, command: str, *, args: str = "", client: str | None = None, expire: int
 ) -> list[InstanceCommand]:
     """Queues the command for each instance that polls, or for the one named. Raises Failed if there is none."""
     clients = list(pollers(app, client).values_list("client", flat=True))
@@ -37,7 +37,7 @@ def send(
         who = f"The instance {client!r} of {app.name} does not poll" if client else f"No instance of {app.name} polls"
         named = ", ".join(app.commands) or "none"
         raise Failed(f"{who} for commands, and {command[:80]!r} is not one of the app's named commands ({named}).")
-    limit, actor, now = settings.STARDUST_MAX_OPEN_COMMANDS, mandate.actor, timezone.now()
+    limit, actor, now = settings.STARDUST_MAX_OPEN_COMMANDS, auth.actor, timezone.now()
     unfinished = InstanceCommand.objects.filter(
         status__in=Command.OPEN, expire_time__gt=now, actor_kind=actor.kind, actor_id=actor.id
     )
@@ -49,7 +49,7 @@ def send(
         InstanceCommand(app=app, client=each, command=command, args=args, expire_time=expire_time) for each in clients
     ]
     for row in rows:
-        row.mandate = mandate
+        row.auth = auth
     return InstanceCommand.objects.bulk_create(rows)
 
 
@@ -83,7 +83,7 @@ def hand_out(app: App, client: str) -> list[InstanceCommand]:
     for command in ready_for(app, client).select_related("app__project").order_by("pk"):
         ready = ready_for(app, client).filter(pk=command.pk)
         try:
-            recheck(command.mandate, Reach(granted=[command.app], touched=_nodes_of(app)))
+            recheck(command.auth, AffectedResources(granted=[command.app], touched=_nodes_of(app)))
         except Failure as refusal:
             _end(ready, Status.CANCELLED, message=f"It was not delivered: {refusal.message}")
         else:

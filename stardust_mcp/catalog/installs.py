@@ -7,8 +7,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from stardust_mcp.catalog import services
+from stardust_mcp.catalog.heartbeats import expiry
 from stardust_mcp.catalog.models import App, Instance, Service, ServiceProvider
-from stardust_mcp.catalog.presence import expiry
 from stardust_mcp.fleet.models import Node
 
 

@@ -6,7 +6,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from stardust_mcp.catalog.api.authentication import app_of
-from stardust_mcp.catalog.api.polling import wait_for_news
+from stardust_mcp.catalog.api.polling import long_poll
 from stardust_mcp.catalog.api.serializers import Shape, Waiting
 from stardust_mcp.configs import published
 
@@ -34,7 +34,7 @@ class ConfigView(APIView):
         def etag(version: int) -> str:
             return f'"{app.pk}-{version}"'
 
-        wait_for_news(request, lambda: etag(published.latest_number(app)) not in held, query["wait"])
+        long_poll(request, lambda: etag(published.latest_number(app)) not in held, query["wait"])
         environment = published.environment(app, query["scope"])
         headers = {"ETag": etag(environment.version), "Cache-Control": "no-store"}
         if headers["ETag"] in held:

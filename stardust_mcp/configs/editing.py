@@ -1,17 +1,17 @@
-"""Changing an app's config. Writers take turns, and each plans on what the one before it left."""
+"""Changing an app's config. Writers take turns, and each builds on what the one before it left."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.db import transaction
 
-from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.access.context import AuthContext
 from stardust_mcp.audit.changes import record_change
 from stardust_mcp.catalog.models import App
-from stardust_mcp.configs import hiding, plans, published, rules
+from stardust_mcp.configs import previews, published, redaction, rules
 from stardust_mcp.configs.entries import Change
 from stardust_mcp.configs.models import Draft
-from stardust_mcp.configs.plans import Edit, Plan
+from stardust_mcp.configs.previews import ConfigPreview, Edit
 from stardust_mcp.core.actor import Actor, ActorKind
 
 MAX_SUMMARY = 10  # keys
@@ -25,19 +25,19 @@ class Written:
 
 
 @transaction.atomic
-def write(mandate: Mandate, app: App, edits: Sequence[Edit], *, publish: bool = False) -> Written:
+def write(auth: AuthContext, app: App, edits: Sequence[Edit], *, publish: bool = False) -> Written:
     app = _locked(app)
-    written = _carry_out(mandate.actor, app, plans.plan_write(mandate, app, edits, publish=publish))
+    written = _carry_out(auth.actor, app, previews.preview_write(auth, app, edits, publish=publish))
     details = {"keys": [edit.key for edit in edits], "version": written.version}
-    _record(mandate.actor, app, "config_publish" if publish else "config_stage", details)
+    _record(auth.actor, app, "config_publish" if publish else "config_stage", details)
     return written
 
 
 @transaction.atomic
-def roll_back(mandate: Mandate, app: App, number: int) -> Written:
+def roll_back(auth: AuthContext, app: App, number: int) -> Written:
     app = _locked(app)
-    written = _carry_out(mandate.actor, app, plans.plan_rollback(mandate, app, number))
-    _record(mandate.actor, app, "config_rollback", {"restored_from": number, "version": written.version})
+    written = _carry_out(auth.actor, app, previews.preview_rollback(auth, app, number))
+    _record(auth.actor, app, "config_rollback", {"restored_from": number, "version": written.version})
     return written
 
 
@@ -53,26 +53,26 @@ def _locked(app: App) -> App:
     return App.objects.select_for_update(no_key=True).get(pk=app.pk)
 
 
-def _carry_out(actor: Actor, app: App, plan: Plan) -> Written:
-    changes, staged = plan.publishes, plan.leaves_staged
+def _carry_out(actor: Actor, app: App, preview: ConfigPreview) -> Written:
+    changes, staged = preview.publishes, preview.leaves_staged
     if changes:
         app.config_versions.create(
-            number=plan.base.number + 1,
-            entries_json=plan.published.as_json(),
+            number=preview.base.number + 1,
+            entries_json=preview.published.as_json(),
             summary=_summary(changes),
-            restored_from=plan.restored_from,
-            staged_by=[] if plan.restored_from else plan.staged_by,
+            restored_from=preview.restored_from,
+            staged_by=[] if preview.restored_from else preview.staged_by,
             actor_kind=actor.kind,
             actor_name=actor.name,
         )
     if staged:
-        Draft(app=app, entries_json=plan.draft.as_json(), staged_by=plan.staged_by).save()
+        Draft(app=app, entries_json=preview.draft.as_json(), staged_by=preview.staged_by).save()
     else:
         Draft.objects.filter(app=app).delete()
-    for entry in plan.unmarked:
-        hiding.forget(app, entry)
-    hiding.remember(app, [*plan.published.entries, *plan.draft.entries])
-    return Written(plan.base.number + bool(changes), changes, staged)
+    for entry in preview.unmarked:
+        redaction.forget(app, entry)
+    redaction.remember(app, [*preview.published.entries, *preview.draft.entries])
+    return Written(preview.base.number + bool(changes), changes, staged)
 
 
 def _summary(changes: Sequence[Change]) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from stardust_mcp.catalog.models import App
 from stardust_mcp.configs.entries import Change, Config
-from stardust_mcp.configs.hiding import Veil
+from stardust_mcp.configs.redaction import ConfigRedactor
 
 
 def changes_in(app: App, numbers: Sequence[int]) -> dict[int, list[Change]]:
@@ -15,10 +15,12 @@ def changes_in(app: App, numbers: Sequence[int]) -> dict[int, list[Change]]:
     return {number: configs.get(number - 1, Config()).changes_to(configs[number]) for number in numbers}
 
 
-def veiled(veil: Veil, changes: Sequence[Change]) -> list[Change]:
+def redacted(redactor: ConfigRedactor, changes: Sequence[Change]) -> list[Change]:
     return [
         replace(
-            change, before=change.before and veil.show(change.before), after=change.after and veil.show(change.after)
+            change,
+            before=change.before and redactor.show(change.before),
+            after=change.after and redactor.show(change.after),
         )
         for change in changes
     ]

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from django.conf import settings
 
-from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.scope import Level
 from stardust_mcp.catalog.models import App
 from stardust_mcp.configs.entries import Change, Config, Entry
@@ -84,16 +84,16 @@ def check_open(app: App) -> None:
         raise Forbidden(f"The config of {app.name} is read-only.")
 
 
-def check_writer(mandate: Mandate, app: App, changes: Sequence[Change]) -> None:
+def check_writer(auth: AuthContext, app: App, changes: Sequence[Change]) -> None:
     check_open(app)
-    if mandate.actor.kind == ActorKind.TOKEN and app.writable_keys:
+    if auth.actor.kind == ActorKind.TOKEN and app.writable_keys:
         for change in changes:
             if not any(fnmatchcase(change.key, pattern) for pattern in app.writable_keys):
                 raise Forbidden(
                     f"This would change {change.key}, but in the config of {app.name} tokens may write only "
                     f"{', '.join(app.writable_keys)}."
                 )
-    if mandate.level < Level.SHELL and (reason := _why_shell(changes)):
+    if auth.level < Level.SHELL and (reason := _why_shell(changes)):
         raise NeedsShell(reason)
 
 

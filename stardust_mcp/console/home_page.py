@@ -7,7 +7,7 @@ from django.http import HttpRequest
 
 from stardust_mcp.access import approvals, tokens
 from stardust_mcp.access.models import Switches, Token
-from stardust_mcp.audit.figures import calls_by_hour
+from stardust_mcp.audit.stats import calls_by_hour
 from stardust_mcp.fleet.models import Health, Node
 from stardust_mcp.monitor.models import Alarm
 from stardust_mcp.worker import scheduler

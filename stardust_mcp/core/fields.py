@@ -17,7 +17,7 @@ class EncryptedTextField(models.TextField[str, str]):
     def from_db_value(self, value: str, *_: object) -> str:
         return value and decrypt(value)
 
-    def get_prep_value(self, value: str) -> str:
+    def get_prep_value(self, value: Any) -> Any:
         return value and encrypt(value)
 
 

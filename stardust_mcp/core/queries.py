@@ -27,7 +27,7 @@ def equal_to(**values: object) -> Q:
 
 
 @contextmanager
-def making_way() -> Iterator[None]:
+def pause_after_write() -> Iterator[None]:
     """Pauses after one write of a series. SQLite's waiting writers nap between tries, and would miss a short gap."""
     began = time.monotonic()
     yield
@@ -39,7 +39,7 @@ def delete_in_batches(rows: QuerySet[Any], batch: int = 2000) -> int:
     """Keeps each write short, so that calls are not held up behind it."""
     deleted = 0
     while keys := list(rows.values_list("pk", flat=True)[:batch]):
-        with making_way():
+        with pause_after_write():
             rows.model._base_manager.filter(pk__in=keys).delete()
         deleted += len(keys)
     return deleted

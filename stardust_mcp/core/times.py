@@ -19,7 +19,7 @@ def parse_duration(text: str) -> timedelta:
     raise ValueError(f"{text[:80]!r} is not a duration such as 30m, 24h or 7d")
 
 
-def parse_moment(text: str) -> datetime:
+def parse_time(text: str) -> datetime:
     """An ISO 8601 time (without an offset: the server's zone), `now`, or a time ago such as `2h` or `now-2h`."""
     ago = text.strip().lower().removeprefix("now").removeprefix("-")
     if not ago or _DURATION.fullmatch(ago):

@@ -1,4 +1,4 @@
-"""Requests that wait, for a node or for news. Their number is capped, so that quick calls always find a thread."""
+"""Requests that wait, for a node or for a change. Their number is capped, so that quick calls always find a thread."""
 
 import threading
 import time

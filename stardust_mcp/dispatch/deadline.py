@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from django.conf import settings
 from django.db import close_old_connections
 
-from stardust_mcp.access.mandate import Reach
+from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.core.waiting import release_connection
 from stardust_mcp.protocol.failures import TimedOut
 from stardust_mcp.remote.options import Options
@@ -19,11 +19,11 @@ _GRACE = 5  # for an action to report what it has, after a wait of its own has r
 _threads = ThreadPoolExecutor(2 * settings.STARDUST_THREADS, thread_name_prefix="action")
 
 
-def seconds_for(own_wait: float, reach: Reach) -> float:
+def seconds_for(own_wait: float, affected: AffectedResources) -> float:
     seconds: float = settings.STARDUST_ACTION_TIMEOUT
     if not own_wait:
         return seconds
-    may_start_cold = any(isinstance(row, Node) and row.kind == Kind.WSL for row in reach.resources)
+    may_start_cold = any(isinstance(row, Node) and row.kind == Kind.WSL for row in affected.resources)
     return max(seconds, own_wait + _GRACE) + (Options.wsl_start_timeout if may_start_cold else 0)
 
 

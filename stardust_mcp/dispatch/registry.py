@@ -1,4 +1,4 @@
-"""The actions and resource providers, found at start-up. A faulty one stops start-up and names its file."""
+"""The actions and resource types, found at start-up. A faulty one stops start-up and names its file."""
 
 import inspect
 import re
@@ -12,8 +12,8 @@ from django.core.exceptions import ImproperlyConfigured
 
 import actions as built_in
 from stardust_mcp.access import action_set
-from stardust_mcp.access.providers import Provider
 from stardust_mcp.access.resource import Resource
+from stardust_mcp.access.resource_types import ResourceType
 from stardust_mcp.access.scope import Level
 from stardust_mcp.core.discovery import app_modules, declared_in_apps
 from stardust_mcp.sdk import Action
@@ -21,11 +21,13 @@ from stardust_mcp.sdk import Action
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 
 actions: dict[str, Action] = {}
-providers: dict[str, Provider[Any]] = {}
+resource_types: dict[str, ResourceType[Any]] = {}
 
 
 def load() -> None:
-    providers.update((each.model.resource_type, each) for each in declared_in_apps("providers", "PROVIDERS"))
+    resource_types.update(
+        (each.model.resource_type, each) for each in declared_in_apps("resource_types", "RESOURCE_TYPES")
+    )
     found: dict[str, Action] = {}
     roots = [(built_in.__name__, Path(built_in.__file__)), *app_modules("mcp_actions")]
     for name, path in (file for root in roots for file in _files_of(*root)):

@@ -1,1 +1,1 @@
-"""`POST /mcp`. A call goes one way: view, host, then one of the five tools or the road to an action."""
+"""`POST /mcp`. The view authenticates a token, and the tools hand its calls to the dispatcher."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from stardust_mcp.access.scope import GrantType
-from stardust_mcp.dispatch import catalogue, registry, road
-from stardust_mcp.dispatch.trail import Caller, Trail
+from stardust_mcp.dispatch import dispatcher, registry, visible_actions
+from stardust_mcp.dispatch.recorder import AuditRecorder, Caller
 from stardust_mcp.endpoint import resources
 from stardust_mcp.protocol.arguments import Parameters, suggest
 from stardust_mcp.protocol.failures import InvalidParams
@@ -23,16 +23,16 @@ class _Lookup:
 
     description: str
     parameters: Parameters
-    run: Callable[[Caller, Trail, Params], dict[str, Any]]
+    run: Callable[[Caller, AuditRecorder, Params], dict[str, Any]]
 
 
-def _list_actions(caller: Caller, _trail: Trail, params: Params) -> dict[str, Any]:
-    actions, module = catalogue.callable_by(caller.token), params.get("module", "").strip().lower()
+def _list_actions(caller: Caller, _recorder: AuditRecorder, params: Params) -> dict[str, Any]:
+    actions, module = visible_actions.callable_by(caller.token), params.get("module", "").strip().lower()
     modules = sorted({action.module for action in actions})
     if module and all(action.module != module for action in registry.actions.values()):
         message = f"There is no module {module!r}.{suggest(module, modules)} Modules: {', '.join(modules)}."
         raise InvalidParams(message, field="module")
-    return {"actions": [catalogue.describe(action) for action in actions if module in ("", action.module)]}
+    return {"actions": [visible_actions.describe(action) for action in actions if module in ("", action.module)]}
 
 
 _RESOURCE_TYPE = schema.choice("Type of resource", resources.TYPES)
@@ -90,20 +90,20 @@ def tools(*, only_reads: bool) -> list[Tool]:
     ]
 
 
-def call(caller: Caller, trail: Trail, tool_call: ToolCall) -> DataResult | SummaryResult:
+def call(caller: Caller, recorder: AuditRecorder, tool_call: ToolCall) -> DataResult | SummaryResult:
     if tool_call.name == INVOKE_ACTION:
-        return _invoke_action(caller, trail, tool_call.arguments)
+        return _invoke_action(caller, recorder, tool_call.arguments)
     tool = _LOOKUPS[tool_call.name]
-    trail.arguments = params = tool.parameters.accept(tool_call.arguments, names=["resource_id"])
-    return DataResult(tool.run(caller, trail, params))
+    recorder.arguments = params = tool.parameters.accept(tool_call.arguments, names=["resource_id"])
+    return DataResult(tool.run(caller, recorder, params))
 
 
-def _invoke_action(caller: Caller, trail: Trail, given: object) -> DataResult | SummaryResult:
+def _invoke_action(caller: Caller, recorder: AuditRecorder, given: object) -> DataResult | SummaryResult:
     arguments = _INVOKE.accept(given)
-    action = catalogue.find(caller.token, arguments["action_name"])
-    return road.invoke(
+    action = visible_actions.find(caller.token, arguments["action_name"])
+    return dispatcher.invoke(
         caller,
-        trail,
+        recorder,
         action,
         arguments.get("params"),
         note=lambda params: arguments | {"action_name": action.name, "params": params},

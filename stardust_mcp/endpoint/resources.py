@@ -1,37 +1,37 @@
-"""Listing, searching and showing resources, through the provider of each type."""
+"""Listing, searching and showing resources of each type."""
 
 from functools import lru_cache
 from typing import Any
 
 from stardust_mcp.access import authorization
-from stardust_mcp.access.providers import Provider
+from stardust_mcp.access.resource_types import ResourceType
 from stardust_mcp.access.scope import ALL, GrantType, Level, Scope
 from stardust_mcp.core.compiled import CompiledLookup
 from stardust_mcp.core.queries import containing
 from stardust_mcp.dispatch import registry
-from stardust_mcp.dispatch.trail import Caller, Trail
+from stardust_mcp.dispatch.recorder import AuditRecorder, Caller
 from stardust_mcp.sdk import Node, Params
 
 TYPES = ("project", "node", "app", "deploy", "pipeline", "service")
 MAX_HITS = 50
 
 
-def list_authorized(caller: Caller, _trail: Trail, params: Params) -> dict[str, Any]:
+def list_authorized(caller: Caller, _recorder: AuditRecorder, params: Params) -> dict[str, Any]:
     wanted = params.get("resource_type")
     return {
         f"{kind}s": _grants(caller.token.scope, kind) if wanted in (None, kind) else [] for kind in GrantType.values
     }
 
 
-def search(caller: Caller, _trail: Trail, params: Params) -> dict[str, Any]:
+def search(caller: Caller, _recorder: AuditRecorder, params: Params) -> dict[str, Any]:
     scope, keyword = caller.token.scope, params["keyword"].strip()
     hits: dict[str, list[dict[str, Any]]] = {f"{kind}s": [] for kind in TYPES}
     cut = {}
-    for kind, provider in registry.providers.items():
+    for kind, resource_type in registry.resource_types.items():
         if params.get("resource_type") in (None, kind):
-            rows = provider.model.restrict(scope).filter(containing(keyword, *provider.search_fields))
-            found = list(provider.prepare(rows, scope).order_by("pk")[: MAX_HITS + 1])
-            hits[f"{kind}s"] = [provider.describe(row) for row in found[:MAX_HITS]]
+            rows = resource_type.model.restrict(scope).filter(containing(keyword, *resource_type.search_fields))
+            found = list(resource_type.prepare(rows, scope).order_by("pk")[: MAX_HITS + 1])
+            hits[f"{kind}s"] = [resource_type.describe(row) for row in found[:MAX_HITS]]
             if len(found) > MAX_HITS:
                 cut[f"{kind}s"] = rows.count()
     result = {"keyword": keyword, **hits, "total": sum(cut.get(key, len(rows)) for key, rows in hits.items())}
@@ -41,36 +41,36 @@ def search(caller: Caller, _trail: Trail, params: Params) -> dict[str, Any]:
     return result | {"truncated": bool(cut)}
 
 
-def get(caller: Caller, trail: Trail, params: Params) -> dict[str, Any]:
+def get(caller: Caller, recorder: AuditRecorder, params: Params) -> dict[str, Any]:
     scope, reference = caller.token.scope, params["resource_id"]
-    provider = registry.providers[params["resource_type"]]
-    if provider.compile_once and isinstance(reference, int):
-        row = _lookup(provider, scope).get(reference)
+    resource_type = registry.resource_types[params["resource_type"]]
+    if resource_type.compile_once and isinstance(reference, int):
+        row = _lookup(resource_type, scope).get(reference)
     else:
-        rows = provider.model.restrict(scope).filter(authorization.matching(provider.model, reference))
-        row = provider.prepare(rows, scope).first()
+        rows = resource_type.model.restrict(scope).filter(authorization.matching(resource_type.model, reference))
+        row = resource_type.prepare(rows, scope).first()
     if row:
-        trail.note_resources([row.label])
-        return provider.describe(row)
-    trail.note_resources(authorization.labels_of(provider.model, reference))
-    authorization.refuse(scope, provider.model, reference, Level.READ)
+        recorder.note_resources([row.label])
+        return resource_type.describe(row)
+    recorder.note_resources(authorization.labels_of(resource_type.model, reference))
+    authorization.refuse(scope, resource_type.model, reference, Level.READ)
 
 
 @lru_cache(maxsize=256)
-def _lookup(provider: Provider[Any], scope: Scope) -> CompiledLookup[Any]:
+def _lookup(resource_type: ResourceType[Any], scope: Scope) -> CompiledLookup[Any]:
     """The scope is read anew for each call, so a changed grant leads to another statement at once."""
-    return CompiledLookup(provider.prepare(provider.model.restrict(scope), scope))
+    return CompiledLookup(resource_type.prepare(resource_type.model.restrict(scope), scope))
 
 
 def _grants(scope: Scope, kind: str) -> list[dict[str, Any]]:
     # Sorted, so that the highest of two grants on one row wins.
     levels = {target: Level(level).label for each, target, level in sorted(scope.grants) if each == kind}
-    provider = registry.providers[kind]
+    resource_type = registry.resource_types[kind]
     entries: list[dict[str, Any]] = []
     if ALL in levels:
         everything = {"id": ALL, "name": "*", "description": f"All {kind}s, future ones too", "level": levels[ALL]}
         entries.append(everything | ({"ip": None} if kind == GrantType.NODE else {}))
-    for row in provider.prepare(provider.model._default_manager.filter(pk__in=levels), scope).order_by("pk"):
+    for row in resource_type.prepare(resource_type.model._default_manager.filter(pk__in=levels), scope).order_by("pk"):
         entry = {"id": row.pk, "name": row.name, "description": row.remark, "level": levels[row.pk]}
         entries.append(entry | ({"ip": row.ip} if isinstance(row, Node) else {}))
     return entries

@@ -10,8 +10,8 @@ from django.http import HttpRequest, HttpResponse
 from stardust_mcp.access.principal import McpIsOff, Principal, Unauthenticated, authenticate, count_calls
 from stardust_mcp.audit.attempts import count_failure
 from stardust_mcp.core.addresses import caller_address, public_url
-from stardust_mcp.dispatch.trail import Caller
-from stardust_mcp.endpoint.host import Host
+from stardust_mcp.dispatch.recorder import Caller
+from stardust_mcp.endpoint.tools import McpTools
 from stardust_mcp.protocol import jsonrpc
 from stardust_mcp.protocol.failures import Busy, Failed, Forbidden
 from stardust_mcp.protocol.http import Exchange, HttpReply
@@ -31,7 +31,7 @@ def mcp(request: HttpRequest) -> HttpResponse:
         return HttpResponse("Not found\n", status=404, content_type="text/plain")
     except Unauthenticated as refusal:
         count_failure(address, refusal.message)
-        return _refuse_foreign(request) or _refuse_stranger(request, refusal)
+        return _refuse_foreign(request) or _refuse_unauthenticated(request, refusal)
     except DatabaseError as error:
         log.error("A request to /mcp was refused, since the database failed: %s", error)
         reply = _error(503, Failed.code, "The server's database is unavailable. Nothing was done.", Failed.kind)
@@ -46,12 +46,12 @@ def _serve(request: HttpRequest, token: Principal, address: str) -> HttpResponse
         message = f"The body is larger than {limit} bytes (STARDUST_MAX_BODY_BYTES)."
         return _respond(_error(413, jsonrpc.INVALID_REQUEST, message))
     exchange = _read(request)
-    host = Host(Caller(token, address, request.META.get("HTTP_USER_AGENT", ""), public_url(request)))
+    tools = McpTools(Caller(token, address, request.META.get("HTTP_USER_AGENT", ""), public_url(request)))
     if count_calls(token, exchange.size, address):
-        return _respond(exchange.answer(host))
+        return _respond(exchange.answer(tools))
     wait = token.retry_after
     message = f"This token is limited to {token.rate} calls a minute (its rate). Try again in {wait} s."
-    reply = exchange.refuse(429, Busy.code, message, host.throttled(), kind=Busy.kind, retry_after=wait)
+    reply = exchange.refuse(429, Busy.code, message, tools.throttled(), kind=Busy.kind, retry_after=wait)
     return _respond(reply, {"Retry-After": str(wait)})
 
 
@@ -68,7 +68,7 @@ def _refuse_foreign(request: HttpRequest) -> HttpResponse | None:
     return _respond(_error(403, Forbidden.code, message, Forbidden.kind))
 
 
-def _refuse_stranger(request: HttpRequest, refusal: Unauthenticated) -> HttpResponse:
+def _refuse_unauthenticated(request: HttpRequest, refusal: Unauthenticated) -> HttpResponse:
     if _length(request) <= _SMALL_BODY:  # worth parsing for its id, by which a client matches the reply
         reply = _read(request).refuse(401, refusal.code, refusal.message, kind=refusal.kind)
     else:

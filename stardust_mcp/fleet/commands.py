@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.access.context import AuthContext
 from stardust_mcp.audit.changes import record_change
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.secret_values import current_masker
@@ -24,7 +24,7 @@ Status = Command.Status
 
 @transaction.atomic
 def submit(
-    mandate: Mandate,
+    auth: AuthContext,
     node: Node,
     script: Script,
     *,
@@ -36,7 +36,7 @@ def submit(
 ) -> Command:
     """`command` and `args` are how the script is shown."""
     limit = settings.STARDUST_MAX_OPEN_COMMANDS
-    actor = mandate.actor
+    actor = auth.actor
     if Command.objects.filter(status__in=Command.OPEN, actor_kind=actor.kind, actor_id=actor.id).count() >= limit:
         raise Busy(f"{limit} commands of yours are unfinished already (STARDUST_MAX_OPEN_COMMANDS). Nothing was sent.")
     masker = current_masker()
@@ -49,7 +49,7 @@ def submit(
         max_bytes=max_bytes or settings.STARDUST_OUTPUT_BYTES,
         expire_time=timezone.now() + timedelta(seconds=expire),
     )
-    row.mandate = mandate
+    row.auth = auth
     row.save()
     return row
 

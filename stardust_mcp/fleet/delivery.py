@@ -14,7 +14,7 @@ from django.db import Error as DatabaseError
 from django.utils import timezone
 
 from stardust_mcp.access.authorization import recheck
-from stardust_mcp.access.mandate import Reach
+from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.access.models import granted_model
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import GrantType
@@ -66,12 +66,12 @@ def give_up(command: Command, _cancelled: threading.Event) -> None:
 def _check_rights(command: Command) -> None:
     node = Node.objects.get(pk=command.node_id)
     if command.app_id is None:
-        recheck(command.mandate, Reach(granted=[node]))
+        recheck(command.auth, AffectedResources(granted=[node]))
         return
     app = granted_model(GrantType.APP)._default_manager.filter(pk=command.app_id).first()
     if not isinstance(app, Resource):
         raise Failed("Its app was deleted.")
-    recheck(command.mandate, Reach(granted=[app], touched=[node]))
+    recheck(command.auth, AffectedResources(granted=[app], touched=[node]))
 
 
 def _mark_running(command: Command) -> None:

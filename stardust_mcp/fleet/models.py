@@ -9,7 +9,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
-from stardust_mcp.access.models import Mandated
+from stardust_mcp.access.models import Requested
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import APPROVAL_LEVELS, GrantType, Level, Scope
 from stardust_mcp.core.fields import EncryptedTextField, LinesField, validate_text_map
@@ -223,7 +223,7 @@ class SshKey(models.Model):
         return self.public
 
 
-class Command(Resource, Mandated, Leased):
+class Command(Resource, Requested, Leased):
     class Status(models.TextChoices):
         READY = "ready", "ready"
         RUNNING = "running", "running"

@@ -8,30 +8,30 @@ from django.db.models import Count, QuerySet, Sum
 
 from stardust_mcp.fleet.models import Health, Node
 from stardust_mcp.fleet.probes import HISTORY_LENGTH, NEARLY_FULL
-from stardust_mcp.fleet.standing import Standing, standing_of, with_standing
+from stardust_mcp.fleet.status import NodeStatus, status_of, with_status
 
 _DISKS = 3
 _PROCESSES = 3
 _FILLING = 75  # percent
-_ANSWERING = (Standing.ONLINE, Standing.DEGRADED)
+_ANSWERING = (NodeStatus.ONLINE, NodeStatus.DEGRADED)
 
 
 @dataclass(frozen=True)
 class Totals:
-    by_standing: dict[Standing, int]
+    by_status: dict[NodeStatus, int]
     containers: int
 
     @property
     def nodes(self) -> int:
-        return sum(self.by_standing.values())
+        return sum(self.by_status.values())
 
 
 def totals(nodes: QuerySet[Node]) -> Totals:
-    counts, containers = dict.fromkeys(Standing, 0), 0
-    groups = with_standing(nodes).order_by().values("standing")
+    counts, containers = dict.fromkeys(NodeStatus, 0), 0
+    groups = with_status(nodes).order_by().values("status")
     for group in groups.annotate(count=Count("pk"), containers=Sum("health__containers_running")):
-        counts[Standing(group["standing"])] = group["count"]
-        containers += group["containers"] if group["standing"] in _ANSWERING else 0
+        counts[NodeStatus(group["status"])] = group["count"]
+        containers += group["containers"] if group["status"] in _ANSWERING else 0
     return Totals(counts, containers)
 
 
@@ -48,19 +48,19 @@ class Bar:
 
 @dataclass(frozen=True)
 class Card:
-    node: Node  # from `with_standing`
+    node: Node  # from `with_status`
 
     @property
     def health(self) -> Health:
         return self.node.health
 
     @property
-    def standing(self) -> Standing:
-        return standing_of(self.node)
+    def status(self) -> NodeStatus:
+        return status_of(self.node)
 
     @property
     def answers(self) -> bool:
-        return self.standing in _ANSWERING
+        return self.status in _ANSWERING
 
     @property
     def bars(self) -> list[Bar]:

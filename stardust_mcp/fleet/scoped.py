@@ -11,7 +11,7 @@ from django.urls import reverse
 from stardust_mcp.access.scope import Scope
 from stardust_mcp.fleet import probes
 from stardust_mcp.fleet.models import Health, Node
-from stardust_mcp.fleet.standing import failures_first
+from stardust_mcp.fleet.status import failures_first
 from stardust_mcp.protocol.failures import Failure, Forbidden, InvalidParams, NotFound
 from stardust_mcp.remote.state import Status, TargetState
 from stardust_mcp.remote.target import Kind, NoSuchTarget, Target

@@ -8,7 +8,7 @@ from stardust_mcp.admin_ui import ui
 from stardust_mcp.catalog.models import App
 from stardust_mcp.catalog.panels import Panel
 from stardust_mcp.releases import installs
-from stardust_mcp.releases.admin.pieces import state_badge
+from stardust_mcp.releases.admin.components import state_badge
 
 
 def _installs(_request: HttpRequest, app: App) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from stardust_mcp.access.authorization import check_gates
-from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.scope import Level
 from stardust_mcp.audit.changes import record_change
 from stardust_mcp.catalog.models import App
@@ -16,35 +16,35 @@ from stardust_mcp.core.actor import Actor, ActorKind
 from stardust_mcp.core.waiting import wait_until
 from stardust_mcp.protocol.failures import Busy
 from stardust_mcp.releases.models import Job, Step
-from stardust_mcp.releases.plans import Plan
+from stardust_mcp.releases.previews import JobPreview
 
 MAX_OPEN = 50  # for each app
 
 Status = Job.Status
 
 
-def mandate_for(actor: Actor, kind: str) -> Mandate:
+def auth_for(actor: Actor, kind: str) -> AuthContext:
     """For those who come by another way than an action: a person, a webhook, the platform itself."""
     module = "app" if kind in Job.APP_KINDS else "deploy"
     action = "pipeline_trigger" if kind == Job.Kind.PIPELINE else f"{module}_{kind}"
-    return Mandate(actor, action, module, Level.OPERATE)
+    return AuthContext(actor, action, module, Level.OPERATE)
 
 
-def submit_as(actor: Actor, plan: Plan) -> Job:
-    return submit(mandate_for(actor, plan.job.kind), plan)[0]
+def submit_as(actor: Actor, preview: JobPreview) -> Job:
+    return submit(auth_for(actor, preview.job.kind), preview)[0]
 
 
 @transaction.atomic
-def submit(mandate: Mandate, plan: Plan) -> tuple[Job, bool]:
+def submit(auth: AuthContext, preview: JobPreview) -> tuple[Job, bool]:
     """The job, and whether it is new: a repeat of a job that is unfinished gets that job."""
-    check_gates(mandate.level, plan.reach)
-    open_jobs, fingerprint = lock_queue(plan.job.app), plan.fingerprint
+    check_gates(auth.level, preview.affected)
+    open_jobs, fingerprint = lock_queue(preview.job.app), preview.fingerprint
     if same := open_jobs.filter(fingerprint=fingerprint, cancelled_by="").order_by("pk").last():
         # After a stop and a start, another stop is no repeat of the first.
-        targets = [step.install_id for step in plan.steps if step.install_id]
+        targets = [step.install_id for step in preview.steps if step.install_id]
         if not open_jobs.filter(pk__gt=same.pk, steps__install__in=targets).exists():
             return same, False
-    return enqueue(mandate, plan, fingerprint), True
+    return enqueue(auth, preview, fingerprint), True
 
 
 def lock_queue(app: App) -> QuerySet[Job]:
@@ -53,19 +53,19 @@ def lock_queue(app: App) -> QuerySet[Job]:
     return Job.objects.filter(app=app, status__in=Job.OPEN)
 
 
-def enqueue(mandate: Mandate, plan: Plan, fingerprint: str, *, held: bool = False) -> Job:
+def enqueue(auth: AuthContext, preview: JobPreview, fingerprint: str, *, held: bool = False) -> Job:
     """Call it under `lock_queue`. A held job gets no turn yet."""
-    job = plan.job
+    job = preview.job
     if job.app.jobs.filter(status__in=Job.OPEN).count() >= MAX_OPEN:
         raise Busy(f"{MAX_OPEN} jobs of {job.app} are unfinished already, which is the limit. Nothing was submitted.")
-    job.mandate, job.fingerprint, job.turn = mandate, fingerprint, None if held else next_turn(job.app)
+    job.auth, job.fingerprint, job.turn = auth, fingerprint, None if held else next_turn(job.app)
     job.save()
-    for step in plan.steps:
+    for step in preview.steps:
         step.job = job
-    Step.objects.bulk_create(plan.steps)
-    if mandate.actor.kind != ActorKind.TOKEN:  # a token's call is in the audit already
-        labels = [job.label, *(resource.label for resource in plan.reach.resources)]
-        record_change(mandate.actor, mandate.action, dict(plan.reach.resolved), labels)
+    Step.objects.bulk_create(preview.steps)
+    if auth.actor.kind != ActorKind.TOKEN:  # a token's call is in the audit already
+        labels = [job.label, *(resource.label for resource in preview.affected.resources)]
+        record_change(auth.actor, auth.action, dict(preview.affected.resolved), labels)
     return job
 
 

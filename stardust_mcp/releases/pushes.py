@@ -10,7 +10,7 @@ from stardust_mcp.core.actor import Actor, ActorKind
 from stardust_mcp.core.addresses import public_url
 from stardust_mcp.core.crypto import new_secret
 from stardust_mcp.protocol.failures import ApprovalRequired, Failed, Failure
-from stardust_mcp.releases import jobs, plans
+from stardust_mcp.releases import jobs, previews
 from stardust_mcp.releases.models import Job, Pipeline
 
 
@@ -28,52 +28,52 @@ def start_run(pipeline: Pipeline, commit: str, body_digest: str, base_url: str) 
     jobs.lock_queue(pipeline.deploy.app)
     if earlier := pipeline.runs.filter(fingerprint=body_digest).first():
         return earlier, False
-    mandate = jobs.mandate_for(Actor(ActorKind.WEBHOOK, f"webhook of {pipeline}", pipeline.pk), Job.Kind.PIPELINE)
-    plan = plans.run(pipeline, commit)
-    check_gates(mandate.level, plan.reach)
-    held = needs_approval(mandate.level, plan.reach)
-    job = jobs.enqueue(mandate, plan, body_digest, held=held)
+    auth = jobs.auth_for(Actor(ActorKind.WEBHOOK, f"webhook of {pipeline}", pipeline.pk), Job.Kind.PIPELINE)
+    preview = previews.run(pipeline, commit)
+    check_gates(auth.level, preview.affected)
+    held = needs_approval(auth.level, preview.affected)
+    job = jobs.enqueue(auth, preview, body_digest, held=held)
     if held:
-        _seek_approval(job, plan, base_url)
+        _seek_approval(job, preview, base_url)
     return job, True
 
 
 def release_decided() -> None:
     held = Job.objects.filter(status=Job.Status.SUBMITTED, turn=None)
-    for job in held.exclude(mandate_approval__in=approvals.pending().values("pk")):
+    for job in held.exclude(auth_approval__in=approvals.pending().values("pk")):
         with transaction.atomic():
             jobs.lock_queue(job.app)
             if not held.select_for_update().filter(pk=job.pk).exists():
                 continue  # cancelled meanwhile
             try:
-                _seek_approval(job, _plan_again(job), public_url())
+                _seek_approval(job, _preview_again(job), public_url())
             except Failure as refusal:
                 jobs.drop(job, refusal.message)
 
 
-def _plan_again(job: Job) -> plans.Plan:
-    approval = Approval.objects.filter(pk=job.mandate_approval or 0).first()
+def _preview_again(job: Job) -> previews.JobPreview:
+    approval = Approval.objects.filter(pk=job.auth_approval or 0).first()
     if approval is None or approval.state not in (Approval.Status.APPROVED, Approval.Status.DENIED):
         raise Failed("Nobody approved it in time.")
     if approval.state == Approval.Status.DENIED:
         raise Failed(f"{approval.decided_by} denied it.")
     assert job.pipeline is not None
-    plan = plans.run(job.pipeline, job.pushed_commit)
-    same_nodes = [step.node_id for step in plan.steps] == list(job.steps.values_list("node", flat=True))
-    if not same_nodes or plan.job.branch != job.branch:
+    preview = previews.run(job.pipeline, job.pushed_commit)
+    same_nodes = [step.node_id for step in preview.steps] == list(job.steps.values_list("node", flat=True))
+    if not same_nodes or preview.job.branch != job.branch:
         raise Failed("The pipeline's branch or nodes changed while it waited for approval.")
-    return plan
+    return preview
 
 
-def _seek_approval(job: Job, plan: plans.Plan, base_url: str) -> None:
+def _seek_approval(job: Job, preview: previews.JobPreview, base_url: str) -> None:
     """An approval holds for the config version that it showed. If another is published by now, this asks anew."""
     arguments = {"pipeline_id": job.pipeline_id, "run_id": job.pk}
     try:
-        approval = approvals.claim(job.mandate, arguments, plan.reach, base_url=base_url, reason="A push.")
+        approval = approvals.claim(job.auth, arguments, preview.affected, base_url=base_url, reason="A push.")
     except ApprovalRequired as asked:
-        job.mandate_approval = asked.details["approval_id"]
+        job.auth_approval = asked.details["approval_id"]
         job.message = f"It waits for a person's approval at {asked.details['url']}."
     else:
-        job.mandate_approval, job.message, job.turn = approval.pk, "", jobs.next_turn(job.app)
-    job.config_version = plan.job.config_version
-    job.save(update_fields=["mandate_approval", "message", "turn", "config_version"])
+        job.auth_approval, job.message, job.turn = approval.pk, "", jobs.next_turn(job.app)
+    job.config_version = preview.job.config_version
+    job.save(update_fields=["auth_approval", "message", "turn", "config_version"])

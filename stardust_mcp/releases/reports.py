@@ -1,4 +1,4 @@
-"""Jobs and plans as replies state them."""
+"""Jobs and previews as replies state them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from django.db.models.functions import Right
 
 from stardust_mcp.core.times import iso
 from stardust_mcp.releases.models import Job, Step
-from stardust_mcp.releases.plans import Plan
+from stardust_mcp.releases.previews import JobPreview
 from stardust_mcp.remote.output import cut
 
 LOG_TAIL_BYTES = 8 * 1024
@@ -56,7 +56,7 @@ def describe_run(job: Job) -> dict[str, Any]:
     }
 
 
-def describe_plan(plan: Plan) -> list[dict[str, Any]]:
+def describe_preview(preview: JobPreview) -> list[dict[str, Any]]:
     return [
         {
             "batch": step.batch,
@@ -67,7 +67,7 @@ def describe_plan(plan: Plan) -> list[dict[str, Any]]:
             "from_version": step.install.version and step.install.version.name,
             "to_version": step.version and step.version.name,
         }
-        for step in plan.steps
+        for step in preview.steps
         if step.install
     ]
 

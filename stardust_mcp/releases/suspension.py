@@ -2,7 +2,7 @@
 
 from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.fleet.targets import new_connector, target_of
-from stardust_mcp.releases import installs, jobs, plans
+from stardust_mcp.releases import installs, jobs, previews
 from stardust_mcp.releases.models import DeploySet, Install, Job
 from stardust_mcp.releases.node import runners
 
@@ -19,4 +19,4 @@ def suspend(deploy: DeploySet) -> None:
 def resume(deploy: DeploySet) -> list[Job]:
     """Submits a start for each install that is meant to run."""
     wanted = installs.loaded().filter(Install.ACTIVE, deploy=deploy, deploy__enable=True, should_run=True)
-    return [jobs.submit_as(SYSTEM, plans.control(Job.Kind.START, deploy.app, each.node, deploy)) for each in wanted]
+    return [jobs.submit_as(SYSTEM, previews.control(Job.Kind.START, deploy.app, each.node, deploy)) for each in wanted]

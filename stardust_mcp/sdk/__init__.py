@@ -1,6 +1,6 @@
 """The public names that an action imports. docs/writing-an-action.md shows how they fit together."""
 
-from stardust_mcp.access.mandate import Reach
+from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.access.scope import Level
 from stardust_mcp.catalog.models import App
 from stardust_mcp.core.queries import containing, equal_to
@@ -13,8 +13,11 @@ from stardust_mcp.sdk import schema
 from stardust_mcp.sdk.action import Action, Escalate, Need, Result
 from stardust_mcp.sdk.call import Call, Params
 
+Reach = AffectedResources  # its name in 0.1
+
 __all__ = [
     "Action",
+    "AffectedResources",
     "App",
     "Busy",
     "Call",

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from django.db.models import QuerySet
 
-from stardust_mcp.access.mandate import Reach
+from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import Level
 from stardust_mcp.protocol.arguments import Parameters
@@ -59,9 +59,13 @@ class Action(ABC):
     def level_for(self, params: Params) -> Level:
         return self.level
 
-    def reach(self, call: Call) -> Reach:
+    def affects(self, call: Call) -> AffectedResources:
         """What the call acts on beyond its needs, such as the nodes of a rollout. It must have no effect."""
-        return Reach()
+        return self.reach(call)
+
+    def reach(self, call: Call) -> AffectedResources:
+        """The name of `affects` in 0.1."""
+        return AffectedResources()
 
     def wait_seconds(self, params: Params) -> float:
         """How long the call may wait on nodes. Above 0, it counts against the cap on waiting calls."""

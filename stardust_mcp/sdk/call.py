@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from django.conf import settings
 from django.db.models import Model, QuerySet
 
-from stardust_mcp.access.mandate import Mandate, Reach
+from stardust_mcp.access.context import AffectedResources, AuthContext
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import Scope
-from stardust_mcp.core.times import parse_moment
+from stardust_mcp.core.times import parse_time
 from stardust_mcp.core.waiting import release_connection, wait_until
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.fleet.targets import new_connector, target_of
@@ -30,12 +30,22 @@ R = TypeVar("R", bound=Resource)
 @dataclass
 class Call:
     params: Params  # coerced and valid, with the defaults filled in
-    mandate: Mandate  # who asks, for what, at which level: what an operation takes
+    auth: AuthContext  # who asks, for what, at which level: what an operation takes
     scope: Scope
     base_url: str
     found: dict[str, list[Resource]] = field(default_factory=dict)  # the authorized rows, by parameter
-    reach: Reach = field(default_factory=Reach)  # all that was authorized and approved; set before `run`
+    affected: AffectedResources = field(default_factory=AffectedResources)  # as authorized; set before `run`
     cancelled: threading.Event = field(default_factory=threading.Event)  # set at the deadline
+
+    @property
+    def mandate(self) -> AuthContext:
+        """The name of `auth` in 0.1."""
+        return self.auth
+
+    @property
+    def reach(self) -> AffectedResources:
+        """The name of `affected` in 0.1."""
+        return self.affected
 
     def one(self, model: type[R], parameter: str | None = None) -> R:
         """The row that a required `Need` names."""
@@ -67,12 +77,14 @@ class Call:
         total = start + len(records) if is_last else rows.count()
         return {"total": total, "page": page, "page_size": size, "records": records}
 
-    def moment(self, parameter: str) -> datetime:
+    def time(self, parameter: str) -> datetime:
         """A parameter that holds an ISO 8601 time or a time ago."""
         try:
-            return parse_moment(self.params[parameter])
+            return parse_time(self.params[parameter])
         except ValueError as error:
             raise InvalidParams(f"Parameter '{parameter}': {error}.", field=parameter) from None
+
+    moment = time  # its name in 0.1
 
     def wait_until(self, done: Callable[[], object]) -> bool:
         """Waits for up to the `timeout` parameter."""

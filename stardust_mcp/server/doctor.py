@@ -100,7 +100,7 @@ def _mcp() -> Verdict:
 def _worker() -> Verdict:
     if not scheduler.is_working():
         return "failure", "No background work is being done. Start `worker`, or `serve` without --no-worker."
-    if failing := [f"{chore.name}: {chore.error}" for chore in Chore.objects.exclude(error="")]:
+    if failing := [f"{task.name}: {task.error}" for task in Chore.objects.exclude(error="")]:
         return "failure", f"Upkeep fails: {'; '.join(failing)}"
     return "ok", "Background work is being done."
 

@@ -1,46 +1,51 @@
-"""The background worker. Rows are its queue: each app's `duties` module says which rows to look for."""
+"""The background worker. Rows are its queue: each app's `tasks` module says which rows to look for.
+
+An extra app names that module `worker_tasks`, or `duties` as in 0.1.
+"""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
 from datetime import timedelta
+from importlib import import_module
 
 from django.db import Error as DatabaseError
 from django.db import close_old_connections
 from django.utils import timezone
 from django.utils.module_loading import autodiscover_modules
 
+from stardust_mcp.core.discovery import app_modules
 from stardust_mcp.core.models import Chore
 from stardust_mcp.core.secret_values import current_masker, last_masker
-from stardust_mcp.worker.crew import Crew
+from stardust_mcp.worker.pool import LeasedTaskPool
 
 TICK = 0.1
 STALLED_AFTER = timedelta(seconds=30)
 
-Duty = Callable[[Crew], None]
-Upkeep = Callable[[], None]
+Task = Callable[[LeasedTaskPool], None]
+Periodic = Callable[[], None]
 
 log = logging.getLogger(__name__)
-_duties: dict[Duty, float] = {}
-_chores: dict[str, tuple[Upkeep, float]] = {}
+_tasks: dict[Task, float] = {}
+_periodic: dict[str, tuple[Periodic, float]] = {}
 
 
-def duty(every: float) -> Callable[[Duty], Duty]:
-    """Every worker calls the function every so many seconds. It must be quick, and hand slow work to the crew."""
+def task(every: float) -> Callable[[Task], Task]:
+    """Every worker calls the function every so many seconds. It must be quick, and hand slow work to the pool."""
 
-    def register(function: Duty) -> Duty:
-        _duties[function] = every
+    def register(function: Task) -> Task:
+        _tasks[function] = every
         return function
 
     return register
 
 
-def chore(every: float) -> Callable[[Upkeep], Upkeep]:
+def periodic(every: float) -> Callable[[Periodic], Periodic]:
     """One worker of all runs the function, in a thread, every so many seconds."""
 
-    def register(function: Upkeep) -> Upkeep:
-        _chores[function.__name__] = (function, every)
+    def register(function: Periodic) -> Periodic:
+        _periodic[function.__name__] = (function, every)
         return function
 
     return register
@@ -52,27 +57,30 @@ def is_working() -> bool:
 
 def run(stop: threading.Event, *, grace: float = 10) -> None:
     """Works until `stop` is set. Running work then has `grace` seconds to end, and as long again once cancelled."""
-    autodiscover_modules("duties")
-    crew = Crew()
-    next_at = dict.fromkeys(_duties, 0.0)
+    for name, _ in app_modules("tasks"):
+        if name.startswith("stardust_mcp."):  # another app's module of that name may be Celery's
+            import_module(name)
+    autodiscover_modules("worker_tasks", "duties")
+    pool = LeasedTaskPool()
+    next_at = dict.fromkeys(_tasks, 0.0)
     while not stop.is_set():
-        _attempt(Crew.renew_leases, crew)
-        for function, every in _duties.items():
+        _attempt(LeasedTaskPool.renew_leases, pool)
+        for function, every in _tasks.items():
             if time.monotonic() >= next_at[function]:
-                pause = every if _attempt(function, crew) else max(every, 2)
+                pause = every if _attempt(function, pool) else max(every, 2)
                 next_at[function] = time.monotonic() + pause - TICK / 2
         close_old_connections()
         stop.wait(TICK)
-    _drain(crew, grace)
-    crew.cancel_all()
-    _drain(crew, max(grace, 10))
-    crew.close()
+    _drain(pool, grace)
+    pool.cancel_all()
+    _drain(pool, max(grace, 10))
+    pool.close()
     close_old_connections()
 
 
-def _attempt(function: Duty, crew: Crew) -> bool:
+def _attempt(function: Task, pool: LeasedTaskPool) -> bool:
     try:
-        function(crew)
+        function(pool)
     except DatabaseError as error:
         log.error("%s: the database failed: %s", function.__name__, error)
     except Exception:
@@ -83,23 +91,23 @@ def _attempt(function: Duty, crew: Crew) -> bool:
     return False
 
 
-def _drain(crew: Crew, seconds: float) -> None:
+def _drain(pool: LeasedTaskPool, seconds: float) -> None:
     deadline = time.monotonic() + seconds
-    while not crew.idle and time.monotonic() < deadline:
-        _attempt(Crew.renew_leases, crew)
+    while not pool.idle and time.monotonic() < deadline:
+        _attempt(LeasedTaskPool.renew_leases, pool)
         time.sleep(0.02)
 
 
-@duty(every=0.5)
-def start_chores(crew: Crew) -> None:
+@task(every=0.5)
+def start_periodic(pool: LeasedTaskPool) -> None:
     current_masker()  # keeps the log's masker fresh
-    if missing := _chores.keys() - set(Chore.objects.values_list("name", flat=True)):
+    if missing := _periodic.keys() - set(Chore.objects.values_list("name", flat=True)):
         Chore.objects.bulk_create([Chore(name=name) for name in missing], ignore_conflicts=True)
-    crew.take(Chore.objects.filter(name__in=_chores, due_at__lte=timezone.now()), _do_chore, limit=len(_chores))
+    pool.take(Chore.objects.filter(name__in=_periodic, due_at__lte=timezone.now()), _run_periodic, limit=len(_periodic))
 
 
-def _do_chore(row: Chore, _cancelled: threading.Event) -> None:
-    function, every = _chores[row.name]
+def _run_periodic(row: Chore, _cancelled: threading.Event) -> None:
+    function, every = _periodic[row.name]
     due_at = timezone.now() + timedelta(seconds=every)
     try:
         function()

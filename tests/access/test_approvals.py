@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from stardust_mcp.access import approvals, tokens
-from stardust_mcp.access.mandate import Reach
+from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.access.models import Approval
 from stardust_mcp.access.scope import Level
 from stardust_mcp.audit.models import Entry
@@ -120,7 +120,7 @@ def test_an_approval_is_bound_to_the_action_and_the_nodes_that_it_reaches(agent,
 
     reached = [node]
     for action in (drain, wipe):
-        add_action(action, level=Level.SHELL, reach=lambda _self, _call: Reach(touched=reached))
+        add_action(action, level=Level.SHELL, affects=lambda _self, _call: AffectedResources(touched=reached))
     approvals.decide(PERSON, agent.refusal("drain").error["approval_id"], approve=True)
 
     assert agent.refusal("wipe").kind == "approval_required"

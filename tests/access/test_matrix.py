@@ -101,9 +101,9 @@ def test_the_same_calls_pass_for_the_owner(world, monkeypatch, action):
             assert action.name == SHOWS_ONLY_OWN_CALLS or f"{MARK}-" in json.dumps(data)
 
 
-@pytest.mark.parametrize("kind", registry.providers)
+@pytest.mark.parametrize("kind", registry.resource_types)
 def test_outsiders_neither_find_nor_get_a_resource(world, kind):
-    arguments = {"resource_type": kind, "resource_id": world[registry.providers[kind].model].pk}
+    arguments = {"resource_type": kind, "resource_id": world[registry.resource_types[kind].model].pk}
     assert world.owner.tool("get_resource", **arguments)["id"] == arguments["resource_id"]
     assert world.owner.tool("search_resources", keyword=MARK, resource_type=kind)["total"] == 1
 

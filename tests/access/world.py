@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.models import Approval
 from stardust_mcp.access.scope import Level
 from stardust_mcp.core.actor import Actor, ActorKind
@@ -11,8 +11,8 @@ from tests.support.world import MARK
 
 def furnish(world):
     token = world.owner.token
-    world.mandate = Mandate(Actor(ActorKind.TOKEN, token.name, token.pk), f"{MARK}_action", "node", Level.SHELL)
+    world.auth = AuthContext(Actor(ActorKind.TOKEN, token.name, token.pk), f"{MARK}_action", "node", Level.SHELL)
     approval = Approval(request_json="{}", targets={}, expire_time=timezone.now() + timedelta(minutes=5))
-    approval.mandate = world.mandate
+    approval.auth = world.auth
     approval.save()
     world.add(approval)

@@ -4,11 +4,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.scope import Level
 from stardust_mcp.catalog import commands, installs
-from stardust_mcp.catalog.duties import expire_instances
 from stardust_mcp.catalog.models import InstanceCommand
+from stardust_mcp.catalog.tasks import expire_instances
 from stardust_mcp.core.actor import Actor, ActorKind
 from stardust_mcp.protocol.failures import Busy, Failed
 from tests.catalog.apps import Program
@@ -25,10 +25,10 @@ def agent(app):
 def send(app, agent, program):
     """Sends as the agent. The instance "a" polls."""
     program.poll()
-    mandate = Mandate(
+    auth = AuthContext(
         Actor(ActorKind.TOKEN, agent.token.name, agent.token.pk), "app_send_command", "app", Level.OPERATE
     )
-    return lambda command="flush", **options: commands.send(mandate, app, command, expire=60, **options)
+    return lambda command="flush", **options: commands.send(auth, app, command, expire=60, **options)
 
 
 def followed(agent, command):

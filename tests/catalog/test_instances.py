@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from stardust_mcp.catalog import installs
-from stardust_mcp.catalog.duties import expire_instances
 from stardust_mcp.catalog.models import Instance, ServiceProvider
 from stardust_mcp.catalog.services import healthy_providers
+from stardust_mcp.catalog.tasks import expire_instances
 from tests.catalog.apps import Program, fall_silent
 from tests.support import rows
 from tests.support.agent import Agent

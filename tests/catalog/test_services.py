@@ -1,7 +1,7 @@
 import pytest
 
-from stardust_mcp.catalog.duties import expire_instances
 from stardust_mcp.catalog.models import Service, ServiceProvider
+from stardust_mcp.catalog.tasks import expire_instances
 from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.inventory.apply import apply
 from tests.catalog.apps import Program, fall_silent

@@ -108,4 +108,4 @@ def test_a_loader_key_needs_one_approval_at_shell(app):
         Actor(ActorKind.USER, "admin"), careful.refused(PATH="/x").error["approval_id"], approve=True
     )
 
-    assert (approval.mandate_level, careful.publish(PATH="/x")["publish_version"]) == (Level.SHELL, 1)
+    assert (approval.auth_level, careful.publish(PATH="/x")["publish_version"]) == (Level.SHELL, 1)

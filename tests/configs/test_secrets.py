@@ -3,7 +3,7 @@ import json
 import pytest
 from django.db import connection
 
-from stardust_mcp.configs import hiding
+from stardust_mcp.configs import redaction
 from stardust_mcp.core.masking import MASK
 from stardust_mcp.core.secret_values import current_masker
 from tests.configs.writers import Writer
@@ -83,7 +83,7 @@ def test_the_masker_knows_each_long_line_and_a_urls_password_but_not_a_plain_wor
 
 
 def test_the_masker_keeps_values_in_use_and_the_last_replaced_ones(writer, monkeypatch):
-    monkeypatch.setattr(hiding, "MAX_RETIRED", 1)
+    monkeypatch.setattr(redaction, "MAX_RETIRED", 1)
     writer.publish(DB_PASSWORD="kept-in-use")
     for number in (1, 2, 3):
         writer.publish(API_KEY=f"rotated-{number}")

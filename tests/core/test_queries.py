@@ -17,7 +17,7 @@ def pauses_after(db, monkeypatch):
         monkeypatch.setattr(
             queries, "time", SimpleNamespace(monotonic=iter([0, seconds_of_writing]).__next__, sleep=taken.append)
         )
-        with queries.making_way():
+        with queries.pause_after_write():
             assert taken == []
         return taken
 

@@ -70,7 +70,7 @@ def call(world, tool, arguments):
     return world.owner.rpc("tools/call", {"name": tool, "arguments": arguments})
 
 
-@pytest.mark.parametrize("kind", registry.providers)
+@pytest.mark.parametrize("kind", registry.resource_types)
 def test_any_arguments_to_the_resource_tools(world, caplog, kind):
     for value in AWKWARD:
         assert_no_crash(call(world, "get_resource", {"resource_type": kind, "resource_id": value}), caplog)

@@ -18,7 +18,7 @@ FLEET = reverse("admin:fleet_node_fleet")
 
 
 def cards(client, **query):
-    return re.findall(r'data-standing="(\w+)".*?<h3><a [^>]*>([^<]*)', client.get(FLEET, query).text, re.DOTALL)
+    return re.findall(r'data-status="(\w+)".*?<h3><a [^>]*>([^<]*)', client.get(FLEET, query).text, re.DOTALL)
 
 
 def test_a_card_shows_what_the_probe_found_and_nothing_loads_from_elsewhere(page, server, node, engine):
@@ -64,8 +64,8 @@ def test_failures_come_first_and_an_old_probe_does_not_count_as_online(admin_cli
         ("disabled", "node-0001"),
     ]
     totals = admin_client.get(FLEET).context["totals"]
-    assert (list(totals.by_standing.values()), totals.containers) == ([1] * 5, 4)
-    assert cards(admin_client, standing="degraded") == [("degraded", "node-0003")]
+    assert (list(totals.by_status.values()), totals.containers) == ([1] * 5, 4)
+    assert cards(admin_client, status="degraded") == [("degraded", "node-0003")]
     assert cards(admin_client, q=" E-0000", project="shop") == [("online", "node-0000")]
 
 
@@ -83,7 +83,7 @@ def test_a_thousand_nodes_take_one_page_and_no_more_queries_than_one(admin_clien
     assert len(cards(admin_client, page=21)) == 1000 % CARDS_ON_A_PAGE
 
 
-@pytest.mark.parametrize("query", [{"page": "9" * 30}, {"page": "x"}, {"standing": "x"}, {"q": ""}])
+@pytest.mark.parametrize("query", [{"page": "9" * 30}, {"page": "x"}, {"status": "x"}, {"q": ""}])
 def test_an_odd_address_still_shows_the_fleet(admin_client, query):
     crowd(1)
     assert cards(admin_client, **query) == [("online", "node-0000")]

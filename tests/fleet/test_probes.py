@@ -2,7 +2,7 @@ import threading
 
 from stardust_mcp.fleet import probes
 from stardust_mcp.fleet.models import Health
-from stardust_mcp.fleet.standing import Standing, standing_of, with_standing
+from stardust_mcp.fleet.status import NodeStatus, status_of, with_status
 from tests.fleet.crowd import set_health
 from tests.support import rows
 from tests.support.agent import Agent
@@ -37,7 +37,7 @@ def test_a_watched_service_that_is_down_degrades_its_node(db, box):
     node = rows.ssh_node(box, services=["web", "mail"])
     probes.probe_node(node)
     assert Health.objects.get().trouble.startswith("mail is failed")
-    assert standing_of(with_standing(type(node).objects.all()).get()) == Standing.DEGRADED
+    assert status_of(with_status(type(node).objects.all()).get()) == NodeStatus.DEGRADED
 
 
 def test_a_probe_that_we_stopped_says_nothing_about_the_node(node):

@@ -11,7 +11,7 @@ def furnish(world):
     project = world.add(rows.project(f"{MARK}-project"))
     node = world.add(rows.local_node(f"{MARK}-node", project=project, tags=[MARK]))
     Health.objects.filter(node=node).update(status="online", last_active=timezone.now())
-    world.add(commands.submit(world.mandate, node, sh("true"), command=MARK, expire=60))
+    world.add(commands.submit(world.auth, node, sh("true"), command=MARK, expire=60))
     world.values["target"] = node.name
     world.values["remote_panel", "target"] = node.name
     world.values["node_run_many", "node_ids"] = [node.pk]

@@ -12,11 +12,11 @@ from django.utils import timezone
 
 from stardust_mcp.core.models import Notification, Receiver
 from stardust_mcp.fleet.models import Health
-from stardust_mcp.monitor import duties
+from stardust_mcp.monitor import tasks
 from stardust_mcp.monitor.alarms.conditions import watch
 from stardust_mcp.monitor.models import Alarm, Thresholds
 from stardust_mcp.releases.models import DeploySet, Install
-from tests.monitor.chores import run_now
+from tests.monitor.periodic import run_now
 from tests.monitor.spans import span
 from tests.support import rows
 from tests.support.agent import Agent
@@ -110,7 +110,7 @@ def test_watching_writes_nothing_while_nothing_changes(node):
     watch()
 
     with CaptureQueriesContext(connection) as queries:
-        duties.watch_for_alarms()
+        tasks.watch_for_alarms()
 
     assert {query["sql"].split()[0] for query in queries} == {"SELECT"}
 
@@ -247,6 +247,6 @@ def test_only_alarms_that_ended_long_ago_are_forgotten(app):
     for name, ended in (("open", None), ("recent", 1), ("old", 40)):
         alarm(name, 50, ended, app=app)
 
-    duties.forget_old_traces_and_alarms()
+    tasks.forget_old_traces_and_alarms()
 
     assert {each.name for each in Alarm.objects.all()} == {"open", "recent"}

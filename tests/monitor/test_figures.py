@@ -8,7 +8,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from stardust_mcp.monitor import duties
+from stardust_mcp.monitor import tasks
 from stardust_mcp.monitor.models import Figure, Fragment, Label, Sample
 from stardust_mcp.monitor.traces import labels, sampling
 from tests.monitor.spans import PROTOBUF, Sender, request_of, span
@@ -138,7 +138,7 @@ def test_the_samples_of_a_page_take_one_query(sender):
 def test_retention_keeps_coarse_figures_longer(sender):
     sender.send(*(span(f"{days} days", at=time.time() - days * 86400) for days in (1, 8, 40, 500)))
 
-    duties.forget_old_traces_and_alarms()
+    tasks.forget_old_traces_and_alarms()
 
     kept = {kind: {each.name for each in Figure.objects.filter(kind=kind)} - {Figure.CALLS} for kind in Figure.SECONDS}
     assert kept == {"minute": {"1 days"}, "hour": {"1 days", "8 days"}, "day": {"1 days", "8 days", "40 days"}}

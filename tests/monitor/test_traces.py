@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from stardust_mcp.monitor.models import Fragment, Sample
 from stardust_mcp.monitor.traces import fragments, retention
-from tests.monitor.chores import run_now
+from tests.monitor.periodic import run_now
 from tests.monitor.spans import Sender, span
 from tests.support import rows
 from tests.support.agent import Agent

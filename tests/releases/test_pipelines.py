@@ -112,7 +112,7 @@ def test_a_push_for_a_protected_node_waits_for_approval_and_holds_up_nothing(hel
     assert not jobs.due().exists()
     assert "waits for a person's approval" in agent.invoke("pipeline_get_run", run_id=held.pk)["message"]
 
-    approvals.decide(PERSON, held.mandate_approval, approve=True)
+    approvals.decide(PERSON, held.auth_approval, approve=True)
     request.getfixturevalue("worker")
 
     assert (ended(agent, held.pk)["status"], shop.editions()) == ("Success", ["one"])
@@ -120,7 +120,7 @@ def test_a_push_for_a_protected_node_waits_for_approval_and_holds_up_nothing(hel
 
 def test_an_approved_push_does_not_ship_a_later_commit(held, shop, worker, agent):
     shop.commit("two")
-    approvals.decide(PERSON, held.mandate_approval, approve=True)
+    approvals.decide(PERSON, held.auth_approval, approve=True)
 
     assert "approval was for commit" in ended(agent, held.pk)["message"]
     assert shop.editions() == [None]
@@ -128,7 +128,7 @@ def test_an_approved_push_does_not_ship_a_later_commit(held, shop, worker, agent
 
 def test_a_config_published_while_a_push_waits_needs_a_new_approval(held, agent):
     publish(agent, COLOUR="red")
-    approvals.decide(PERSON, held.mandate_approval, approve=True)
+    approvals.decide(PERSON, held.auth_approval, approve=True)
 
     pushes.release_decided()
 
@@ -139,7 +139,7 @@ def test_a_config_published_while_a_push_waits_needs_a_new_approval(held, agent)
 @pytest.mark.parametrize("fate", ["denied", "in time"])
 def test_a_push_that_is_not_approved_is_cancelled(held, agent, fate):
     if fate == "denied":
-        approvals.decide(PERSON, held.mandate_approval, approve=False)
+        approvals.decide(PERSON, held.auth_approval, approve=False)
     else:
         Approval.objects.update(expire_time=timezone.now())
 

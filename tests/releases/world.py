@@ -19,6 +19,6 @@ def furnish(world):
     world.add(History.objects.create(deploy=deploy, node=node, action="install", success=True, version=new.name))
     pipeline = world.add(Pipeline.objects.create(name=f"{MARK}-pipeline", deploy=deploy, auto_deploy=True))
     for job in Job(kind=Job.Kind.BUILD), Run(kind=Job.Kind.PIPELINE, pipeline=pipeline):
-        job.app, job.deploy, job.mandate, job.status = app, deploy, world.mandate, Job.Status.SUCCEEDED
+        job.app, job.deploy, job.auth, job.status = app, deploy, world.auth, Job.Status.SUCCEEDED
         job.save()
         world.add(job)

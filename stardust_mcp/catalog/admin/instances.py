@@ -5,17 +5,17 @@ from django.http import HttpRequest
 
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.catalog.models import Instance, InstanceCommand
-from stardust_mcp.catalog.models.instances import Presence
+from stardust_mcp.catalog.models.instances import RuntimeRecord
 from stardust_mcp.core.secret_values import current_masker, last_masker
 
 
 @admin.display(description="last seen", ordering="update_time")
-def seen(row: Presence) -> str:
+def seen(row: RuntimeRecord) -> str:
     return ui.ago(row.update_time)
 
 
 @admin.display(description="reported by")
-def source(row: Presence) -> str:
+def source(row: RuntimeRecord) -> str:
     return "the app" if row.install is None else "the platform"
 
 

@@ -11,19 +11,19 @@ from stardust_mcp.core.waiting import wait_until, waiting_slot
 from stardust_mcp.protocol.failures import Busy, Failed
 
 
-def wait_for_news(request: Request, news: Callable[[], object], seconds: int) -> None:
+def long_poll(request: Request, changed: Callable[[], object], seconds: int) -> None:
     """All apps together get half of the waiting calls, so that tokens can always wait for them, and for nodes."""
-    if not seconds or news():
+    if not seconds or changed():
         return
     share = max(1, settings.STARDUST_MAX_WAITING // 2)
     try:
         with waiting_slot("apps", limit=share):
-            wait_until(lambda: _has_hung_up(request) or news(), seconds)
+            wait_until(lambda: _has_hung_up(request) or changed(), seconds)
     except Busy:
         raise Busy(
-            "There is no news, and too many calls are waiting (STARDUST_MAX_WAITING). Ask again later."
+            "Nothing has changed, and the limit on long polls is reached (STARDUST_MAX_WAITING). Ask again later."
         ) from None
-    if _has_hung_up(request):  # the news is left for the app's next poll
+    if _has_hung_up(request):  # the change is left for the app's next poll
         raise Failed("The connection was closed during the wait.")
     AppSecretAuthentication().authenticate(request)  # the secret may have been revoked meanwhile
 

@@ -50,7 +50,9 @@ class Shape(serializers.Serializer[Any]):
 
 
 class Waiting(Shape):
-    wait = serializers.IntegerField(min_value=0, max_value=MAX_WAIT, default=0, help_text="Seconds to wait for news.")
+    wait = serializers.IntegerField(
+        min_value=0, max_value=MAX_WAIT, default=0, help_text="Seconds to wait for a change."
+    )
 
 
 class Client(Shape):

@@ -4,11 +4,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from stardust_mcp.catalog import commands, presence, services
+from stardust_mcp.catalog import commands, heartbeats, services
 from stardust_mcp.catalog.api import serializers as shapes
 from stardust_mcp.catalog.api.authentication import app_of
-from stardust_mcp.catalog.api.polling import wait_for_news
-from stardust_mcp.catalog.providers import describe_resolution
+from stardust_mcp.catalog.api.polling import long_poll
+from stardust_mcp.catalog.resource_types import describe_resolution
 from stardust_mcp.core.addresses import caller_address
 
 
@@ -17,8 +17,8 @@ class HeartbeatView(APIView):
     def post(self, request: Request) -> Response:
         """Keeps an instance online, and with it the services that it registered."""
         facts = shapes.Heartbeat.read(request.data)
-        instance = presence.heartbeat(app_of(request), seen_at=caller_address(request), **facts)
-        provided = presence.provided_by(instance)
+        instance = heartbeats.heartbeat(app_of(request), seen_at=caller_address(request), **facts)
+        provided = heartbeats.provided_by(instance)
         return Response({"id": instance.pk, "ttl": settings.STARDUST_INSTANCE_TTL, "services": provided})
 
 
@@ -26,7 +26,7 @@ class LeaveView(APIView):
     @extend_schema(operation_id="instance_leave", request=shapes.Client, responses={204: None})
     def post(self, request: Request) -> Response:
         """Takes an instance offline at once, with its services. Call it on shutdown."""
-        presence.leave(app_of(request), **shapes.Client.read(request.data))
+        heartbeats.leave(app_of(request), **shapes.Client.read(request.data))
         return Response(status=204)
 
 
@@ -34,7 +34,7 @@ class RegisterView(APIView):
     @extend_schema(operation_id="service_register", request=shapes.Registration, responses=shapes.Renewed)
     def post(self, request: Request) -> Response:
         """Offers a service, or renews the offer. A name that another project has used is refused."""
-        provider = presence.register(app_of(request), **shapes.Registration.read(request.data))
+        provider = heartbeats.register(app_of(request), **shapes.Registration.read(request.data))
         return Response({"id": provider.pk, "ttl": settings.STARDUST_INSTANCE_TTL})
 
 
@@ -42,7 +42,7 @@ class UnregisterView(APIView):
     @extend_schema(operation_id="service_unregister", request=shapes.Provided, responses={204: None})
     def post(self, request: Request) -> Response:
         """Withdraws an offer, if there is one."""
-        presence.unregister(app_of(request), **shapes.Provided.read(request.data))
+        heartbeats.unregister(app_of(request), **shapes.Provided.read(request.data))
         return Response(status=204)
 
 
@@ -62,8 +62,8 @@ class PollView(APIView):
         """Fetches the instance's commands, each only once. A poll counts as a heartbeat."""
         app, poll = app_of(request), shapes.Poll.read(request.data)
         client, wait = poll["client"], poll["wait"]
-        presence.heartbeat(app, client, seen_at=caller_address(request), polls_for=wait)
-        wait_for_news(request, lambda: commands.ready_for(app, client).exists(), wait)
+        heartbeats.heartbeat(app, client, seen_at=caller_address(request), polls_for=wait)
+        long_poll(request, lambda: commands.ready_for(app, client).exists(), wait)
         return Response(shapes.Orders({"commands": commands.hand_out(app, client)}).data)
 
 

@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from stardust_mcp.access.models import Mandated
+from stardust_mcp.access.models import Requested
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import GrantType, Level, Scope
 from stardust_mcp.catalog.models.apps import App
@@ -9,7 +9,7 @@ from stardust_mcp.core.fields import EncryptedTextField
 from stardust_mcp.fleet.models import Command, Node
 
 
-class Presence(Resource):
+class RuntimeRecord(Resource):
     """Something of an app that runs: either it says so itself, or the platform installed it and looks after it."""
 
     grant_paths = {GrantType.APP: "app_id", GrantType.PROJECT: "app__project_id"}
@@ -36,7 +36,7 @@ class Presence(Resource):
         return self.expire_time is not None and self.expire_time <= timezone.now()
 
 
-class Instance(Presence):
+class Instance(RuntimeRecord):
     resource_type = "instance"
 
     ip = models.CharField("address", max_length=255, blank=True)
@@ -58,11 +58,11 @@ class Instance(Presence):
         return self.polls_until is not None and self.polls_until > timezone.now()
 
 
-class InstanceCommand(Resource, Mandated):
+class InstanceCommand(Resource, Requested):
     """A command for one instance, which fetches it. It is handed out at most once."""
 
     resource_type = "instance_command"
-    grant_paths = Presence.grant_paths
+    grant_paths = RuntimeRecord.grant_paths
 
     app = models.ForeignKey(App, models.CASCADE, related_name="+")
     client = models.CharField(max_length=255)

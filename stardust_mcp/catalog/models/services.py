@@ -2,7 +2,7 @@ from django.core.validators import MaxValueValidator, RegexValidator
 from django.db import models
 
 from stardust_mcp.access.scope import Level, Scope
-from stardust_mcp.catalog.models.instances import Presence
+from stardust_mcp.catalog.models.instances import RuntimeRecord
 from stardust_mcp.core.fields import LinesField
 from stardust_mcp.core.models import Named
 from stardust_mcp.fleet.models import Project
@@ -27,7 +27,7 @@ class Service(Named):
         pass
 
 
-class ServiceProvider(Presence):
+class ServiceProvider(RuntimeRecord):
     resource_type = "service"
 
     service = models.ForeignKey(Service, models.CASCADE, related_name="providers")

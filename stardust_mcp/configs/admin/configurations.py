@@ -8,12 +8,12 @@ from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.catalog.models import App
 from stardust_mcp.configs import editing, published
-from stardust_mcp.configs.admin import pieces
+from stardust_mcp.configs.admin import components
 from stardust_mcp.configs.admin.forms import EntryForm
 from stardust_mcp.configs.entries import Entry
-from stardust_mcp.configs.hiding import Veil
 from stardust_mcp.configs.models import Configuration, Draft
-from stardust_mcp.configs.plans import Edit
+from stardust_mcp.configs.previews import Edit
+from stardust_mcp.configs.redaction import ConfigRedactor
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.protocol.failures import Failed
 
@@ -47,20 +47,20 @@ class ConfigurationAdmin(ui.ReadOnlyAdmin):
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         app = kwargs["obj"]
-        version, veil = published.latest(app), Veil(app)
+        version, redactor = published.latest(app), ConfigRedactor(app)
         draft = published.draft_on(version)
         staged = version.config.changes_to(draft.config)
         staged_places = {change.after.place for change in staged if change.after}
         context |= {
             "version": version,
-            "staged": staged and pieces.change_table(veil, staged),
+            "staged": staged and components.change_table(redactor, staged),
             "staged_by": draft.staged_by,
             "entries": [
-                {"entry": shown, "value": pieces.value_of(shown), "staged": shown.place in staged_places}
-                for shown in map(veil.show, draft.config.entries)
+                {"entry": shown, "value": components.value_of(shown), "staged": shown.place in staged_places}
+                for shown in map(redactor.show, draft.config.entries)
             ],
-            "versions": pieces.version_table(app.config_versions.all(), 10),
-            "may_edit": _is_open(app) and self.permits(request, pieces.MAY_EDIT),
+            "versions": components.version_table(app.config_versions.all(), 10),
+            "may_edit": _is_open(app) and self.permits(request, components.MAY_EDIT),
         }
         return super().render_change_form(request, context, *args, **kwargs)
 
@@ -83,7 +83,7 @@ class ConfigurationAdmin(ui.ReadOnlyAdmin):
         entry = _staged_entry(app, request.GET.get("scope", ""), request.GET.get("key", ""))
         if "key" in request.GET and entry is None:
             raise Failed("That key was removed meanwhile.")
-        form = EntryForm(request.POST or None, entry, Veil(app))
+        form = EntryForm(request.POST or None, entry, ConfigRedactor(app))
 
         def save() -> str:
             edit = form.as_edit()
@@ -115,4 +115,4 @@ def _staged_entry(app: App, scope: str, key: str) -> Entry | None:
 
 
 def _write(request: HttpRequest, app: App, edits: list[Edit], *, publish: bool) -> str:
-    return pieces.wording(editing.write(pieces.mandate_of(request, "config_set"), app, edits, publish=publish))
+    return components.wording(editing.write(components.auth_of(request, "config_set"), app, edits, publish=publish))

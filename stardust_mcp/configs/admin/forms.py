@@ -3,8 +3,8 @@ from typing import Any
 from django import forms
 
 from stardust_mcp.configs.entries import Entry
-from stardust_mcp.configs.hiding import Veil
-from stardust_mcp.configs.plans import Edit
+from stardust_mcp.configs.previews import Edit
+from stardust_mcp.configs.redaction import ConfigRedactor
 
 
 class EntryForm(forms.Form):
@@ -23,12 +23,12 @@ class EntryForm(forms.Form):
     comment = forms.CharField(required=False)
     publish = forms.BooleanField(required=False, label="Publish now", help_text="With all else that is staged.")
 
-    def __init__(self, data: Any, entry: Entry | None, veil: Veil) -> None:
+    def __init__(self, data: Any, entry: Entry | None, redactor: ConfigRedactor) -> None:
         super().__init__(data)
         self._adds = entry is None
         if entry is None:
             return
-        shown = veil.show(entry)
+        shown = redactor.show(entry)
         self.initial = {"key": entry.key, "scope": entry.scope, "secret": shown.secret, "comment": shown.comment}
         self.fields["key"].disabled = self.fields["scope"].disabled = True
         if shown.value == entry.value:

@@ -7,9 +7,9 @@ from django.shortcuts import redirect
 
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.configs import editing, history, published
-from stardust_mcp.configs.admin import pieces
-from stardust_mcp.configs.hiding import Veil
+from stardust_mcp.configs.admin import components
 from stardust_mcp.configs.models import ConfigVersion
+from stardust_mcp.configs.redaction import ConfigRedactor
 
 
 def _can_return_to(version: ConfigVersion) -> bool:
@@ -32,24 +32,26 @@ class ConfigVersionAdmin(ui.ReadOnlyAdmin):
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         version = kwargs["obj"]
-        veil = Veil(version.app)
+        redactor = ConfigRedactor(version.app)
         entries = (
-            (ui.code(shown.key, 128), shown.scope or None, pieces.value_of(shown), shown.comment)
-            for shown in map(veil.show, version.config.entries)
+            (ui.code(shown.key, 128), shown.scope or None, components.value_of(shown), shown.comment)
+            for shown in map(redactor.show, version.config.entries)
         )
         context |= {
-            "changes": pieces.change_table(veil, history.changes_in(version.app, [version.number])[version.number]),
+            "changes": components.change_table(
+                redactor, history.changes_in(version.app, [version.number])[version.number]
+            ),
             "entries": ui.table(("Key", "Scope", "Value", "Comment"), entries, "It has no keys."),
         }
         return super().render_change_form(request, context, *args, **kwargs)
 
     @ui.button(
         "Roll back to this version",
-        permission=pieces.MAY_EDIT,
+        permission=components.MAY_EDIT,
         when=_can_return_to,
         confirm="Publish this version anew? An app has it from its next start.",
     )
     def roll_back(self, request: HttpRequest, version: ConfigVersion) -> HttpResponseBase:
-        written = editing.roll_back(pieces.mandate_of(request, "config_rollback"), version.app, version.number)
-        messages.success(request, pieces.wording(written) if written.published else "That is what is published.")
+        written = editing.roll_back(components.auth_of(request, "config_rollback"), version.app, version.number)
+        messages.success(request, components.wording(written) if written.published else "That is what is published.")
         return redirect("admin:configs_configuration_change", version.app_id)

@@ -24,7 +24,7 @@ class ApprovalAdmin(ui.ReadOnlyAdmin):
     icon, position = "how_to_reg", 20
     list_display = ("call", "state", "actor_name", "reaches", "asked", "decided_by")
     list_filter = ("status",)
-    search_fields = ("actor_name", "mandate_action", "reason")
+    search_fields = ("actor_name", "auth_action", "reason")
 
     def sidebar_count(self) -> int:
         return approvals.pending().count()
@@ -37,7 +37,7 @@ class ApprovalAdmin(ui.ReadOnlyAdmin):
         return Approval.objects.defer("request_json")
 
     def call(self, approval: Approval) -> str:
-        return f"#{approval.pk} {approval.mandate_action}"
+        return f"#{approval.pk} {approval.auth_action}"
 
     def state(self, approval: Approval) -> str:
         return ui.badge(approval.state)
@@ -54,7 +54,7 @@ class ApprovalAdmin(ui.ReadOnlyAdmin):
         return self.render(
             request,
             "access/approval.html",
-            f"{visible(approval.actor_name)} asks to run {approval.mandate_action}",
+            f"{visible(approval.actor_name)} asks to run {approval.auth_action}",
             approval,
             targets=[(label.partition(":")[0], name) for label, name in approval.targets.items()],
             parts={

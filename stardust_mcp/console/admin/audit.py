@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 from django.utils import timezone
 
 from stardust_mcp.admin_ui import ui
-from stardust_mcp.admin_ui.theme import dress
+from stardust_mcp.admin_ui.theme import apply_theme
 from stardust_mcp.audit import export
 from stardust_mcp.audit.labels import rows_of
 from stardust_mcp.audit.models import Entry
@@ -36,7 +36,7 @@ class EntryAdmin(ui.ReadOnlyAdmin):
             request,
             "audit/entries.html",
             "Audit",
-            form=dress(form),
+            form=apply_theme(form),
             table=audit_listing.entries_table(
                 shown, "Nothing matches." if request.GET else "Nothing has been recorded yet."
             ),

@@ -15,11 +15,11 @@ from stardust_mcp.sdk import Action
 @admin.register(Switches)
 class SwitchesAdmin(ui.SingleRowAdmin):
     icon, position = "toggle_on", 40
-    sidebar_links = [("Actions", "bolt", "admin:access_switches_catalogue")]
+    sidebar_links = [("Actions", "bolt", "admin:access_switches_action_list")]
     records_changes = False  # access.signals does
 
-    @ui.page()
-    def catalogue(self, request: HttpRequest) -> HttpResponseBase:
+    @ui.page(route="catalogue")
+    def action_list(self, request: HttpRequest) -> HttpResponseBase:
         enabled = Switches.load().action_set
         by_module = groupby(sorted(registry.actions.values(), key=attrgetter("module")), attrgetter("module"))
         modules = {module: [_describe(action, enabled) for action in actions] for module, actions in by_module}

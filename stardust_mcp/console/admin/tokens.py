@@ -14,7 +14,7 @@ from stardust_mcp.access.scope import GrantType
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.audit.models import Entry
-from stardust_mcp.console import clients, reach
+from stardust_mcp.console import clients, effective_access
 from stardust_mcp.console.admin.token_forms import GrantsForm, IssueForm
 from stardust_mcp.console.audit_listing import entries_table
 from stardust_mcp.core.addresses import public_url
@@ -48,10 +48,10 @@ class GrantInline(unfold.admin.TabularInline):
     hide_title = True
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Grant]:
-        return reach.named_grants()
+        return effective_access.named_grants()
 
     def target(self, grant: Grant) -> str:
-        return reach.target_of(grant) if grant.pk else ""
+        return effective_access.target_of(grant) if grant.pk else ""
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return True
@@ -81,14 +81,20 @@ class TokenAdmin(ui.ModelAdmin):
     inlines = (GrantInline,)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:
-        return Token.objects.select_related("usage").prefetch_related(Prefetch("grants", reach.named_grants()))
+        return Token.objects.select_related("usage").prefetch_related(
+            Prefetch("grants", effective_access.named_grants())
+        )
 
     def state(self, token: Token) -> str:
         return ui.badge(token.state)
 
     @admin.display(description="grants")
     def granted(self, token: Token) -> str:
-        held = [f"{each.get_level_display()} on {reach.target_of(each)}" for each in token.grants.all() if each.enable]
+        held = [
+            f"{each.get_level_display()} on {effective_access.target_of(each)}"
+            for each in token.grants.all()
+            if each.enable
+        ]
         return ", ".join(held[:2] + ([f"{len(held) - 2} more"] if len(held) > 2 else [])) or "none"
 
     @admin.display(ordering="expire_time")
@@ -116,9 +122,9 @@ class TokenAdmin(ui.ModelAdmin):
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         token = kwargs["obj"]
         context |= {
-            "warnings": reach.warnings(token),
-            "covered": reach.covered(token.scope),
-            "callable_actions": reach.callable_actions(token),
+            "warnings": effective_access.warnings(token),
+            "covered": effective_access.covered(token.scope),
+            "callable_actions": effective_access.callable_actions(token),
             "show_save_and_add_another": False,
         }
         if request.user.has_perm("audit.view_entry"):
@@ -177,7 +183,7 @@ class TokenAdmin(ui.ModelAdmin):
         )
 
     def _show_secret(self, request: HttpRequest, secret: str, token: Token) -> HttpResponseBase:
-        for warning in reach.warnings(token):
+        for warning in effective_access.warnings(token):
             messages.warning(request, warning)
         snippets = clients.configurations(public_url(request), secret)
         return self.show_secret(request, secret, f"The secret of {token}", token, snippets)

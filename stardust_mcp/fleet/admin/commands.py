@@ -19,7 +19,7 @@ class CommandAdmin(ui.ReadOnlyAdmin):
     ordering = ("-pk",)
     show_full_result_count = False
     fieldsets = (
-        (None, {"fields": ("whole_line", ("state", "exit_code"), "message", "node", ("actor_name", "mandate_action"))}),
+        (None, {"fields": ("whole_line", ("state", "exit_code"), "message", "node", ("actor_name", "auth_action"))}),
         ("Output", {"fields": ("standard_output", "standard_error")}),
         ("Times", {"fields": (("create_time", "expire_time"), ("started_time", "finished_time"))}),
     )

@@ -10,12 +10,12 @@ from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.queries import containing
 from stardust_mcp.fleet import overview
 from stardust_mcp.fleet.models import Node, Project
-from stardust_mcp.fleet.providers import NODE_SEARCH_FIELDS
-from stardust_mcp.fleet.standing import Standing, failures_first
+from stardust_mcp.fleet.resource_types import NODE_SEARCH_FIELDS
+from stardust_mcp.fleet.status import NodeStatus, failures_first
 
 CARDS_ON_A_PAGE = 48
 
-_TONES = {Standing.OFFLINE: "danger", Standing.DEGRADED: "warning", Standing.ONLINE: "success"}
+_TONES = {NodeStatus.OFFLINE: "danger", NodeStatus.DEGRADED: "warning", NodeStatus.ONLINE: "success"}
 
 
 class FleetPage(ui.ModelAdmin):
@@ -34,15 +34,15 @@ def _figures(request: HttpRequest) -> dict[str, Any]:
         nodes = nodes.filter(project__name=project)
     totals = overview.totals(nodes)
     shown: Any = failures_first(nodes)
-    chosen = next((each for each in Standing if each.label == query.get("standing")), None)
+    chosen = next((each for each in NodeStatus if each.label == query.get("status")), None)
     if chosen:
-        shown = shown.filter(standing=chosen)
+        shown = shown.filter(status=chosen)
     # Only ids are sorted, so that the figures of the nodes on other pages are never read.
     page = Paginator(shown.values_list("pk", flat=True), CARDS_ON_A_PAGE).get_page(query.get("page"))
     listed = failures_first(Node.objects.filter(pk__in=list(page))).select_related("health")
     return {
         "totals": totals,
-        "tiles": [(each, count, _TONES.get(each, "plain")) for each, count in totals.by_standing.items()],
+        "tiles": [(each, count, _TONES.get(each, "plain")) for each, count in totals.by_status.items()],
         "chosen": chosen,
         "cards": [overview.Card(node) for node in listed],
         "page": page,

@@ -12,21 +12,21 @@ from stardust_mcp.fleet.admin.enrolment import EnrolmentPages
 from stardust_mcp.fleet.admin.fleet_page import FleetPage
 from stardust_mcp.fleet.models import Health, Node, Project
 from stardust_mcp.fleet.overview import Card
-from stardust_mcp.fleet.providers import NODE_SEARCH_FIELDS
-from stardust_mcp.fleet.standing import Standing, standing_of, with_standing
+from stardust_mcp.fleet.resource_types import NODE_SEARCH_FIELDS
+from stardust_mcp.fleet.status import NodeStatus, status_of, with_status
 from stardust_mcp.protocol.failures import Failed
 
 
-class StandingFilter(admin.SimpleListFilter):
+class StatusFilter(admin.SimpleListFilter):
     title = "status"
-    parameter_name = "standing"
+    parameter_name = "status"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [(each.label, each.label) for each in Standing]
+        return [(each.label, each.label) for each in NodeStatus]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        chosen = [each for each in Standing if each.label == self.value()]
-        return queryset.filter(standing__in=chosen) if self.value() else queryset
+        chosen = [each for each in NodeStatus if each.label == self.value()]
+        return queryset.filter(status__in=chosen) if self.value() else queryset
 
 
 @admin.register(Node)
@@ -35,7 +35,7 @@ class NodeAdmin(EnrolmentPages, FleetPage):  # type: ignore[misc]  # the theme r
     sidebar_links = [("Fleet", "monitor_heart", "admin:fleet_node_fleet")]
     change_form_template = "fleet/node.html"
     list_display = ("name", "status", "address", "project", "tag_list", "trust_state", "probed")
-    list_filter = (StandingFilter, "project", "kind")
+    list_filter = (StatusFilter, "project", "kind")
     search_fields = NODE_SEARCH_FIELDS
     autocomplete_fields = ("project", "jump")
     ordering = ("name",)
@@ -49,7 +49,7 @@ class NodeAdmin(EnrolmentPages, FleetPage):  # type: ignore[misc]  # the theme r
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Node]:
         nodes = super().get_queryset(request).select_related("project", "health")
-        return with_standing(nodes.defer("health__metrics", "health__history"))
+        return with_status(nodes.defer("health__metrics", "health__history"))
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.name == "project":
@@ -68,9 +68,9 @@ class NodeAdmin(EnrolmentPages, FleetPage):  # type: ignore[misc]  # the theme r
             context |= {"card": Card(node), "host_keys": enrolment.pinned_keys(node)}
         return super().render_change_form(request, context, *args, **kwargs)
 
-    @admin.display(ordering="standing")
+    @admin.display(ordering="status")
     def status(self, node: Node) -> str:
-        return ui.badge(standing_of(node).label)
+        return ui.badge(status_of(node).label)
 
     @admin.display(description="tags")
     def tag_list(self, node: Node) -> str:

@@ -6,7 +6,7 @@ from django.utils.html import format_html
 
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.fleet.models import Project
-from stardust_mcp.fleet.providers import with_counts
+from stardust_mcp.fleet.resource_types import with_counts
 
 
 @admin.register(Project)

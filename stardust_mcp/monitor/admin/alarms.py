@@ -5,7 +5,7 @@ from django.utils.timesince import timesince
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.text import visible
-from stardust_mcp.monitor.alarms import ledger
+from stardust_mcp.monitor.alarms import lifecycle
 from stardust_mcp.monitor.models import Alarm, Thresholds
 
 
@@ -59,7 +59,7 @@ class AlarmAdmin(ui.ReadOnlyAdmin):
 
     @ui.button("Mark as recovered", when=lambda alarm: alarm.status == Alarm.Status.ALARMING)
     def close(self, request: HttpRequest, alarm: Alarm) -> str:
-        ledger.close(Actor.of_request(request), Alarm.objects.filter(pk=alarm.pk))
+        lifecycle.close(Actor.of_request(request), Alarm.objects.filter(pk=alarm.pk))
         return "The alarm has ended. If its condition still holds, a new one is raised."
 
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from stardust_mcp.catalog.models import App
 from stardust_mcp.core.crypto import digest
-from stardust_mcp.monitor.alarms import ledger
+from stardust_mcp.monitor.alarms import lifecycle
 from stardust_mcp.monitor.models import Alarm, Thresholds
 
 MAX_OPEN = 1000  # for each app
@@ -41,11 +41,11 @@ def receive(app: App, alerts: Sequence[Alert]) -> Receipt:
     # Its labels are what identifies an alert to Alertmanager too.
     latest = {f"{app.pk}:{digest(json.dumps(alert.labels, sort_keys=True))}": alert for alert in alerts}
     alarms = Alarm.open().filter(category=_CATEGORY, app=app)
-    resolved = ledger.recover(alarms.filter(key__in=[key for key, alert in latest.items() if not alert.firing]))
+    resolved = lifecycle.recover(alarms.filter(key__in=[key for key, alert in latest.items() if not alert.firing]))
     known = set(alarms.values_list("key", flat=True))
     firing = sorted((key for key, alert in latest.items() if alert.firing), key=lambda key: key not in known)
     taken = firing[: len(known.intersection(firing)) + max(MAX_OPEN - len(known), 0)]
-    ledger.report(_CATEGORY, [_finding(app, key, latest[key]) for key in taken])
+    lifecycle.report(_CATEGORY, [_finding(app, key, latest[key]) for key in taken])
     return Receipt(firing=len(taken), resolved=len(resolved), ignored=len(firing) - len(taken))
 
 
@@ -54,16 +54,16 @@ def end_silent() -> None:
     last_heard = timezone.now() - timedelta(hours=Thresholds.load().alert_hours)
     silent = Alarm.open().filter(category=_CATEGORY, update_time__lt=last_heard)
     if silent.exists():
-        ledger.recover(silent)
+        lifecycle.recover(silent)
 
 
-def _finding(app: App, key: str, alert: Alert) -> ledger.Finding:
+def _finding(app: App, key: str, alert: Alert) -> lifecycle.Finding:
     now, labels = timezone.now(), alert.labels
     name = labels.get("alertname") or "Unnamed alert"
     notes = sorted(alert.annotations.items(), key=lambda note: (note[0] != "summary", note[0]))
     lines = [f"{title}: {text}" for title, text in notes if text]
     lines.append("labels: " + ", ".join(f"{label}={value}" for label, value in sorted(labels.items())))
-    return ledger.Finding(
+    return lifecycle.Finding(
         key=key,
         name=f"{name} on {labels['instance']}" if labels.get("instance") else name,
         content="\n".join(lines),

@@ -9,8 +9,8 @@ from django.utils import timezone
 
 from stardust_mcp.core.crypto import digest
 from stardust_mcp.fleet.models import Health
-from stardust_mcp.monitor.alarms import ledger
-from stardust_mcp.monitor.alarms.ledger import Finding, NoNews
+from stardust_mcp.monitor.alarms import lifecycle
+from stardust_mcp.monitor.alarms.lifecycle import Finding, Undetermined
 from stardust_mcp.monitor.models import Alarm, Figure, Thresholds
 from stardust_mcp.releases.models import Install
 
@@ -20,7 +20,7 @@ DISK_MARGIN = 2  # points below the threshold at which the alarm ends, so that a
 def watch() -> None:
     thresholds = Thresholds.load()
     for category, condition in _CONDITIONS.items():
-        ledger.reconcile(category, condition(thresholds))
+        lifecycle.reconcile(category, condition(thresholds))
 
 
 def _open_keys(category: Alarm.Category) -> set[str]:
@@ -55,13 +55,13 @@ def _full_disks(thresholds: Thresholds) -> Iterator[Finding]:
                 )
 
 
-def _down_installs(thresholds: Thresholds) -> Iterator[Finding | NoNews]:
+def _down_installs(thresholds: Thresholds) -> Iterator[Finding | Undetermined]:
     if not thresholds.install_down:
         return
     watched = Install.objects.filter(Install.ACTIVE, should_run=True).exclude(state=Install.State.HEALTHY)
     for install in watched.annotate(down=Install.DOWN).select_related("deploy", "node"):
         if not install.down:
-            yield NoNews(str(install.pk))
+            yield Undetermined(str(install.pk))
             continue
         yield Finding(
             key=str(install.pk),
@@ -96,7 +96,7 @@ def _failing_apps(thresholds: Thresholds) -> Iterator[Finding]:
             )
 
 
-_CONDITIONS: dict[Alarm.Category, Callable[[Thresholds], Iterator[Finding | NoNews]]] = {
+_CONDITIONS: dict[Alarm.Category, Callable[[Thresholds], Iterator[Finding | Undetermined]]] = {
     Alarm.Category.NODE_OFFLINE: _offline_nodes,
     Alarm.Category.DISK_FULL: _full_disks,
     Alarm.Category.INSTALL_DOWN: _down_installs,

@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from stardust_mcp.catalog.models import App
 from stardust_mcp.core.secret_values import current_masker
-from stardust_mcp.monitor.traces import batch, figures, fragments, labels, retention, sampling
+from stardust_mcp.monitor.traces import batch, fragments, labels, retention, sampling, stats
 
 
 def ingest(app: App, request: ExportTraceServiceRequest) -> ExportTraceServiceResponse:
@@ -24,7 +24,7 @@ def ingest(app: App, request: ExportTraceServiceRequest) -> ExportTraceServiceRe
             # One request of an app at a time: its caps hold exactly, and upserts cannot deadlock.
             App.objects.select_for_update(no_key=True).filter(pk=app.pk).values_list("pk").first()
             folded = labels.fold_excess(app, timings)
-            figures.add(app, timings)
+            stats.add(app, timings)
             sampling.offer(app, timings)
             fragments.hold(app, packed)
         if folded:

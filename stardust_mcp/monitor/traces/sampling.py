@@ -41,12 +41,12 @@ def _thin(app: App, keep: int) -> None:
     newest_first = list(samples.order_by("-minute", "-error", "-cost").values("pk", "minute", "name", "error", "cost"))
     older = newest_first[keep // 2 :]
     rivals: Counter[tuple[object, ...]] = Counter()
-    standing = {}
+    status = {}
     for row in sorted(older, key=lambda row: -row["cost"]):
         group = (row["name"], row["error"], row["minute"].replace(minute=0))
         rivals[group] += 1
-        standing[row["pk"]] = (-rivals[group], row["error"], row["minute"], row["cost"])
-    best_first = sorted(standing, key=standing.__getitem__, reverse=True)
+        status[row["pk"]] = (-rivals[group], row["error"], row["minute"], row["cost"])
+    best_first = sorted(status, key=status.__getitem__, reverse=True)
     samples.filter(pk__in=best_first[keep - keep // 2 :]).delete()
 
 

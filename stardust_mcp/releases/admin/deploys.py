@@ -11,10 +11,10 @@ from unfold.widgets import UnfoldAdminTextareaWidget, UnfoldAdminTextInputWidget
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.core.actor import Actor
-from stardust_mcp.releases import installs, plans, versions
-from stardust_mcp.releases.admin.pieces import RECENT, recent_jobs, state_badge, submit
+from stardust_mcp.releases import installs, previews, versions
+from stardust_mcp.releases.admin.components import RECENT, recent_jobs, state_badge, submit
 from stardust_mcp.releases.models import DeploySet, Install, Job, Version
-from stardust_mcp.releases.providers import with_summary
+from stardust_mcp.releases.resource_types import with_summary
 
 _COMMAND_FIELDS = ("build_command", "start_command", "stop_command", "status_command", "health_check", "remark")
 
@@ -30,7 +30,7 @@ class DeploySetForm(forms.ModelForm[DeploySet]):
 class RolloutForm(forms.Form):
     version = forms.ModelChoiceField[Version](None, empty_label=None)
     batch_size = forms.IntegerField(
-        initial=1, min_value=1, max_value=plans.MAX_BATCH, help_text="Nodes at once, after the canary."
+        initial=1, min_value=1, max_value=previews.MAX_BATCH, help_text="Nodes at once, after the canary."
     )
 
     def __init__(self, deploy: DeploySet, *args: Any) -> None:
@@ -96,7 +96,7 @@ class DeploySetAdmin(ui.ModelAdmin):
 
     @ui.button("Build", when=lambda deploy: deploy.repository)
     def build(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:
-        return submit(request, plans.build(deploy))
+        return submit(request, previews.build(deploy))
 
     @ui.page("Roll out", permission="change", on_row=True, when=lambda deploy: deploy.versions.exists())
     def roll_out(self, request: HttpRequest, deploy: DeploySet) -> Outcome:
@@ -104,7 +104,7 @@ class DeploySetAdmin(ui.ModelAdmin):
 
         def done() -> Outcome:
             chosen = form.cleaned_data
-            return submit(request, plans.rollout(deploy, chosen["version"].name, chosen["batch_size"]))
+            return submit(request, previews.rollout(deploy, chosen["version"].name, chosen["batch_size"]))
 
         intro = "The first target is the canary. If any is not healthy, all that were changed return to what they ran."
         return self.form_page(request, form, done, f"Roll out {deploy}", deploy, submit="Roll out", intro=intro)
@@ -115,7 +115,7 @@ class DeploySetAdmin(ui.ModelAdmin):
         confirm="Return each target to its previous version?",
     )
     def roll_back(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:
-        return submit(request, plans.rollback(deploy))
+        return submit(request, previews.rollback(deploy))
 
     @ui.page("Upload", permission="change", on_row=True)
     def upload(self, request: HttpRequest, deploy: DeploySet) -> Outcome:
@@ -130,15 +130,15 @@ class DeploySetAdmin(ui.ModelAdmin):
 
     @ui.button("Start", when=_has_targets)
     def start(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:
-        return submit(request, plans.control(Job.Kind.START, deploy.app, deploy=deploy))
+        return submit(request, previews.control(Job.Kind.START, deploy.app, deploy=deploy))
 
     @ui.button("Restart", when=_has_targets, confirm="Restart it on every target, one at a time?")
     def restart(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:
-        return submit(request, plans.control(Job.Kind.RESTART, deploy.app, deploy=deploy))
+        return submit(request, previews.control(Job.Kind.RESTART, deploy.app, deploy=deploy))
 
     @ui.button("Stop", when=_has_targets, confirm="Stop it on every target?", danger=True)
     def stop(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:
-        return submit(request, plans.control(Job.Kind.STOP, deploy.app, deploy=deploy))
+        return submit(request, previews.control(Job.Kind.STOP, deploy.app, deploy=deploy))
 
     @ui.page(on_row=True)
     def overview(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:

@@ -7,8 +7,8 @@ from django.urls import reverse
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.addresses import public_url
-from stardust_mcp.releases import plans, pushes
-from stardust_mcp.releases.admin.pieces import recent_jobs, submit
+from stardust_mcp.releases import previews, pushes
+from stardust_mcp.releases.admin.components import recent_jobs, submit
 from stardust_mcp.releases.models import Pipeline, Run
 
 
@@ -39,7 +39,7 @@ class PipelineAdmin(ui.ModelAdmin):
 
     @ui.button("Run", confirm="Run this pipeline now?")
     def run(self, request: HttpRequest, pipeline: Pipeline) -> HttpResponseBase:
-        return submit(request, plans.run(pipeline))
+        return submit(request, previews.run(pipeline))
 
     @ui.button("New webhook secret", confirm="Any earlier secret stops working. Go on?")
     def new_secret(self, request: HttpRequest, pipeline: Pipeline) -> HttpResponseBase:

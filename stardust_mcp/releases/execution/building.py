@@ -43,14 +43,14 @@ def build(bench: Bench) -> str:
     run(sh("head -c 4096 commit"), "read the commit", stdout=printed)
     commit_id, seconds, subject = storable(printed.getvalue().decode(errors="replace")).split(" ", 2)
     bench.note(f"{commit_id} {subject}")
-    if job.mandate_approval and job.pushed_commit and job.pushed_commit != commit_id:
+    if job.auth_approval and job.pushed_commit and job.pushed_commit != commit_id:
         raise Failed(f"The approval was for commit {job.pushed_commit}, but {job.branch} is at {commit_id} now.")
     if job.kind != Job.Kind.PACKAGE:
         run(sh(_BUILD, command=deploy.build_command or ":"), "build")
     with versions.spool() as archive:
         run(sh(_PACKAGE, output=deploy.output_path), "archive the output", stdout=archive)
         version = versions.store(
-            job.mandate.actor,
+            job.auth.actor,
             deploy,
             archive.file,
             commit_id=commit_id,

@@ -14,7 +14,7 @@ from django.db import connections
 from django.utils import timezone
 
 from stardust_mcp.access.authorization import recheck
-from stardust_mcp.access.mandate import Reach
+from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.configs import published
 from stardust_mcp.core.notifications import notify
 from stardust_mcp.core.waiting import release_connection
@@ -25,7 +25,7 @@ from stardust_mcp.releases.execution import building
 from stardust_mcp.releases.execution.bench import Bench, LeaseLost, holding
 from stardust_mcp.releases.execution.changing import Change, NothingToDo
 from stardust_mcp.releases.models import Install, Job, Step, Version
-from stardust_mcp.releases.plans import MAX_BATCH
+from stardust_mcp.releases.previews import MAX_BATCH
 
 Kind = Step.Kind
 Status = Step.Status
@@ -136,7 +136,10 @@ class Conductor:
     def _advance(self, bench: Bench) -> str:
         step, subject = bench.step, Job.objects.get(pk=self.job.pk).subject
         nodes = [step.node] if step.node else []
-        recheck(self.job.mandate, Reach([subject, *nodes]) if step.needs_grant else Reach([subject], nodes))
+        recheck(
+            self.job.auth,
+            AffectedResources([subject, *nodes]) if step.needs_grant else AffectedResources([subject], nodes),
+        )
         if step.kind == Kind.BUILD:
             return building.build(bench)
         install = _install_of(step)
@@ -159,7 +162,7 @@ class Conductor:
             if scope not in self._configs:
                 self._configs[scope] = published.environment(self.job.app, scope)
         environment, approved = self._configs[scope], self.job.config_version
-        if self.job.mandate_approval and environment.version != approved:
+        if self.job.auth_approval and environment.version != approved:
             raise Failed(f"The approval was for config version {approved}, but {environment.version} is published now.")
         return environment
 

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from django.db import models
 
-from stardust_mcp.access.models import Mandated
+from stardust_mcp.access.models import Requested
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import GrantType, Level, Scope
 from stardust_mcp.catalog.models import App
@@ -15,7 +15,7 @@ from stardust_mcp.releases.models.deploys import DeploySet, Pipeline, Version
 from stardust_mcp.releases.models.installs import Install
 
 
-class Job(Resource, Mandated, Leased):
+class Job(Resource, Requested, Leased):
     class Kind(models.TextChoices):
         BUILD = "build", "build"
         PACKAGE = "package", "package"

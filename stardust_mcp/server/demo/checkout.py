@@ -106,6 +106,6 @@ def repeat(work: Callable[[], None], seconds: float) -> None:
 
 if __name__ == "__main__":
     server = ThreadingHTTPServer(("127.0.0.1", PORT), Handler)
-    for chore in ((export_spans, 2), (answer_commands, 1), (play_customer, 0.5)):
-        threading.Thread(target=repeat, args=chore, daemon=True).start()
+    for task in ((export_spans, 2), (answer_commands, 1), (play_customer, 0.5)):
+        threading.Thread(target=repeat, args=task, daemon=True).start()
     server.serve_forever()

@@ -5,17 +5,17 @@ from contextlib import contextmanager
 
 from django.db import transaction
 
-from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.scope import Level
 from stardust_mcp.catalog import credentials
 from stardust_mcp.catalog.models import App
 from stardust_mcp.configs import editing, published
-from stardust_mcp.configs.plans import Edit
+from stardust_mcp.configs.previews import Edit
 from stardust_mcp.console import clients
 from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.fleet.models import Project
 from stardust_mcp.protocol.failures import Failure
-from stardust_mcp.releases import jobs, plans, suspension
+from stardust_mcp.releases import jobs, previews, suspension
 from stardust_mcp.releases.models import DeploySet
 from stardust_mcp.server.demo import creation
 
@@ -56,7 +56,7 @@ def _start(deploy: DeploySet, base_url: str, say: Say) -> None:
         if deploy.installs.exclude(version=None).exists():
             suspension.resume(deploy)
         elif pipeline := deploy.pipelines.first():
-            jobs.submit_as(SYSTEM, plans.run(pipeline))
+            jobs.submit_as(SYSTEM, previews.run(pipeline))
     except Failure as refusal:
         say(f"The demo's app is not started. {refusal.message}")
     else:
@@ -65,4 +65,4 @@ def _start(deploy: DeploySet, base_url: str, say: Say) -> None:
 
 def _publish(app: App, **values: str) -> None:
     edits = [Edit(key=key, value=value) for key, value in values.items()]
-    editing.write(Mandate(SYSTEM, "config_set", "config", Level.OPERATE), app, edits, publish=True)
+    editing.write(AuthContext(SYSTEM, "config_set", "config", Level.OPERATE), app, edits, publish=True)

@@ -4,13 +4,13 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from stardust_mcp.audit import chain, export, figures
+from stardust_mcp.audit import chain, export, stats
 from stardust_mcp.audit.labels import row_named
 from stardust_mcp.audit.models import Entry, Kind, Outcome
 from stardust_mcp.audit.selection import Selection
 from stardust_mcp.console import audit_listing
 from stardust_mcp.core import cli
-from stardust_mcp.core.times import parse_moment
+from stardust_mcp.core.times import parse_time
 from stardust_mcp.protocol.failures import Failed
 
 MAX_LISTED = 10_000
@@ -33,7 +33,7 @@ class Command(cli.Command):
             help="a head that was printed earlier and kept elsewhere",
         )
         self.subcommand(parser, "prune", self.prune).add_argument(
-            "--until", type=cli.argument_type(parse_moment), required=True, metavar="TIME", help=_TIME
+            "--until", type=cli.argument_type(parse_time), required=True, metavar="TIME", help=_TIME
         )
 
     def list_latest(self, limit: int, as_json: bool, **filters: Any) -> None:
@@ -47,7 +47,7 @@ class Command(cli.Command):
 
     def stats(self, as_json: bool, **filters: Any) -> None:
         """Count calls by outcome, token, tool and action."""
-        counted = figures.statistics(_selected(filters))
+        counted = stats.statistics(_selected(filters))
         if as_json:
             self.print_json(counted)
             return

@@ -7,7 +7,7 @@ from django.db.models import Prefetch, QuerySet
 from stardust_mcp.access import tokens
 from stardust_mcp.access.models import Grant, Token, ToolSet, granted_model
 from stardust_mcp.access.scope import ALL, APPROVAL_LEVELS, GrantType, Level
-from stardust_mcp.console import reach
+from stardust_mcp.console import effective_access
 from stardust_mcp.core import cli
 from stardust_mcp.core.times import iso
 
@@ -64,7 +64,7 @@ class Command(cli.Command):
     def show(self, name: str, as_json: bool, **_: Any) -> None:
         """Show one token, with the actions that it can call."""
         token = _with_grants().get(pk=Token.by_name(name).pk)
-        fields = _describe(token) | {"callable_actions": reach.callable_actions(token)}
+        fields = _describe(token) | {"callable_actions": effective_access.callable_actions(token)}
         self.print_fields(fields if as_json else _flat(fields), as_json)
 
     def disable(self, name: str, **_: Any) -> None:
@@ -89,12 +89,12 @@ class Command(cli.Command):
         self.say(
             f"{token} is {token.state}; expires: {iso(token.expire_time) or 'never'}. The secret is shown only now."
         )
-        for warning in reach.warnings(token):
+        for warning in effective_access.warnings(token):
             self.say(f"warning: {warning}")
 
 
 def _with_grants() -> QuerySet[Token]:
-    return Token.objects.select_related("usage").prefetch_related(Prefetch("grants", reach.named_grants()))
+    return Token.objects.select_related("usage").prefetch_related(Prefetch("grants", effective_access.named_grants()))
 
 
 def _describe(token: Token) -> dict[str, Any]:
@@ -108,7 +108,7 @@ def _describe(token: Token) -> dict[str, Any]:
             {
                 "type": grant.resource_type,
                 "id": grant.resource_id,
-                "target": reach.target_of(grant),
+                "target": effective_access.target_of(grant),
                 "level": grant.get_level_display(),
                 "enable": grant.enable,
             }

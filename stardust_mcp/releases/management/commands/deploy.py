@@ -7,7 +7,7 @@ from typing import IO, Any
 from stardust_mcp.core import cli
 from stardust_mcp.releases import versions
 from stardust_mcp.releases.models import DeploySet
-from stardust_mcp.releases.providers import describe_version
+from stardust_mcp.releases.resource_types import describe_version
 
 
 class Command(cli.Command):

@@ -32,9 +32,9 @@ class _Task:
     renewed_at: float = field(default_factory=time.monotonic)
 
 
-class Crew:
+class LeasedTaskPool:
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="crew")
+        self._threads = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="pool")
         self._tasks: dict[str, _Task] = {}
 
     def take(self, due: QuerySet[L], work: Callable[[L, threading.Event], None], *, limit: int, **changes: Any) -> None:

@@ -1,4 +1,4 @@
-"""What a job would do. Making a plan changes nothing, so a plan can be authorized, approved or only shown."""
+"""What a job would do. A preview changes nothing, so it can be authorized, approved or only shown."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
-from stardust_mcp.access.mandate import Reach
+from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.catalog.models import App
 from stardust_mcp.configs import published
 from stardust_mcp.core.queries import equal_to
@@ -21,20 +21,20 @@ MAX_BATCH = 50
 
 
 @dataclass(frozen=True)
-class Plan:
+class JobPreview:
     job: Job  # not saved, like its steps
     steps: Sequence[Step]
     source: dict[str, Any] = field(default_factory=dict)  # what a build would fetch
 
     @property
-    def reach(self) -> Reach:
+    def affected(self) -> AffectedResources:
         nodes = [(step.node, step.needs_grant) for step in self.steps if step.node]
         resolved = self.source | {
             "steps": [f"{step}{f': version {step.version}' if step.version else ''}" for step in self.steps],
             "archives": sorted({step.version.sha256 for step in self.steps if step.version}),
             "config_version": self.job.config_version,
         }
-        return Reach(
+        return AffectedResources(
             granted=[self.job.subject, *(node for node, needs_grant in nodes if needs_grant)],
             touched=[node for node, needs_grant in nodes if not needs_grant],
             resolved={name: value for name, value in resolved.items() if value},
@@ -49,21 +49,21 @@ class Plan:
         return hashlib.sha256(json.dumps(request).encode()).hexdigest()
 
 
-def build(deploy: DeploySet, node: Node | None = None, *, package_only: bool = False) -> Plan:
+def build(deploy: DeploySet, node: Node | None = None, *, package_only: bool = False) -> JobPreview:
     job = _job(Job.Kind.PACKAGE if package_only else Job.Kind.BUILD, deploy, branch=deploy.branch)
     step = _build_step(deploy, node or deploy.build_node, needs_grant=node is not None)
-    return Plan(job, [step], {"branch": job.branch})
+    return JobPreview(job, [step], {"branch": job.branch})
 
 
-def install(deploy: DeploySet, node: Node, version: str = "") -> Plan:
+def install(deploy: DeploySet, node: Node, version: str = "") -> JobPreview:
     return _ship(Job.Kind.INSTALL, deploy, _targets(deploy, node), version, 1)
 
 
-def rollout(deploy: DeploySet, version: str = "", batch_size: int = 1) -> Plan:
+def rollout(deploy: DeploySet, version: str = "", batch_size: int = 1) -> JobPreview:
     return _ship(Job.Kind.ROLLOUT, deploy, _targets(deploy), version, batch_size)
 
 
-def rollback(deploy: DeploySet, node: Node | None = None) -> Plan:
+def rollback(deploy: DeploySet, node: Node | None = None) -> JobPreview:
     steps = [
         _step(Step.Kind.DEPLOY, target, batch, version=_enabled(target.previous_version), needs_grant=True)
         for batch, target in enumerate(_targets(deploy, node))
@@ -71,10 +71,10 @@ def rollback(deploy: DeploySet, node: Node | None = None) -> Plan:
     ]
     if not steps:
         raise Failed(f"{deploy} has no previous version on {node or 'any target'} to return to.")
-    return Plan(_job(Job.Kind.ROLLBACK, deploy, config_version=published.latest_number(deploy.app)), steps)
+    return JobPreview(_job(Job.Kind.ROLLBACK, deploy, config_version=published.latest_number(deploy.app)), steps)
 
 
-def run(pipeline: Pipeline, pushed_commit: str = "") -> Plan:
+def run(pipeline: Pipeline, pushed_commit: str = "") -> JobPreview:
     deploy = pipeline.deploy
     job = _job(Job.Kind.PIPELINE, deploy, pipeline=pipeline, branch=pipeline.branch_in_use, pushed_commit=pushed_commit)
     steps = [_build_step(deploy, pipeline.build_node or deploy.build_node, needs_grant=False)]
@@ -82,17 +82,17 @@ def run(pipeline: Pipeline, pushed_commit: str = "") -> Plan:
         job.config_version = published.latest_number(deploy.app)
         batches = _canary_first(_targets(deploy), pipeline.batch_size)
         steps += [_step(Step.Kind.DEPLOY, target, batch + 1) for batch, target in batches]
-    return Plan(job, steps, {"branch": job.branch, "commit": pushed_commit})
+    return JobPreview(job, steps, {"branch": job.branch, "commit": pushed_commit})
 
 
-def control(kind: Job.Kind, app: App, node: Node | None = None, deploy: DeploySet | None = None) -> Plan:
+def control(kind: Job.Kind, app: App, node: Node | None = None, deploy: DeploySet | None = None) -> JobPreview:
     """A start, a stop or a restart. Only a restart goes one node at a time."""
     targets = installs_of(app, node, Q(deploy__enable=True) & equal_to(deploy=deploy))
     sets = {target.deploy for target in targets}
     job = Job(kind=kind, app=app, deploy=sets.pop() if len(sets) == 1 else None)
     job.config_version = None if kind == Job.Kind.STOP else published.latest_number(app)
     size = 1 if kind == Job.Kind.RESTART else MAX_BATCH
-    return Plan(job, [_step(Step.Kind[kind.name], each, number // size) for number, each in enumerate(targets)])
+    return JobPreview(job, [_step(Step.Kind[kind.name], each, number // size) for number, each in enumerate(targets)])
 
 
 def nodes_of(app: App) -> QuerySet[Node]:
@@ -106,11 +106,11 @@ def installs_of(app: App, node: Node | None = None, *conditions: Q) -> list[Inst
     return list(rows)
 
 
-def _ship(kind: Job.Kind, deploy: DeploySet, targets: list[Install], name: str, batch_size: int) -> Plan:
+def _ship(kind: Job.Kind, deploy: DeploySet, targets: list[Install], name: str, batch_size: int) -> JobPreview:
     version = _version(deploy, name.strip())
     job = _job(kind, deploy, version=version, config_version=published.latest_number(deploy.app))
     batches = _canary_first(targets, batch_size)
-    return Plan(
+    return JobPreview(
         job, [_step(Step.Kind.DEPLOY, each, batch, version=version, needs_grant=True) for batch, each in batches]
     )
 

@@ -38,7 +38,7 @@ class Caller:
     base_url: str
 
 
-class Trail:
+class AuditRecorder:
     def __init__(self, caller: Caller, call: ToolCall) -> None:
         token = caller.token
         self.masker: Masker = masker_at(token.secrets_stamp)

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from stardust_mcp.access.providers import Provider
+from stardust_mcp.access.resource_types import ResourceType
 from stardust_mcp.access.scope import Scope
 from stardust_mcp.catalog.models import App, ServiceProvider
 from stardust_mcp.core.times import iso
@@ -61,7 +61,7 @@ def _describe_offer(provider: ServiceProvider) -> dict[str, Any]:
     }
 
 
-PROVIDERS = [
-    Provider(App, ("name", "display_name"), _describe_app),
-    Provider(ServiceProvider, PROVIDER_SEARCH_FIELDS, describe_provider, with_service),
+RESOURCE_TYPES = [
+    ResourceType(App, ("name", "display_name"), _describe_app),
+    ResourceType(ServiceProvider, PROVIDER_SEARCH_FIELDS, describe_provider, with_service),
 ]

@@ -34,13 +34,13 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class NoNews:
+class Undetermined:
     """A condition that cannot be judged just now. An open alarm stays open."""
 
     key: str
 
 
-def reconcile(category: Alarm.Category, findings: Iterable[Finding | NoNews]) -> None:
+def reconcile(category: Alarm.Category, findings: Iterable[Finding | Undetermined]) -> None:
     """Makes the open alarms of the category match what holds now. Writes nothing while nothing changes."""
     found = list(findings)
     report(category, [each for each in found if isinstance(each, Finding)])
@@ -54,12 +54,12 @@ def report(category: Alarm.Category, findings: Sequence[Finding]) -> None:
     """Raises an alarm for each finding, or counts it as a repeat of the open one."""
     alarms = Alarm.open().filter(category=category)
     last_seen = dict(alarms.filter(key__in=[finding.key for finding in findings]).values_list("key", "update_time"))
-    news = [each for each in findings if each.key not in last_seen or each.seen_at > last_seen[each.key]]
-    if not news:
+    unseen = [each for each in findings if each.key not in last_seen or each.seen_at > last_seen[each.key]]
+    if not unseen:
         return
     masker, raised = current_masker(), []
     with transaction.atomic():
-        for finding in news:
+        for finding in unseen:
             name = storable(masker.text(finding.name))[:200]
             content = storable(head_and_tail(masker.text(finding.content), MAX_CONTENT))
             repeated = alarms.filter(key=finding.key).update(

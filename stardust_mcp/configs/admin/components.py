@@ -6,22 +6,22 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html
 
-from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.scope import Level
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.configs import history
 from stardust_mcp.configs.editing import Written
 from stardust_mcp.configs.entries import Change, Entry
-from stardust_mcp.configs.hiding import Veil
 from stardust_mcp.configs.models import ConfigVersion
+from stardust_mcp.configs.redaction import ConfigRedactor
 from stardust_mcp.core.actor import Actor
 
 MAY_EDIT = "configs.change_configuration"
 _TONES = {"added": "success", "changed": "info", "removed": "danger"}
 
 
-def mandate_of(request: HttpRequest, action: str) -> Mandate:
-    return Mandate(Actor.of_request(request), action, "config", Level.SHELL)
+def auth_of(request: HttpRequest, action: str) -> AuthContext:
+    return AuthContext(Actor.of_request(request), action, "config", Level.SHELL)
 
 
 def wording(written: Written) -> str:
@@ -38,7 +38,7 @@ def value_of(shown: Entry | None) -> str | None:
     return ui.code(shown.value.replace("\n", "⏎"), 300) if shown.value else ui.badge("empty")
 
 
-def change_table(veil: Veil, changes: Sequence[Change]) -> str:
+def change_table(redactor: ConfigRedactor, changes: Sequence[Change]) -> str:
     def cell(shown: Entry | None) -> str | None:
         if shown and shown.comment:
             return format_html('{} <span class="sd-muted">{}</span>', value_of(shown), shown.comment)
@@ -51,7 +51,7 @@ def change_table(veil: Veil, changes: Sequence[Change]) -> str:
             each.scope or None,
             *map(cell, (each.before, each.after)),
         )
-        for each in history.veiled(veil, changes)
+        for each in history.redacted(redactor, changes)
     )
     return ui.table(("", "Key", "Scope", "Before", "After"), rows)
 

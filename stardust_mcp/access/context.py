@@ -1,4 +1,4 @@
-"""On whose word, and for what, a piece of work is done."""
+"""The actor, action and level of a call, which queued work stores, and the resources that the call affects."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from stardust_mcp.core.actor import Actor
 
 
 @dataclass(frozen=True, slots=True)
-class Mandate:
+class AuthContext:
     actor: Actor
     action: str
     module: str
@@ -19,7 +19,7 @@ class Mandate:
 
 
 @dataclass(frozen=True, slots=True)
-class Reach:
+class AffectedResources:
     """What a call or a step acts on. Gates and approval apply to all of it."""
 
     granted: Sequence[Resource] = ()  # the token needs a grant on each

@@ -24,7 +24,7 @@ _URL_AUTHORITY = re.compile(r"://[^\s/:]*+:([^\s/]++)")
 _NOT_WORTH_MASKING = re.compile(r"[a-z]{0,10}|\$[{(].*")
 
 
-class Veil:
+class ConfigRedactor:
     """Shows one app's entries as people and tokens may see them."""
 
     def __init__(self, app: App) -> None:

@@ -10,8 +10,8 @@ from stardust_mcp.access.models import ToolSet, Usage
 from stardust_mcp.access.scope import Level
 from stardust_mcp.audit.record import short_name
 from stardust_mcp.core.secret_values import last_masker
-from stardust_mcp.dispatch import catalogue, registry, replies, road
-from stardust_mcp.dispatch.trail import Caller, Trail, concealed
+from stardust_mcp.dispatch import dispatcher, registry, replies, visible_actions
+from stardust_mcp.dispatch.recorder import AuditRecorder, Caller, concealed
 from stardust_mcp.endpoint import compact
 from stardust_mcp.protocol.arguments import suggest
 from stardust_mcp.protocol.crashes import as_failure
@@ -30,7 +30,7 @@ _INSTRUCTIONS = {
 
 
 @dataclass(frozen=True)
-class Host:
+class McpTools:
     caller: Caller
     rejects_as: type[Failure] = InvalidParams
 
@@ -38,7 +38,7 @@ class Host:
     def instructions(self) -> str:
         return _INSTRUCTIONS[ToolSet(self.caller.token.tools)]
 
-    def throttled(self) -> "Host":
+    def throttled(self) -> "McpTools":
         return replace(self, rejects_as=Forbidden)
 
     def tools(self) -> Sequence[Tool]:
@@ -48,7 +48,7 @@ class Host:
             return compact.tools(only_reads=only_reads)
         return [
             Tool(action.name, action.description, action.input_schema, read_only=only_reads or action.read_only)
-            for action in catalogue.callable_by(token)
+            for action in visible_actions.callable_by(token)
             if self._is_tool(action)
         ]
 
@@ -60,48 +60,48 @@ class Host:
                 Usage.objects.filter(token_id=self.caller.token.id).update(last_client=name)
 
     def reject(self, call: ToolCall, reason: str) -> None:
-        self._trail(call).record_failure(self.rejects_as(reason))
+        self._recorder(call).record_failure(self.rejects_as(reason))
 
     def call(self, call: ToolCall) -> DataResult | SummaryResult:
-        trail = self._trail(call)
+        recorder = self._recorder(call)
         try:
-            result = self._dispatch(call, trail)
+            result = self._dispatch(call, recorder)
             if call.name != compact.LIST_ACTIONS:  # our own text, whose schemas have properties such as "secret"
-                result = replies.masked(result, trail.masker)
+                result = replies.masked(result, recorder.masker)
         except Exception as error:
-            failure = replies.masked_failure(_as_failure(error, call), trail.masker)
-            trail.record_failure(failure)
+            failure = replies.masked_failure(_as_failure(error, call), recorder.masker)
+            recorder.record_failure(failure)
             action = self._action_named(call.name)
             if action and action.module == REMOTE_MODULE:
                 return SummaryResult.from_failure(failure)
             raise failure from None
-        trail.record_result(result)
+        recorder.record_result(result)
         return result if self._action_named(call.name) else replies.as_data(result)
 
-    def _dispatch(self, call: ToolCall, trail: Trail) -> DataResult | SummaryResult:
+    def _dispatch(self, call: ToolCall, recorder: AuditRecorder) -> DataResult | SummaryResult:
         if action := self._action_named(call.name):
-            return road.invoke(self.caller, trail, action, call.arguments, note=lambda params: params)
+            return dispatcher.invoke(self.caller, recorder, action, call.arguments, note=lambda params: params)
         if self.caller.token.tools == ToolSet.COMPACT and call.name in compact.NAMES:
-            return compact.call(self.caller, trail, call)
+            return compact.call(self.caller, recorder, call)
         names = [tool.name for tool in self.tools()]
         raise UnknownTool(f"Unknown tool {call.name!r}.{suggest(call.name, names)} Tools: {', '.join(names)}.")
 
-    def _trail(self, call: ToolCall) -> Trail:
+    def _recorder(self, call: ToolCall) -> AuditRecorder:
         """Names the action and hides its secret parameters at once, since the call may be refused at any step."""
-        trail = Trail(self.caller, call)
+        recorder = AuditRecorder(self.caller, call)
         arguments = call.arguments if isinstance(call.arguments, dict) else {}
         invoked = arguments.get("action_name") if call.name == compact.INVOKE_ACTION else None
         if isinstance(invoked, str):
-            trail.note_action(invoked.strip().lower())
+            recorder.note_action(invoked.strip().lower())
         action = registry.actions.get((invoked if isinstance(invoked, str) else call.name).strip().lower())
         if action and invoked:
             hidden = concealed(arguments, action.secret_params)
             assert isinstance(hidden, dict)
-            trail.arguments = hidden | {"params": concealed(arguments.get("params", {}), action.secret_params)}
+            recorder.arguments = hidden | {"params": concealed(arguments.get("params", {}), action.secret_params)}
         elif action:
-            trail.note_action(action.name)
-            trail.arguments = concealed(call.arguments, action.secret_params)
-        return trail
+            recorder.note_action(action.name)
+            recorder.arguments = concealed(call.arguments, action.secret_params)
+        return recorder
 
     def _action_named(self, name: str) -> Action | None:
         action = registry.actions.get(name.lower())

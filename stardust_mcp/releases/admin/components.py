@@ -9,13 +9,13 @@ from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.releases import jobs
 from stardust_mcp.releases.models import Install, Job
-from stardust_mcp.releases.plans import Plan
+from stardust_mcp.releases.previews import JobPreview
 
 RECENT = 6
 
 
-def submit(request: HttpRequest, plan: Plan) -> HttpResponseBase:
-    job = jobs.submit_as(Actor.of_request(request), plan)
+def submit(request: HttpRequest, preview: JobPreview) -> HttpResponseBase:
+    job = jobs.submit_as(Actor.of_request(request), preview)
     return redirect(f"admin:releases_{'run' if job.pipeline_id else 'job'}_change", job.pk)
 
 

@@ -1,8 +1,8 @@
 from stardust_mcp.audit import attempts, chain
-from stardust_mcp.worker.scheduler import chore
+from stardust_mcp.worker.scheduler import periodic
 
 
-@chore(every=2)
+@periodic(every=2)
 def seal_audit() -> None:
     attempts.record_past_minutes()
     chain.seal()

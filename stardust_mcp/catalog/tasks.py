@@ -6,10 +6,10 @@ from django.utils import timezone
 from stardust_mcp.catalog import commands
 from stardust_mcp.catalog.models import Instance, InstanceCommand, ServiceProvider
 from stardust_mcp.core.queries import delete_in_batches
-from stardust_mcp.worker.scheduler import chore
+from stardust_mcp.worker.scheduler import periodic
 
 
-@chore(every=30)
+@periodic(every=30)
 def expire_instances() -> None:
     now = timezone.now()
     long_ago = now - timedelta(days=settings.STARDUST_RETENTION_DAYS)

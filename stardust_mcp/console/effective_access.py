@@ -1,4 +1,4 @@
-"""What a token can really reach, for the people who issue and review it."""
+"""A token's effective access, for the people who issue and review it."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from stardust_mcp.access.models import Grant, Switches, Token, granted_model
 from stardust_mcp.access.principal import Principal
 from stardust_mcp.access.scope import ALL, GrantType, Level, Scope
 from stardust_mcp.catalog.models import App
-from stardust_mcp.dispatch import catalogue
+from stardust_mcp.dispatch import visible_actions
 from stardust_mcp.fleet.models import Node, Project
 from stardust_mcp.remote.target import Kind
 
@@ -56,7 +56,7 @@ def callable_actions(token: Token) -> list[str]:
         minute_began=0,
         secrets_stamp=None,
     )
-    return [action.name for action in catalogue.callable_by(as_if_active)]
+    return [action.name for action in visible_actions.callable_by(as_if_active)]
 
 
 def warnings(token: Token) -> list[str]:

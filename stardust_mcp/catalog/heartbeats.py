@@ -1,4 +1,4 @@
-"""What instances say about themselves: that they run, and what they provide. Each word holds for a while only."""
+"""Heartbeats and service registrations from app instances. Both expire unless renewed."""
 
 from datetime import datetime, timedelta
 from typing import Any, TypeVar

@@ -7,21 +7,21 @@ from stardust_mcp.core.queries import delete_in_batches
 from stardust_mcp.monitor.alarms import alertmanager, conditions
 from stardust_mcp.monitor.models import Alarm
 from stardust_mcp.monitor.traces import fragments, retention
-from stardust_mcp.worker.scheduler import chore
+from stardust_mcp.worker.scheduler import periodic
 
 
-@chore(every=2)
+@periodic(every=2)
 def watch_for_alarms() -> None:
     conditions.watch()
     alertmanager.end_silent()
 
 
-@chore(every=10)
+@periodic(every=10)
 def settle_held_spans() -> None:
     fragments.settle()
 
 
-@chore(every=300)
+@periodic(every=300)
 def forget_old_traces_and_alarms() -> None:
     retention.forget_old()
     long_ago = timezone.now() - timedelta(days=settings.STARDUST_RETENTION_DAYS)

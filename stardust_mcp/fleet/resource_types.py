@@ -2,7 +2,7 @@ from typing import Any
 
 from django.db.models import Count, OuterRef, QuerySet, Subquery
 
-from stardust_mcp.access.providers import Provider
+from stardust_mcp.access.resource_types import ResourceType
 from stardust_mcp.access.scope import Scope
 from stardust_mcp.core.times import iso
 from stardust_mcp.fleet.models import Node, Project
@@ -63,7 +63,7 @@ def describe_node(node: Node) -> dict[str, Any]:
     }
 
 
-PROVIDERS = [
-    Provider(Project, ("name", "remark"), _describe_project, with_counts),
-    Provider(Node, NODE_SEARCH_FIELDS, describe_node, with_health, compile_once=True),
+RESOURCE_TYPES = [
+    ResourceType(Project, ("name", "remark"), _describe_project, with_counts),
+    ResourceType(Node, NODE_SEARCH_FIELDS, describe_node, with_health, compile_once=True),
 ]

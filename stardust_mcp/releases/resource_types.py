@@ -2,7 +2,7 @@ from typing import Any
 
 from django.db.models import Count, OuterRef, Prefetch, QuerySet, Subquery
 
-from stardust_mcp.access.providers import Provider
+from stardust_mcp.access.resource_types import ResourceType
 from stardust_mcp.access.scope import Scope
 from stardust_mcp.core.times import iso
 from stardust_mcp.releases.models import DeploySet, Install, Pipeline, Version
@@ -78,7 +78,7 @@ def _describe_pipeline(pipeline: Pipeline) -> dict[str, Any]:
     }
 
 
-PROVIDERS = [
-    Provider(DeploySet, DEPLOY_SEARCH_FIELDS, describe_deploy, with_summary),
-    Provider(Pipeline, ("name", "branch", "deploy__branch", "remark"), _describe_pipeline, _with_targets),
+RESOURCE_TYPES = [
+    ResourceType(DeploySet, DEPLOY_SEARCH_FIELDS, describe_deploy, with_summary),
+    ResourceType(Pipeline, ("name", "branch", "deploy__branch", "remark"), _describe_pipeline, _with_targets),
 ]

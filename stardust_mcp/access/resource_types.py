@@ -1,4 +1,4 @@
-"""How each type of resource is searched and shown. An app lists its own as `PROVIDERS` in its `providers` module."""
+"""How each type of resource is searched and shown. An app lists its own in `resource_types.RESOURCE_TYPES`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ R = TypeVar("R", bound=Resource)
 
 
 @dataclass(frozen=True)
-class Provider(Generic[R]):
+class ResourceType(Generic[R]):
     model: type[R]
     search_fields: tuple[str, ...]
     describe: Callable[[R], dict[str, Any]]  # one flat object, made without further queries

@@ -1,15 +1,15 @@
-"""What a write or a rollback would do. Planning checks everything and changes nothing."""
+"""What a write or a rollback would do. A preview checks everything and changes nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from stardust_mcp.access.mandate import Mandate
+from stardust_mcp.access.context import AuthContext
 from stardust_mcp.catalog.models import App
 from stardust_mcp.configs import published, rules
 from stardust_mcp.configs.entries import Change, Config, Entry
-from stardust_mcp.configs.hiding import Veil
 from stardust_mcp.configs.models import ConfigVersion
+from stardust_mcp.configs.redaction import ConfigRedactor
 from stardust_mcp.core.masking import is_sensitive_name
 from stardust_mcp.protocol.failures import InvalidParams, NotFound
 
@@ -27,7 +27,7 @@ class Edit:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class ConfigPreview:
     base: ConfigVersion  # the latest so far
     published: Config
     draft: Config
@@ -44,59 +44,59 @@ class Plan:
         return self.published.changes_to(self.draft)
 
 
-def plan_write(mandate: Mandate, app: App, edits: Sequence[Edit], *, publish: bool) -> Plan:
+def preview_write(auth: AuthContext, app: App, edits: Sequence[Edit], *, publish: bool) -> ConfigPreview:
     """A publish takes along what others staged, so the publisher needs the right to all of it."""
     base = published.latest(app)
     draft = published.draft_on(base)
     secret_keys = base.config.secret_keys | draft.config.secret_keys
-    veil = Veil(app)
-    changes = [_change(edit, draft.config, secret_keys, veil) for edit in edits]
+    redactor = ConfigRedactor(app)
+    changes = [_change(edit, draft.config, secret_keys, redactor) for edit in edits]
     edited = draft.config.with_changes(changes)
     publishes = base.config.changes_to(edited) if publish else []
-    plan = Plan(
+    preview = ConfigPreview(
         base=base,
         published=edited if publish else base.config,
         draft=edited,
-        staged_by=list(dict.fromkeys([*draft.staged_by, *([mandate.actor.name] if edits else [])])),
+        staged_by=list(dict.fromkeys([*draft.staged_by, *([auth.actor.name] if edits else [])])),
         unmarked=[change.after for change in [*changes, *publishes] if change.after and change.unmarks],
     )
     # Against the published config too, or removing a secret and adding it again would unmark it.
     against_published = [replace(change, before=base.config.get(change.scope, change.key)) for change in changes]
-    rules.check_writer(mandate, app, [*changes, *against_published, *publishes])
+    rules.check_writer(auth, app, [*changes, *against_published, *publishes])
     for edit, change in zip(edits, changes, strict=True):
         _check_mark(edit, change)
     rules.check_growth(draft.config, edited)
-    return plan
+    return preview
 
 
-def plan_rollback(mandate: Mandate, app: App, number: int) -> Plan:
+def preview_rollback(auth: AuthContext, app: App, number: int) -> ConfigPreview:
     """What is secret by now stays secret, and what is staged stays staged."""
     base, old = published.latest(app), app.config_versions.filter(number=number).first()
     if old is None:
         raise NotFound(f"The config of {app.name} has no version {number}. Its latest is {base.number}.")
-    draft, veil = published.draft_on(base), Veil(app)
+    draft, redactor = published.draft_on(base), ConfigRedactor(app)
 
     def marked(entry: Entry) -> Entry:
         current = base.config.get(*entry.place)
-        return replace(entry, secret=veil.is_secret(entry) or bool(current and current.secret))
+        return replace(entry, secret=redactor.is_secret(entry) or bool(current and current.secret))
 
     restored = Config(map(marked, old.config.entries))
-    plan = Plan(
+    preview = ConfigPreview(
         base=base,
         published=restored,
         draft=restored.with_changes(base.config.changes_to(draft.config)),
         staged_by=draft.staged_by,
         restored_from=number,
     )
-    rules.check_writer(mandate, app, plan.publishes)
-    return plan
+    rules.check_writer(auth, app, preview.publishes)
+    return preview
 
 
-def _change(edit: Edit, draft: Config, secret_keys: set[str], veil: Veil) -> Change:
+def _change(edit: Edit, draft: Config, secret_keys: set[str], redactor: ConfigRedactor) -> Change:
     scope, key = edit.scope.strip().lower(), edit.key
     rules.check_place(scope, key)
     if before := draft.get(scope, key):
-        before = replace(before, secret=veil.is_secret(before))
+        before = replace(before, secret=redactor.is_secret(before))
     if edit.remove:
         return Change(scope, key, before, None)
     if before is None and edit.value is None:
