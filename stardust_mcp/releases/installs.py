@@ -14,7 +14,7 @@ from stardust_mcp.core.waiting import release_connection
 from stardust_mcp.fleet.targets import new_connector, target_of
 from stardust_mcp.protocol.failures import Failure
 from stardust_mcp.releases.models import Install, Job, Runner, Step
-from stardust_mcp.releases.node.sighting import Sighting, look
+from stardust_mcp.releases.node.probe import InstallStatus, probe_install
 from stardust_mcp.remote.target import Kind
 
 State = Install.State
@@ -27,8 +27,8 @@ def loaded() -> QuerySet[Install]:
 
 
 def due_for_check() -> QuerySet[Install]:
-    in_hand = Step.objects.filter(status=Step.Status.RUNNING, job__status=Job.Status.RUNNING, install__isnull=False)
-    return Install.objects.filter(next_check_at__lte=timezone.now()).exclude(pk__in=in_hand.values("install"))
+    busy = Step.objects.filter(status=Step.Status.RUNNING, job__status=Job.Status.RUNNING, install__isnull=False)
+    return Install.objects.filter(next_check_at__lte=timezone.now()).exclude(pk__in=busy.values("install"))
 
 
 def check(claimed: Install, cancelled: threading.Event) -> None:
@@ -38,31 +38,35 @@ def check(claimed: Install, cancelled: threading.Event) -> None:
         catalog.withdraw(claimed.pk)
         claimed.while_held().update(state=State.UNKNOWN, detail="It is disabled.", next_check_at=_next_check())
         return
-    finding = examine(install, cancelled)
+    finding = try_probe(install, cancelled)
     with transaction.atomic():
         if not cancelled.is_set() and claimed.while_held().select_for_update().exists():
             record(install, finding)
 
 
-def examine(install: Install, cancelled: threading.Event | None = None) -> Sighting | str:
+def try_probe(install: Install, cancelled: threading.Event | None = None) -> InstallStatus | str:
     """What the node shows, or why that is not known."""
     connector = new_connector(cancelled)
     try:
         target = target_of(install.node)
         release_connection()
-        return look(connector, install, target)
+        return probe_install(connector, install, target)
     except Failure as failure:
         return connector.redact(failure.message)
 
 
 @transaction.atomic
-def record(install: Install, finding: Sighting | str) -> None:
-    changes = _seen(install, finding) if isinstance(finding, Sighting) else {"state": State.UNKNOWN, "detail": finding}
+def record(install: Install, finding: InstallStatus | str) -> None:
+    changes = (
+        _changes_from(install, finding)
+        if isinstance(finding, InstallStatus)
+        else {"state": State.UNKNOWN, "detail": finding}
+    )
     update(install, **changes, checked_at=timezone.now(), next_check_at=_next_check())
     _publish(install)
 
 
-def set_aside(install: Install) -> None:
+def mark_changing(install: Install) -> None:
     """Takes it out of service discovery while a job changes it."""
     update(install, state=State.CHANGING, detail="", next_check_at=timezone.now())
     _publish(install)
@@ -85,19 +89,19 @@ def client_name(install: Install) -> str:
     return f"{install.deploy.name}@{install.node.name}"
 
 
-def _seen(install: Install, sighting: Sighting) -> dict[str, Any]:
-    changes: dict[str, Any] = {"config_version": sighting.config_version, "process_id": sighting.process_id}
-    if sighting.release != (install.version.release if install.version else ""):
-        name, _, digest = sighting.release.rpartition("-")
+def _changes_from(install: Install, status: InstallStatus) -> dict[str, Any]:
+    changes: dict[str, Any] = {"config_version": status.config_version, "process_id": status.process_id}
+    if status.release != (install.version.release if install.version else ""):
+        name, _, digest = status.release.rpartition("-")
         version = install.deploy.versions.filter(name=name, sha256__startswith=digest).first()
         previous = install.version or install.previous_version
         changes |= {"version": version, "previous_version": previous, "installed_at": timezone.now()}
-    if sighting.running:
+    if status.running:
         changes |= {"last_active": timezone.now(), "should_run": install.should_run is not False}
-        state = State.HEALTHY if sighting.healthy else State.UNHEALTHY
+        state = State.HEALTHY if status.healthy else State.UNHEALTHY
     else:
-        state = State.EMPTY if not sighting.release and awaits_first_release(install) else State.STOPPED
-    return changes | {"state": state, "detail": "" if state == State.EMPTY else sighting.detail}
+        state = State.EMPTY if not status.release and awaits_first_release(install) else State.STOPPED
+    return changes | {"state": state, "detail": "" if state == State.EMPTY else status.detail}
 
 
 def _publish(install: Install) -> None:

@@ -54,11 +54,11 @@ def lock_queue(app: App) -> QuerySet[Job]:
 
 
 def enqueue(auth: AuthContext, preview: JobPreview, fingerprint: str, *, held: bool = False) -> Job:
-    """Call it under `lock_queue`. A held job gets no turn yet."""
+    """Call it under `lock_queue`. A held job gets no queue position yet."""
     job = preview.job
     if job.app.jobs.filter(status__in=Job.OPEN).count() >= MAX_OPEN:
         raise Busy(f"{MAX_OPEN} jobs of {job.app} are unfinished already, which is the limit. Nothing was submitted.")
-    job.auth, job.fingerprint, job.turn = auth, fingerprint, None if held else next_turn(job.app)
+    job.auth, job.fingerprint, job.queue_position = auth, fingerprint, None if held else next_position(job.app)
     job.save()
     for step in preview.steps:
         step.job = job
@@ -69,13 +69,13 @@ def enqueue(auth: AuthContext, preview: JobPreview, fingerprint: str, *, held: b
     return job
 
 
-def next_turn(app: App) -> int:
-    return (app.jobs.filter(status__in=Job.OPEN).aggregate(last=Max("turn"))["last"] or 0) + 1
+def next_position(app: App) -> int:
+    return (app.jobs.filter(status__in=Job.OPEN).aggregate(last=Max("queue_position"))["last"] or 0) + 1
 
 
 def due() -> QuerySet[Job]:
     """The submitted jobs that no earlier job stands in the way of. A job without a set spans all of its app's."""
-    queue = Job.objects.filter(status__in=Job.OPEN, turn__isnull=False).order_by("turn")
+    queue = Job.objects.filter(status__in=Job.OPEN, queue_position__isnull=False).order_by("queue_position")
     taken: dict[int, set[int | None]] = defaultdict(set)
     free = []
     for pk, app, deploy in queue.values_list("pk", "app", "deploy"):

@@ -39,7 +39,7 @@ def start_run(pipeline: Pipeline, commit: str, body_digest: str, base_url: str) 
 
 
 def release_decided() -> None:
-    held = Job.objects.filter(status=Job.Status.SUBMITTED, turn=None)
+    held = Job.objects.filter(status=Job.Status.SUBMITTED, queue_position=None)
     for job in held.exclude(auth_approval__in=approvals.pending().values("pk")):
         with transaction.atomic():
             jobs.lock_queue(job.app)
@@ -74,6 +74,6 @@ def _seek_approval(job: Job, preview: previews.JobPreview, base_url: str) -> Non
         job.auth_approval = asked.details["approval_id"]
         job.message = f"It waits for a person's approval at {asked.details['url']}."
     else:
-        job.auth_approval, job.message, job.turn = approval.pk, "", jobs.next_turn(job.app)
+        job.auth_approval, job.message, job.queue_position = approval.pk, "", jobs.next_position(job.app)
     job.config_version = preview.job.config_version
-    job.save(update_fields=["auth_approval", "message", "turn", "config_version"])
+    job.save(update_fields=["auth_approval", "message", "queue_position", "config_version"])

@@ -12,7 +12,7 @@ def suspend(deploy: DeploySet) -> None:
     for install in installs.loaded().filter(deploy=deploy):
         target = target_of(install.node)
         new_connector().run(target, runners.controls(install, target).stop, timeout=30).check(f"stop {install}")
-        installs.record(install, installs.examine(install))
+        installs.record(install, installs.try_probe(install))
         installs.update(install, state=Install.State.UNKNOWN, detail="It was stopped with the platform.")
 
 

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from stardust_mcp.core.queries import delete_in_batches
 from stardust_mcp.releases import installs, jobs, pushes, versions
-from stardust_mcp.releases.execution import conductor
+from stardust_mcp.releases.execution import runner
 from stardust_mcp.releases.models import DeploySet, Job
 from stardust_mcp.worker.pool import LeasedTaskPool
 from stardust_mcp.worker.scheduler import periodic, task
@@ -15,12 +15,12 @@ MAX_RUNNING_JOBS = 32  # in each worker
 
 @task(every=0.2)
 def run_jobs(pool: LeasedTaskPool) -> None:
-    pool.take(jobs.due(), conductor.run, limit=MAX_RUNNING_JOBS, status=Job.Status.RUNNING, started_time=timezone.now())
+    pool.take(jobs.due(), runner.run, limit=MAX_RUNNING_JOBS, status=Job.Status.RUNNING, started_time=timezone.now())
 
 
 @task(every=1)
 def recover_orphaned_jobs(pool: LeasedTaskPool) -> None:
-    pool.take(Job.objects.filter(status=Job.Status.RUNNING), conductor.recover, limit=MAX_RUNNING_JOBS)
+    pool.take(Job.objects.filter(status=Job.Status.RUNNING), runner.recover, limit=MAX_RUNNING_JOBS)
 
 
 @task(every=0.5)

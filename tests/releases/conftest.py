@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from stardust_mcp.releases.execution import changing
+from stardust_mcp.releases.execution import install_steps
 from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.shop import Shop
@@ -11,8 +11,8 @@ from tests.support.shop import Shop
 @pytest.fixture
 def open_shop(db, tmp_path, monkeypatch):
     """`open_shop(2)` has two targets on this machine; `open_shop(nodes)` has these."""
-    monkeypatch.setattr(changing, "SETTLE_SECONDS", 0)
-    monkeypatch.setattr(changing, "SETTLE_SECONDS_UNCHECKED", 0)
+    monkeypatch.setattr(install_steps, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(install_steps, "SETTLE_SECONDS_UNCHECKED", 0)
     with ExitStack() as stack:
 
         def open_with(nodes=1, **fields):

@@ -3,7 +3,7 @@ import tarfile
 
 import pytest
 
-from stardust_mcp.releases.execution import bench
+from stardust_mcp.releases.execution import context
 from stardust_mcp.releases.models import Step, Version
 from tests.releases.calls import finish, publish
 from tests.support.programs import eventually
@@ -69,7 +69,7 @@ def test_an_output_past_the_size_limit_is_refused(shop, agent, settings):
 
 
 def test_the_log_is_live_bounded_and_stored_masked(shop, agent, tmp_path, monkeypatch):
-    monkeypatch.setattr(bench, "BUILD_LOG_BYTES", 4000)
+    monkeypatch.setattr(context, "BUILD_LOG_BYTES", 4000)
     publish(agent, DB_PASSWORD="plum-tree-42")
     gate = tmp_path / "gate"
     shop.configure(

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from stardust_mcp.releases.execution import conductor
+from stardust_mcp.releases.execution import runner
 from stardust_mcp.releases.models import Job
 from tests.releases.calls import control, finish, publish, reported, roll_out, steps, upload
 from tests.support import rows
@@ -63,7 +63,7 @@ def test_a_rollback_that_fails_is_reported_as_that_and_people_are_told(shop, wor
     (Path(shop.installs[0].directory) / "current/server.py").unlink()
     upload(shop, "two", sick_on=shop.installs)
     told = []
-    monkeypatch.setattr(conductor, "notify", lambda title, _body: told.append(title))
+    monkeypatch.setattr(runner, "notify", lambda title, _body: told.append(title))
 
     job = roll_out(agent)
 

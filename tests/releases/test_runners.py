@@ -9,7 +9,7 @@ from django.utils import timezone
 from stardust_mcp.catalog.models import App
 from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.releases import jobs, suspension, versions
-from stardust_mcp.releases.execution import changing
+from stardust_mcp.releases.execution import install_steps
 from stardust_mcp.releases.models import Install
 from stardust_mcp.releases.node import process
 from tests.releases.archive_files import tar
@@ -132,7 +132,7 @@ wait"""
 
 
 def test_an_app_that_dies_does_not_pass_on_an_answer_that_is_not_its_own(open_shop, worker, agent, monkeypatch):
-    monkeypatch.setattr(changing, "SETTLE_SECONDS", 3)
+    monkeypatch.setattr(install_steps, "SETTLE_SECONDS", 3)
     shop = open_shop(start_command="until [ -e checked ]; do sleep 0.02; done", health_check="touch checked")
     upload(shop, "one")
 

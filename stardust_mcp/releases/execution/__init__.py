@@ -1,1 +1,1 @@
-"""The worker's side of a job: `conductor` orders the steps, `building` and `changing` carry them out."""
+"""Runs the steps of jobs in the worker."""

@@ -10,7 +10,7 @@ from stardust_mcp.core.crypto import derived_key
 from stardust_mcp.core.text import storable
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases import versions
-from stardust_mcp.releases.execution.bench import Bench, holding
+from stardust_mcp.releases.execution.context import StepContext, under_lease
 from stardust_mcp.releases.models import DeploySet, Job, Step
 from stardust_mcp.releases.node.layout import DISCARD
 from stardust_mcp.remote.shell import Script, join, sh
@@ -27,13 +27,13 @@ _PACKAGE = """cd checkout/@output@ 2>/dev/null || { echo "the build left no fold
 COPYFILE_DISABLE=1 tar -czf - --exclude=.git ."""
 
 
-def build(bench: Bench) -> str:
-    job, deploy = bench.job, bench.job.deploy
+def build(context: StepContext) -> str:
+    job, deploy = context.job, context.job.deploy
     assert deploy is not None
-    workspace = _enter_workspace(deploy, bench.target.kind)
+    workspace = _enter_workspace(deploy, context.target.kind)
 
-    def run(script: Script, doing: str, **options: Any) -> None:
-        bench.run(join(workspace, script), doing, timeout=deploy.build_timeout, **options)
+    def run(script: Script, description: str, **options: Any) -> None:
+        context.run(join(workspace, script), description, timeout=deploy.build_timeout, **options)
 
     if job.kind == Job.Kind.PACKAGE:
         run(_REQUIRE_BUILT, "find the last build")
@@ -42,7 +42,7 @@ def build(bench: Bench) -> str:
     printed = io.BytesIO()
     run(sh("head -c 4096 commit"), "read the commit", stdout=printed)
     commit_id, seconds, subject = storable(printed.getvalue().decode(errors="replace")).split(" ", 2)
-    bench.note(f"{commit_id} {subject}")
+    context.log(f"{commit_id} {subject}")
     if job.auth_approval and job.pushed_commit and job.pushed_commit != commit_id:
         raise Failed(f"The approval was for commit {job.pushed_commit}, but {job.branch} is at {commit_id} now.")
     if job.kind != Job.Kind.PACKAGE:
@@ -54,13 +54,13 @@ def build(bench: Bench) -> str:
             deploy,
             archive.file,
             commit_id=commit_id,
-            commit_log=bench.connector.redact(subject.strip())[:500],
+            commit_log=context.connector.redact(subject.strip())[:500],
             commit_time=datetime.fromtimestamp(min(int(seconds or 0), 2**35), UTC),
         )
-    with holding(job):
+    with under_lease(job):
         job.while_held().update(version=version)
         Step.objects.filter(job=job).update(version=version)
-    bench.step.version = version
+    context.step.version = version
     return f"Built version {version} from commit {commit_id[:12]} ({version.size} bytes)."
 
 

@@ -54,7 +54,7 @@ class Job(Resource, Requested, Leased):
     version = models.ForeignKey(Version, models.SET_NULL, null=True, related_name="jobs")
     config_version = models.PositiveIntegerField(null=True)
     fingerprint = models.CharField(max_length=64, db_index=True, help_text="The same for a repeat of the request.")
-    turn = models.BigIntegerField(null=True, help_text="Its place in the app's queue. Empty while it awaits approval.")
+    queue_position = models.BigIntegerField(null=True, db_column="turn", help_text="Empty while it awaits approval.")
     status = models.CharField(max_length=16, choices=Status, default=Status.SUBMITTED, db_index=True)
     message = models.TextField(blank=True)
     cancelled_by = models.CharField(max_length=200, blank=True)

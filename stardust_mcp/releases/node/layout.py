@@ -46,7 +46,7 @@ def log_path(install: Install) -> str:
     return f"{install.folder}/app.log"
 
 
-def make_room(install: Install, release: str) -> Script:
+def prepare(install: Install, release: str) -> Script:
     """Prints `present` if the release is there already."""
     script = """mkdir -p @folder@ && cd @folder@ || exit
 if [ -e current ] && [ ! -L current ]; then echo "$PWD/current exists and is not a link" >&2; exit 1; fi

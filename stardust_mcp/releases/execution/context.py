@@ -29,7 +29,7 @@ class LeaseLost(Exception):
 
 
 @contextmanager
-def holding(job: Job) -> Iterator[None]:
+def under_lease(job: Job) -> Iterator[None]:
     """A transaction in which the job is certain to be ours."""
     with transaction.atomic():
         if not job.while_held().select_for_update(no_key=True).exists():
@@ -37,10 +37,10 @@ def holding(job: Job) -> Iterator[None]:
         yield
 
 
-class Bench:
-    def __init__(self, job: Job, step: Step, halt: threading.Event) -> None:
-        self.job, self.step, self.halt = job, step, halt
-        self.connector = new_connector(halt)
+class StepContext:
+    def __init__(self, job: Job, step: Step, cancelled: threading.Event) -> None:
+        self.job, self.step, self.cancelled = job, step, cancelled
+        self.connector = new_connector(cancelled)
         self._log_bytes = BUILD_LOG_BYTES if step.kind == Step.Kind.BUILD else STEP_LOG_BYTES
 
     @cached_property
@@ -50,17 +50,17 @@ class Bench:
         return target_of(self.step.node)
 
     def save(self, **changes: Any) -> None:
-        with holding(self.job):
+        with under_lease(self.job):
             Step.objects.filter(pk=self.step.pk).update(**changes)
         vars(self.step).update(changes)
         release_connection()
 
-    def note(self, text: str) -> None:
-        self.save(log=self._with(self.connector.redact(text)))
+    def log(self, text: str) -> None:
+        self.save(log=self._appended(self.connector.redact(text)))
 
-    def run(self, script: Script, doing: str, *, timeout: float = 120, **options: Any) -> Completed:
+    def run(self, script: Script, description: str, *, timeout: float = 120, **options: Any) -> Completed:
         """Logs what the script prints, as it goes. Raises a Failure unless it succeeds."""
-        self.note(f"> {doing}")
+        self.log(f"> {description}")
         if "stdout" not in options:
             script = join(sh("exec 2>&1"), script)  # one stream keeps the order of the lines
         done = self.connector.run(
@@ -73,13 +73,13 @@ class Bench:
             **options,
         )
         if printed := done.stdout.text + done.stderr.text:
-            self.save(log=self._with(printed))
-        return done.check(f"{doing} on {self.target.name}")
+            self.save(log=self._appended(printed))
+        return done.check(f"{description} on {self.target.name}")
 
     def finish(self, status: Step.Status, message: str) -> None:
         job, step = self.job, self.step
         deploy_id = step.install.deploy_id if step.install else job.deploy_id
-        with holding(job):
+        with under_lease(job):
             self.save(status=status, message=self.connector.redact(message), finished_time=timezone.now())
             if deploy_id and status != Step.Status.SKIPPED:
                 version = step.version or (step.install and step.kind != Step.Kind.ROLLBACK and step.install.version)
@@ -98,10 +98,10 @@ class Bench:
     def _show(self, so_far: Completed) -> None:
         with suppress(DatabaseError):  # the whole output is stored at the end anyway
             ours = Step.objects.filter(pk=self.step.pk, job__lease_holder=self.job.lease_holder)
-            ours.update(log=self._with(so_far.stdout.text + so_far.stderr.text))
+            ours.update(log=self._appended(so_far.stdout.text + so_far.stderr.text))
         release_connection()
 
-    def _with(self, masked: str) -> str:
+    def _appended(self, masked: str) -> str:
         whole = self.step.log + masked.removesuffix("\n") + "\n"
         kept = cut(whole, self._log_bytes, "tail")
         return kept if kept == whole else _CUT + kept

@@ -1,4 +1,4 @@
-"""One look at an install: which release is current, whether it runs, and whether it is healthy."""
+"""Probes an install on its node: which release is current, whether it runs, and whether it is healthy."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from stardust_mcp.remote.target import Target
 
 CHECK_SECONDS = 10  # beyond the time to connect
 
-_LOOK = """@facts@
+_PROBE = """@facts@
 status=$(@status@) || exit
 echo "$status"
 case $status in running*) (@health@) >&2 && echo healthy ;; esac"""
@@ -26,7 +26,7 @@ else echo 'a health check by URL needs curl, wget or python3 on the node'; false
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sighting:
+class InstallStatus:
     release: str
     config_version: int | None
     running: bool
@@ -35,10 +35,10 @@ class Sighting:
     detail: str  # why it is not healthy
 
 
-def look(connector: Connector, install: Install, target: Target) -> Sighting:
+def probe_install(connector: Connector, install: Install, target: Target) -> InstallStatus:
     """Raises a Failure if the node, or the runner on it, cannot tell."""
     status = runners.controls(install, target).status
-    script = sh(_LOOK, facts=layout.facts(install), status=status, health=_health_check(install))
+    script = sh(_PROBE, facts=layout.facts(install), status=status, health=_health_check(install))
     printed = Capture(0)  # our own lines, which masking must not alter
     timeout = connector.options.connect_timeout + CHECK_SECONDS
     done = connector.run(target, script, timeout=timeout, stdout=printed, max_bytes=500, keep="tail")
@@ -48,7 +48,7 @@ def look(connector: Connector, install: Install, target: Target) -> Sighting:
         raise Failed(f"Could not check {install.deploy} on {target.name}: the runner gave no answer.")
     said = "it timed out" if done.timed_out else done.stderr.text.strip() or f"exit code {done.exit_code}"
     problem = f"The health check failed: {said.rstrip('.')}." if "running" in found else "It is not running."
-    return Sighting(
+    return InstallStatus(
         release=found.get("release", ""),
         config_version=_number(found.get("config", "")),
         running="running" in found,
