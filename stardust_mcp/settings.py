@@ -155,6 +155,7 @@ INSTALLED_APPS = [
     "stardust_mcp.fleet",
     "stardust_mcp.catalog",
     "stardust_mcp.configs",
+    "stardust_mcp.jobs",
     "stardust_mcp.releases",
     "stardust_mcp.monitor",
     "stardust_mcp.gateway",

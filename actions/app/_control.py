@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from actions._job import JobAction
+from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.releases import previews
 from stardust_mcp.releases.models import Job, Step
 from stardust_mcp.sdk import App, Call, Need, Node, schema
@@ -25,7 +26,7 @@ class Control(JobAction):
     )
     needs = APP_AND_ONE_OF_ITS_NODES
 
-    def preview(self, call: Call) -> previews.JobPreview:
+    def preview(self, call: Call) -> JobPreview:
         return previews.control(self.kind, call.one(App), call.maybe(Node))
 
     def describe(self, job: Job) -> dict[str, Any]:

@@ -1,5 +1,5 @@
 from actions.deploy._cancel import TIMEOUT, cancel
-from stardust_mcp.releases import reports
+from stardust_mcp.jobs.reports import describe_job
 from stardust_mcp.releases.models import Job
 from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
 
@@ -14,4 +14,4 @@ class JobCancel(Action):
     needs = [Need(Job, "job_id")]
 
     def run(self, call: Call) -> Result:
-        return cancel(call, call.one(Job), reports.describe_job)
+        return cancel(call, call.one(Job), describe_job)

@@ -1,4 +1,5 @@
-from stardust_mcp.releases import jobs, reports
+from stardust_mcp.jobs import queue
+from stardust_mcp.jobs.reports import LOG_TAIL_BYTES, describe_job
 from stardust_mcp.releases.models import Job
 from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
 
@@ -15,10 +16,10 @@ class JobGet(Action):
         "job_id",
         job_id=schema.integer("From the action that made the job"),
         timeout=schema.timeout(0),
-        max_bytes=schema.max_bytes() | {"default": reports.LOG_TAIL_BYTES},
+        max_bytes=schema.max_bytes() | {"default": LOG_TAIL_BYTES},
     )
     needs = [Need(Job, "job_id")]
 
     def run(self, call: Call) -> Result:
-        job = jobs.wait_for(call.one(Job), call.params["timeout"], call.cancelled)
-        return reports.describe_job(job, call.params["max_bytes"])
+        job = queue.wait_for(call.one(Job), call.params["timeout"], call.cancelled)
+        return describe_job(job, call.params["max_bytes"])

@@ -1,4 +1,5 @@
-from stardust_mcp.releases import jobs, reports
+from stardust_mcp.jobs import queue
+from stardust_mcp.releases import reports
 from stardust_mcp.releases.models import Run
 from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
 
@@ -15,4 +16,4 @@ class PipelineGetRun(Action):
     needs = [Need(Run, "run_id")]
 
     def run(self, call: Call) -> Result:
-        return reports.describe_run(jobs.wait_for(call.one(Run), call.params["timeout"], call.cancelled))
+        return reports.describe_run(queue.wait_for(call.one(Run), call.params["timeout"], call.cancelled))

@@ -1,6 +1,7 @@
 from typing import Any
 
 from actions._job import JobAction
+from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.releases import previews, reports
 from stardust_mcp.releases.models import Job, Pipeline
 from stardust_mcp.sdk import Call, Need, schema
@@ -16,7 +17,7 @@ class PipelineTrigger(JobAction):
     input_schema = schema.params("pipeline_id", pipeline_id=schema.ref("pipeline"), timeout=schema.timeout(0))
     needs = [Need(Pipeline, "pipeline_id")]
 
-    def preview(self, call: Call) -> previews.JobPreview:
+    def preview(self, call: Call) -> JobPreview:
         return previews.run(call.one(Pipeline))
 
     def describe(self, job: Job) -> dict[str, Any]:

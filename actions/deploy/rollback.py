@@ -1,4 +1,5 @@
 from actions._job import JobAction
+from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.releases import previews
 from stardust_mcp.releases.models import DeploySet
 from stardust_mcp.sdk import Call, Need, Node, schema
@@ -16,5 +17,5 @@ class DeployRollback(JobAction):
     )
     needs = [Need(DeploySet, "deploy_id"), Need(Node, "node_id")]
 
-    def preview(self, call: Call) -> previews.JobPreview:
+    def preview(self, call: Call) -> JobPreview:
         return previews.rollback(call.one(DeploySet), call.maybe(Node))

@@ -1,4 +1,6 @@
 from actions._job import JobAction
+from stardust_mcp.jobs.previews import JobPreview
+from stardust_mcp.jobs.runner import MAX_BATCH
 from stardust_mcp.releases import previews, reports
 from stardust_mcp.releases.models import DeploySet
 from stardust_mcp.sdk import Call, Level, Need, Params, Result, schema
@@ -15,7 +17,7 @@ class DeployRollout(JobAction):
         "deploy_id",
         deploy_id=schema.ref("deploy set"),
         version=schema.text("Default: the newest enabled"),
-        batch_size=schema.integer("Nodes at once, after the canary", default=1, minimum=1, maximum=previews.MAX_BATCH),
+        batch_size=schema.integer("Nodes at once, after the canary", default=1, minimum=1, maximum=MAX_BATCH),
         dry_run=schema.boolean("Only show the plan", default=False),
         timeout=schema.timeout(0),
     )
@@ -24,7 +26,7 @@ class DeployRollout(JobAction):
     def level_for(self, params: Params) -> Level:
         return Level.READ if params["dry_run"] else self.level  # so that looking at a plan needs no approval
 
-    def preview(self, call: Call) -> previews.JobPreview:
+    def preview(self, call: Call) -> JobPreview:
         return previews.rollout(call.one(DeploySet), call.params.get("version", ""), call.params["batch_size"])
 
     def run(self, call: Call) -> Result:

@@ -26,8 +26,8 @@ from stardust_mcp.core.actor import Actor
 from stardust_mcp.fleet import commands
 from stardust_mcp.fleet.models import Command
 from stardust_mcp.home import SECRET_KEY_FILE
+from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.protocol.failures import Failed
-from stardust_mcp.releases.models import Job, Step
 
 _FILLED_BY_MIGRATING = {"django_migrations", "django_content_type", "auth_permission"}
 

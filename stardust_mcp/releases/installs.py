@@ -57,11 +57,10 @@ def try_probe(install: Install, cancelled: threading.Event | None = None) -> Ins
 
 @transaction.atomic
 def record(install: Install, finding: InstallStatus | str) -> None:
-    changes = (
-        _changes_from(install, finding)
-        if isinstance(finding, InstallStatus)
-        else {"state": State.UNKNOWN, "detail": finding}
-    )
+    if isinstance(finding, InstallStatus):
+        changes = _changes_from(install, finding)
+    else:
+        changes = {"state": State.UNKNOWN, "detail": finding}
     update(install, **changes, checked_at=timezone.now(), next_check_at=_next_check())
     _publish(install)
 

@@ -1,112 +1,19 @@
-"""The queue. A job waits for the earlier jobs of its deploy sets; that order is the only lock, so none can be left."""
+"""Submitting a release job from outside an action."""
 
-import threading
-from collections import defaultdict
-
-from django.db import transaction
-from django.db.models import Max, QuerySet
-from django.utils import timezone
-
-from stardust_mcp.access.authorization import check_gates
 from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.scope import Level
-from stardust_mcp.audit.changes import record_change
-from stardust_mcp.catalog.models import App
-from stardust_mcp.core.actor import Actor, ActorKind
-from stardust_mcp.core.waiting import wait_until
-from stardust_mcp.protocol.failures import Busy
-from stardust_mcp.releases.models import Job, Step
-from stardust_mcp.releases.previews import JobPreview
-
-MAX_OPEN = 50  # for each app
-
-Status = Job.Status
+from stardust_mcp.core.actor import Actor
+from stardust_mcp.jobs import queue
+from stardust_mcp.jobs.models import Job
+from stardust_mcp.jobs.previews import JobPreview
 
 
 def auth_for(actor: Actor, kind: str) -> AuthContext:
-    """For those who come by another way than an action: a person, a webhook, the platform itself."""
+    """The AuthContext of a job that a person, a webhook or the platform submits."""
     module = "app" if kind in Job.APP_KINDS else "deploy"
     action = "pipeline_trigger" if kind == Job.Kind.PIPELINE else f"{module}_{kind}"
     return AuthContext(actor, action, module, Level.OPERATE)
 
 
 def submit_as(actor: Actor, preview: JobPreview) -> Job:
-    return submit(auth_for(actor, preview.job.kind), preview)[0]
-
-
-@transaction.atomic
-def submit(auth: AuthContext, preview: JobPreview) -> tuple[Job, bool]:
-    """The job, and whether it is new: a repeat of a job that is unfinished gets that job."""
-    check_gates(auth.level, preview.affected)
-    open_jobs, fingerprint = lock_queue(preview.job.app), preview.fingerprint
-    if same := open_jobs.filter(fingerprint=fingerprint, cancelled_by="").order_by("pk").last():
-        # After a stop and a start, another stop is no repeat of the first.
-        targets = [step.install_id for step in preview.steps if step.install_id]
-        if not open_jobs.filter(pk__gt=same.pk, steps__install__in=targets).exists():
-            return same, False
-    return enqueue(auth, preview, fingerprint), True
-
-
-def lock_queue(app: App) -> QuerySet[Job]:
-    """Holds off other changes to the app's queue until the transaction ends, and returns its unfinished jobs."""
-    App.objects.select_for_update(no_key=True).get(pk=app.pk)
-    return Job.objects.filter(app=app, status__in=Job.OPEN)
-
-
-def enqueue(auth: AuthContext, preview: JobPreview, fingerprint: str, *, held: bool = False) -> Job:
-    """Call it under `lock_queue`. A held job gets no queue position yet."""
-    job = preview.job
-    if job.app.jobs.filter(status__in=Job.OPEN).count() >= MAX_OPEN:
-        raise Busy(f"{MAX_OPEN} jobs of {job.app} are unfinished already, which is the limit. Nothing was submitted.")
-    job.auth, job.fingerprint, job.queue_position = auth, fingerprint, None if held else next_position(job.app)
-    job.save()
-    for step in preview.steps:
-        step.job = job
-    Step.objects.bulk_create(preview.steps)
-    if auth.actor.kind != ActorKind.TOKEN:  # a token's call is in the audit already
-        labels = [job.label, *(resource.label for resource in preview.affected.resources)]
-        record_change(auth.actor, auth.action, dict(preview.affected.resolved), labels)
-    return job
-
-
-def next_position(app: App) -> int:
-    return (app.jobs.filter(status__in=Job.OPEN).aggregate(last=Max("queue_position"))["last"] or 0) + 1
-
-
-def due() -> QuerySet[Job]:
-    """The submitted jobs that no earlier job stands in the way of. A job without a set spans all of its app's."""
-    queue = Job.objects.filter(status__in=Job.OPEN, queue_position__isnull=False).order_by("queue_position")
-    taken: dict[int, set[int | None]] = defaultdict(set)
-    free = []
-    for pk, app, deploy in queue.values_list("pk", "app", "deploy"):
-        if not (taken[app] if deploy is None else taken[app] & {deploy, None}):
-            free.append(pk)
-        taken[app].add(deploy)
-    return Job.objects.filter(pk__in=free, status=Status.SUBMITTED)
-
-
-def wait_for(job: Job, seconds: float, cancelled: threading.Event | None = None) -> Job:
-    """The job as it stands once it has ended, or once the time is up."""
-    rows = Job.objects.filter(pk=job.pk)
-    wait_until(lambda: not rows.filter(status__in=Job.OPEN).exists(), seconds, cancelled)
-    return rows.select_related("app", "deploy", "version").first() or job
-
-
-@transaction.atomic
-def cancel(actor: Actor, job: Job) -> bool:
-    """False if it had ended. The worker kills what a running job is doing, and undoes what it had changed."""
-    rows = Job.objects.filter(pk=job.pk, status__in=Job.OPEN)
-    if not rows.update(cancelled_by=actor.name):
-        return False
-    drop(job, f"Cancelled by {actor.name} before it began.")
-    if actor.kind != ActorKind.TOKEN:
-        record_change(actor, "job_cancel", {"job": str(job)}, [job.label])
-    return True
-
-
-@transaction.atomic
-def drop(job: Job, message: str) -> None:
-    """Ends a job, unless it has begun."""
-    waiting = Job.objects.filter(pk=job.pk, status=Status.SUBMITTED)
-    if waiting.update(status=Status.CANCELLED, message=message, finished_time=timezone.now()):
-        job.steps.update(status=Step.Status.SKIPPED)
+    return queue.submit(auth_for(actor, preview.job.kind), preview)[0]

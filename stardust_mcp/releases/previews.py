@@ -1,69 +1,60 @@
-"""What a job would do. A preview changes nothing, so it can be authorized, approved or only shown."""
+"""The previews of release jobs: which steps each kind has."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from django.db.models import Q, QuerySet
 
-from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.catalog.models import App
 from stardust_mcp.configs import published
 from stardust_mcp.core.queries import equal_to
 from stardust_mcp.fleet.models import Node
+from stardust_mcp.jobs.previews import JobPreview
+from stardust_mcp.jobs.runner import MAX_BATCH
 from stardust_mcp.protocol.failures import Failed, Forbidden, InvalidParams
 from stardust_mcp.releases import installs
 from stardust_mcp.releases.models import DeploySet, Install, Job, Pipeline, Step, Version
 
-MAX_BATCH = 50
-
 
 @dataclass(frozen=True)
-class JobPreview:
-    job: Job  # not saved, like its steps
-    steps: Sequence[Step]
+class ReleasePreview(JobPreview):
     source: dict[str, Any] = field(default_factory=dict)  # what a build would fetch
 
     @property
-    def affected(self) -> AffectedResources:
-        nodes = [(step.node, step.needs_grant) for step in self.steps if step.node]
+    def resolved(self) -> dict[str, Any]:
         resolved = self.source | {
             "steps": [f"{step}{f': version {step.version}' if step.version else ''}" for step in self.steps],
             "archives": sorted({step.version.sha256 for step in self.steps if step.version}),
             "config_version": self.job.config_version,
         }
-        return AffectedResources(
-            granted=[self.job.subject, *(node for node, needs_grant in nodes if needs_grant)],
-            touched=[node for node, needs_grant in nodes if not needs_grant],
-            resolved={name: value for name, value in resolved.items() if value},
-        )
+        return {name: value for name, value in resolved.items() if value}
 
     @property
     def fingerprint(self) -> str:
-        """It leaves out what the job itself changes, so that a repeat matches however far the job has got."""
         job = self.job
         places = [(step.node_id, step.install_id, step.batch) for step in self.steps]
         request = [job.kind, job.subject.label, job.version_id, job.config_version, places, self.source]
         return hashlib.sha256(json.dumps(request).encode()).hexdigest()
 
 
-def build(deploy: DeploySet, node: Node | None = None, *, package_only: bool = False) -> JobPreview:
+def build(deploy: DeploySet, node: Node | None = None, *, package_only: bool = False) -> ReleasePreview:
     job = _job(Job.Kind.PACKAGE if package_only else Job.Kind.BUILD, deploy, branch=deploy.branch)
     step = _build_step(deploy, node or deploy.build_node, needs_grant=node is not None)
-    return JobPreview(job, [step], {"branch": job.branch})
+    return ReleasePreview(job, [step], {"branch": job.branch})
 
 
-def install(deploy: DeploySet, node: Node, version: str = "") -> JobPreview:
+def install(deploy: DeploySet, node: Node, version: str = "") -> ReleasePreview:
     return _ship(Job.Kind.INSTALL, deploy, _targets(deploy, node), version, 1)
 
 
-def rollout(deploy: DeploySet, version: str = "", batch_size: int = 1) -> JobPreview:
+def rollout(deploy: DeploySet, version: str = "", batch_size: int = 1) -> ReleasePreview:
     return _ship(Job.Kind.ROLLOUT, deploy, _targets(deploy), version, batch_size)
 
 
-def rollback(deploy: DeploySet, node: Node | None = None) -> JobPreview:
+def rollback(deploy: DeploySet, node: Node | None = None) -> ReleasePreview:
     steps = [
         _step(Step.Kind.DEPLOY, target, batch, version=_enabled(target.previous_version), needs_grant=True)
         for batch, target in enumerate(_targets(deploy, node))
@@ -71,10 +62,10 @@ def rollback(deploy: DeploySet, node: Node | None = None) -> JobPreview:
     ]
     if not steps:
         raise Failed(f"{deploy} has no previous version on {node or 'any target'} to return to.")
-    return JobPreview(_job(Job.Kind.ROLLBACK, deploy, config_version=published.latest_number(deploy.app)), steps)
+    return ReleasePreview(_job(Job.Kind.ROLLBACK, deploy, config_version=published.latest_number(deploy.app)), steps)
 
 
-def run(pipeline: Pipeline, pushed_commit: str = "") -> JobPreview:
+def run(pipeline: Pipeline, pushed_commit: str = "") -> ReleasePreview:
     deploy = pipeline.deploy
     job = _job(Job.Kind.PIPELINE, deploy, pipeline=pipeline, branch=pipeline.branch_in_use, pushed_commit=pushed_commit)
     steps = [_build_step(deploy, pipeline.build_node or deploy.build_node, needs_grant=False)]
@@ -82,17 +73,19 @@ def run(pipeline: Pipeline, pushed_commit: str = "") -> JobPreview:
         job.config_version = published.latest_number(deploy.app)
         batches = _canary_first(_targets(deploy), pipeline.batch_size)
         steps += [_step(Step.Kind.DEPLOY, target, batch + 1) for batch, target in batches]
-    return JobPreview(job, steps, {"branch": job.branch, "commit": pushed_commit})
+    return ReleasePreview(job, steps, {"branch": job.branch, "commit": pushed_commit})
 
 
-def control(kind: Job.Kind, app: App, node: Node | None = None, deploy: DeploySet | None = None) -> JobPreview:
+def control(kind: Job.Kind, app: App, node: Node | None = None, deploy: DeploySet | None = None) -> ReleasePreview:
     """A start, a stop or a restart. Only a restart goes one node at a time."""
     targets = installs_of(app, node, Q(deploy__enable=True) & equal_to(deploy=deploy))
     sets = {target.deploy for target in targets}
     job = Job(kind=kind, app=app, deploy=sets.pop() if len(sets) == 1 else None)
     job.config_version = None if kind == Job.Kind.STOP else published.latest_number(app)
     size = 1 if kind == Job.Kind.RESTART else MAX_BATCH
-    return JobPreview(job, [_step(Step.Kind[kind.name], each, number // size) for number, each in enumerate(targets)])
+    return ReleasePreview(
+        job, [_step(Step.Kind[kind.name], each, number // size) for number, each in enumerate(targets)]
+    )
 
 
 def nodes_of(app: App) -> QuerySet[Node]:
@@ -106,11 +99,11 @@ def installs_of(app: App, node: Node | None = None, *conditions: Q) -> list[Inst
     return list(rows)
 
 
-def _ship(kind: Job.Kind, deploy: DeploySet, targets: list[Install], name: str, batch_size: int) -> JobPreview:
+def _ship(kind: Job.Kind, deploy: DeploySet, targets: list[Install], name: str, batch_size: int) -> ReleasePreview:
     version = _version(deploy, name.strip())
     job = _job(kind, deploy, version=version, config_version=published.latest_number(deploy.app))
     batches = _canary_first(targets, batch_size)
-    return JobPreview(
+    return ReleasePreview(
         job, [_step(Step.Kind.DEPLOY, each, batch, version=version, needs_grant=True) for batch, each in batches]
     )
 

@@ -9,6 +9,8 @@ from stardust_mcp.audit.changes import record_change
 from stardust_mcp.core.actor import Actor, ActorKind
 from stardust_mcp.core.addresses import public_url
 from stardust_mcp.core.crypto import new_secret
+from stardust_mcp.jobs import queue
+from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.protocol.failures import ApprovalRequired, Failed, Failure
 from stardust_mcp.releases import jobs, previews
 from stardust_mcp.releases.models import Job, Pipeline
@@ -25,14 +27,14 @@ def renew_secret(actor: Actor, pipeline: Pipeline) -> str:
 @transaction.atomic
 def start_run(pipeline: Pipeline, commit: str, body_digest: str, base_url: str) -> tuple[Job, bool]:
     """The run, and whether it is new. A delivery is known by its body, since the signature covers no header."""
-    jobs.lock_queue(pipeline.deploy.app)
+    queue.lock_queue(pipeline.deploy.app)
     if earlier := pipeline.runs.filter(fingerprint=body_digest).first():
         return earlier, False
     auth = jobs.auth_for(Actor(ActorKind.WEBHOOK, f"webhook of {pipeline}", pipeline.pk), Job.Kind.PIPELINE)
     preview = previews.run(pipeline, commit)
     check_gates(auth.level, preview.affected)
     held = needs_approval(auth.level, preview.affected)
-    job = jobs.enqueue(auth, preview, body_digest, held=held)
+    job = queue.enqueue(auth, preview, body_digest, held=held)
     if held:
         _seek_approval(job, preview, base_url)
     return job, True
@@ -42,16 +44,16 @@ def release_decided() -> None:
     held = Job.objects.filter(status=Job.Status.SUBMITTED, queue_position=None)
     for job in held.exclude(auth_approval__in=approvals.pending().values("pk")):
         with transaction.atomic():
-            jobs.lock_queue(job.app)
+            queue.lock_queue(job.app)
             if not held.select_for_update().filter(pk=job.pk).exists():
                 continue  # cancelled meanwhile
             try:
                 _seek_approval(job, _preview_again(job), public_url())
             except Failure as refusal:
-                jobs.drop(job, refusal.message)
+                queue.drop(job, refusal.message)
 
 
-def _preview_again(job: Job) -> previews.JobPreview:
+def _preview_again(job: Job) -> JobPreview:
     approval = Approval.objects.filter(pk=job.auth_approval or 0).first()
     if approval is None or approval.state not in (Approval.Status.APPROVED, Approval.Status.DENIED):
         raise Failed("Nobody approved it in time.")
@@ -65,7 +67,7 @@ def _preview_again(job: Job) -> previews.JobPreview:
     return preview
 
 
-def _seek_approval(job: Job, preview: previews.JobPreview, base_url: str) -> None:
+def _seek_approval(job: Job, preview: JobPreview, base_url: str) -> None:
     """An approval holds for the config version that it showed. If another is published by now, this asks anew."""
     arguments = {"pipeline_id": job.pipeline_id, "run_id": job.pk}
     try:
@@ -74,6 +76,6 @@ def _seek_approval(job: Job, preview: previews.JobPreview, base_url: str) -> Non
         job.auth_approval = asked.details["approval_id"]
         job.message = f"It waits for a person's approval at {asked.details['url']}."
     else:
-        job.auth_approval, job.message, job.queue_position = approval.pk, "", jobs.next_position(job.app)
+        job.auth_approval, job.message, job.queue_position = approval.pk, "", queue.next_position(job.app)
     job.config_version = preview.job.config_version
     job.save(update_fields=["auth_approval", "message", "queue_position", "config_version"])

@@ -3,7 +3,7 @@ import tarfile
 
 import pytest
 
-from stardust_mcp.releases.execution import context
+from stardust_mcp.jobs import context
 from stardust_mcp.releases.models import Step, Version
 from tests.releases.calls import finish, publish
 from tests.support.programs import eventually

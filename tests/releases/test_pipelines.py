@@ -9,7 +9,8 @@ from stardust_mcp.access import approvals
 from stardust_mcp.access.models import Approval
 from stardust_mcp.access.scope import Level
 from stardust_mcp.fleet.models import Node
-from stardust_mcp.releases import jobs, pushes
+from stardust_mcp.jobs import queue
+from stardust_mcp.releases import pushes
 from stardust_mcp.releases.models import Pipeline, Run
 from tests.releases.calls import ended, publish, steps
 from tests.releases.test_approval import PERSON
@@ -109,7 +110,7 @@ def test_a_pipeline_that_is_disabled_or_has_no_secret_takes_no_push(deliver):
 
 def test_a_push_for_a_protected_node_waits_for_approval_and_holds_up_nothing(held, shop, agent, request):
     pushes.release_decided()
-    assert not jobs.due().exists()
+    assert not queue.due().exists()
     assert "waits for a person's approval" in agent.invoke("pipeline_get_run", run_id=held.pk)["message"]
 
     approvals.decide(PERSON, held.auth_approval, approve=True)
@@ -132,7 +133,7 @@ def test_a_config_published_while_a_push_waits_needs_a_new_approval(held, agent)
 
     pushes.release_decided()
 
-    assert not jobs.due().exists()
+    assert not queue.due().exists()
     assert approvals.pending().get().request["resolved"]["config_version"] == 1
 
 

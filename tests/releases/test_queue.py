@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 
-from stardust_mcp.releases import jobs
+from stardust_mcp.jobs import queue
 from stardust_mcp.releases.models import DeploySet, Install, Job
 from tests.releases.calls import control, upload
 from tests.support import rows
@@ -13,7 +13,7 @@ from tests.support.agent import Agent
 
 
 def due():
-    return sorted(jobs.due().values_list("pk", flat=True))
+    return sorted(queue.due().values_list("pk", flat=True))
 
 
 def test_a_repeated_install_gets_the_same_job_even_concurrently(shop, agent):
@@ -63,7 +63,7 @@ def test_a_job_cancelled_in_the_queue_never_runs_and_a_finished_one_stays_as_it_
 
 
 def test_the_queue_of_an_app_is_bounded(shop, agent, monkeypatch):
-    monkeypatch.setattr(jobs, "MAX_OPEN", 1)
+    monkeypatch.setattr(queue, "MAX_OPEN", 1)
     control(agent, "stop", timeout=0)
 
     assert agent.refusal("app_start", app_id="checkout").kind == "busy"

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from stardust_mcp.releases.execution import runner
+from stardust_mcp.jobs import runner
 from stardust_mcp.releases.models import Job
 from tests.releases.calls import control, finish, publish, reported, roll_out, steps, upload
 from tests.support import rows

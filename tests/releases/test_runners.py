@@ -8,7 +8,8 @@ from django.utils import timezone
 
 from stardust_mcp.catalog.models import App
 from stardust_mcp.core.actor import SYSTEM
-from stardust_mcp.releases import jobs, suspension, versions
+from stardust_mcp.jobs import queue
+from stardust_mcp.releases import suspension, versions
 from stardust_mcp.releases.execution import install_steps
 from stardust_mcp.releases.models import Install
 from stardust_mcp.releases.node import process
@@ -171,7 +172,7 @@ def test_a_suspended_set_starts_again_when_resumed(running):
 
     (job,) = suspension.resume(running.deploy)
 
-    assert (jobs.wait_for(job, 120).status, running.editions()) == ("succeeded", ["one"])
+    assert (queue.wait_for(job, 120).status, running.editions()) == ("succeeded", ["one"])
 
 
 def test_the_command_runner_stops_in_the_old_release_and_starts_in_the_new(open_shop, worker, agent, tmp_path):

@@ -7,9 +7,9 @@ from django.utils.safestring import SafeString
 
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.actor import Actor
+from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.releases import jobs
 from stardust_mcp.releases.models import Install, Job
-from stardust_mcp.releases.previews import JobPreview
 
 RECENT = 6
 

@@ -11,6 +11,7 @@ from unfold.widgets import UnfoldAdminTextareaWidget, UnfoldAdminTextInputWidget
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.core.actor import Actor
+from stardust_mcp.jobs.runner import MAX_BATCH
 from stardust_mcp.releases import installs, previews, versions
 from stardust_mcp.releases.admin.components import RECENT, recent_jobs, state_badge, submit
 from stardust_mcp.releases.models import DeploySet, Install, Job, Version
@@ -30,7 +31,7 @@ class DeploySetForm(forms.ModelForm[DeploySet]):
 class RolloutForm(forms.Form):
     version = forms.ModelChoiceField[Version](None, empty_label=None)
     batch_size = forms.IntegerField(
-        initial=1, min_value=1, max_value=previews.MAX_BATCH, help_text="Nodes at once, after the canary."
+        initial=1, min_value=1, max_value=MAX_BATCH, help_text="Nodes at once, after the canary."
     )
 
     def __init__(self, deploy: DeploySet, *args: Any) -> None:

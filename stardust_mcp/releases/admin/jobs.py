@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponseBase
 
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.actor import Actor
-from stardust_mcp.releases import jobs
+from stardust_mcp.jobs import queue
 from stardust_mcp.releases.models import History, Job, Run
 
 
@@ -41,7 +41,7 @@ class JobAdmin(ui.ReadOnlyAdmin):
 
     @ui.button("Cancel", when=lambda job: job.is_open, confirm="Stop it, and undo what it has changed?", danger=True)
     def cancel(self, request: HttpRequest, job: Job) -> str:
-        return f"{job} is being cancelled." if jobs.cancel(Actor.of_request(request), job) else f"{job} had ended."
+        return f"{job} is being cancelled." if queue.cancel(Actor.of_request(request), job) else f"{job} had ended."
 
     @ui.page(on_row=True)
     def progress(self, request: HttpRequest, job: Job) -> HttpResponseBase:

@@ -1,1 +1,1 @@
-"""Runs the steps of jobs in the worker."""
+"""What the steps of release jobs do. `handler` is where the job engine calls in."""

@@ -8,9 +8,9 @@ from django.conf import settings
 
 from stardust_mcp.core.crypto import derived_key
 from stardust_mcp.core.text import storable
+from stardust_mcp.jobs.context import StepContext, under_lease
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases import versions
-from stardust_mcp.releases.execution.context import StepContext, under_lease
 from stardust_mcp.releases.models import DeploySet, Job, Step
 from stardust_mcp.releases.node.layout import DISCARD
 from stardust_mcp.remote.shell import Script, join, sh

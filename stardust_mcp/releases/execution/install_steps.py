@@ -5,11 +5,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from typing import Self
 
 from stardust_mcp.configs.published import Environment
+from stardust_mcp.jobs.context import NothingToDo, StepContext, under_lease
 from stardust_mcp.protocol.failures import Failed, Failure
 from stardust_mcp.releases import installs, versions
-from stardust_mcp.releases.execution.context import StepContext, under_lease
 from stardust_mcp.releases.models import Install, Runner, Step, Version
 from stardust_mcp.releases.node import layout, runners
 from stardust_mcp.releases.node.probe import InstallStatus, probe_install
@@ -19,10 +20,6 @@ TRANSFER_SECONDS = 3600
 # An app must stay healthy this long. Otherwise one that is about to exit, because its port is taken, would pass.
 SETTLE_SECONDS = 0.5
 SETTLE_SECONDS_UNCHECKED = 2.0
-
-
-class NothingToDo(Exception):
-    """The step is skipped, for the reason given."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +33,11 @@ class PreviousState:
     should_run: bool | None
     version_id: int | None
     previous_version_id: int | None
+
+    @classmethod
+    def of(cls, step: Step) -> Self:
+        assert step.before is not None
+        return cls(**step.before)
 
     def matches(self, status: InstallStatus) -> bool:
         return all(
@@ -81,7 +83,7 @@ class InstallSteps:
         return "Stopped." if current.running else "It was stopped already."
 
     def undo(self, step: Step) -> str:
-        before, context, install = PreviousState(**step.before), self.context, self.install
+        before, context, install = PreviousState.of(step), self.context, self.install
         with self._probing() as current:
             if step.status == Step.Status.FAILED and before.matches(current):
                 self._update(should_run=before.should_run)

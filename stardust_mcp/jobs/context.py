@@ -8,12 +8,11 @@ from typing import Any
 
 from django.db import Error as DatabaseError
 from django.db import transaction
-from django.utils import timezone
 
 from stardust_mcp.core.waiting import release_connection
 from stardust_mcp.fleet.targets import new_connector, target_of
+from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.protocol.failures import Failed
-from stardust_mcp.releases.models import History, Job, Step
 from stardust_mcp.remote.connector import Completed
 from stardust_mcp.remote.output import cut
 from stardust_mcp.remote.shell import Script, join, sh
@@ -28,9 +27,13 @@ class LeaseLost(Exception):
     """Another worker has the job by now, or the job was deleted."""
 
 
+class NothingToDo(Exception):
+    """The step is skipped, for the reason given."""
+
+
 @contextmanager
 def under_lease(job: Job) -> Iterator[None]:
-    """A transaction in which the job is certain to be ours."""
+    """A transaction during which this worker holds the job's lease. Raises LeaseLost if it does not."""
     with transaction.atomic():
         if not job.while_held().select_for_update(no_key=True).exists():
             raise LeaseLost
@@ -69,33 +72,14 @@ class StepContext:
             timeout=timeout,
             max_bytes=self._log_bytes,
             keep="tail",
-            on_progress=self._show,
+            on_progress=self._log_progress,
             **options,
         )
         if printed := done.stdout.text + done.stderr.text:
             self.save(log=self._appended(printed))
         return done.check(f"{description} on {self.target.name}")
 
-    def finish(self, status: Step.Status, message: str) -> None:
-        job, step = self.job, self.step
-        deploy_id = step.install.deploy_id if step.install else job.deploy_id
-        with under_lease(job):
-            self.save(status=status, message=self.connector.redact(message), finished_time=timezone.now())
-            if deploy_id and status != Step.Status.SKIPPED:
-                version = step.version or (step.install and step.kind != Step.Kind.ROLLBACK and step.install.version)
-                History.objects.create(
-                    deploy_id=deploy_id,
-                    node=step.node,
-                    job=job,
-                    action="rollback" if job.kind == Job.Kind.ROLLBACK else step.get_kind_display(),
-                    success=status == Step.Status.SUCCESS,
-                    version=str(version or ""),
-                    remark=step.message,
-                    actor_kind=job.actor_kind,
-                    actor_name=job.actor_name,
-                )
-
-    def _show(self, so_far: Completed) -> None:
+    def _log_progress(self, so_far: Completed) -> None:
         with suppress(DatabaseError):  # the whole output is stored at the end anyway
             ours = Step.objects.filter(pk=self.step.pk, job__lease_holder=self.job.lease_holder)
             ours.update(log=self._appended(so_far.stdout.text + so_far.stderr.text))

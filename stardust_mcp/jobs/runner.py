@@ -15,17 +15,15 @@ from django.utils import timezone
 
 from stardust_mcp.access.authorization import recheck
 from stardust_mcp.access.context import AffectedResources
-from stardust_mcp.configs import published
 from stardust_mcp.core.notifications import notify
 from stardust_mcp.core.waiting import release_connection
+from stardust_mcp.jobs.context import LeaseLost, NothingToDo, StepContext, under_lease
+from stardust_mcp.jobs.handlers import handler_for
+from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.protocol.crashes import as_failure
 from stardust_mcp.protocol.failures import Failed
-from stardust_mcp.releases import installs
-from stardust_mcp.releases.execution import building
-from stardust_mcp.releases.execution.context import LeaseLost, StepContext, under_lease
-from stardust_mcp.releases.execution.install_steps import InstallSteps, NothingToDo
-from stardust_mcp.releases.models import Install, Job, Step, Version
-from stardust_mcp.releases.previews import MAX_BATCH
+
+MAX_BATCH = 50  # steps that run at once
 
 Kind = Step.Kind
 Status = Step.Status
@@ -41,30 +39,30 @@ def run(job: Job, shutdown: threading.Event) -> None:
 def recover(job: Job, shutdown: threading.Event) -> None:
     """For a job that says `running` and that no worker holds."""
     with suppress(LeaseLost):
-        for step in job.steps.filter(status=Status.RUNNING):
-            if install := installs.loaded().filter(pk=step.install_id or 0).first():
-                finding = installs.try_probe(install)
-                with under_lease(job):
-                    installs.record(install, finding)
-            StepContext(job, step, shutdown).finish(Status.CANCELLED, _WORKER_STOPPED)
-        JobRunner(job, shutdown).finish(interrupted=True)
+        JobRunner(job, shutdown).recover()
 
 
 class JobRunner:
     def __init__(self, job: Job, shutdown: threading.Event) -> None:
         self.job, self.shutdown = job, shutdown
-        self._configs: dict[str, published.Environment] = {}
-        self._reading_config = threading.Lock()
+        self.handler = handler_for(job)
 
     def run_steps(self) -> None:
-        independent = self.job.kind in (Job.Kind.START, Job.Kind.STOP)  # their nodes do not depend on each other
+        failed = self.job.steps.filter(status=Status.FAILED)
         for _, batch in groupby(self.job.steps.all(), lambda step: step.batch):
-            if self._should_stop() or (not independent and self.job.steps.filter(status=Status.FAILED).exists()):
+            if self._should_stop() or (self.handler.stops_on_failure and failed.exists()):
                 break
             self._run_batch(list(batch), self._run_step, self._should_stop)
-        self.finish(interrupted=self.shutdown.is_set())
+        self._finish(interrupted=self.shutdown.is_set())
 
-    def finish(self, *, interrupted: bool) -> None:
+    def recover(self) -> None:
+        for step in self.job.steps.filter(status=Status.RUNNING):
+            context = StepContext(self.job, step, self.shutdown)
+            self.handler.recover_step(context)
+            self._finish_step(context, Status.CANCELLED, _WORKER_STOPPED)
+        self._finish(interrupted=True)
+
+    def _finish(self, *, interrupted: bool) -> None:
         job = self.job
         steps = list(job.steps.exclude(kind=Kind.ROLLBACK).defer("log"))
         statuses = {step.status for step in steps}
@@ -72,7 +70,8 @@ class JobRunner:
         if completed and Status.SUCCESS in statuses:
             self._end(JobStatus.SUCCEEDED, "")
             return
-        self._roll_back([step for step in steps if step.before])
+        changed = [step for step in steps if step.before]
+        self._roll_back(changed)
         job.refresh_from_db(fields=["cancelled_by"])
         failed = [step for step in steps if step.status == Status.FAILED]
         if failed or completed:  # there was nothing to act on
@@ -82,12 +81,12 @@ class JobRunner:
         else:
             result, cause = JobStatus.INTERRUPTED, _WORKER_STOPPED
         undone = list(job.steps.filter(kind=Kind.ROLLBACK).exclude(status=Status.CANCELLED).defer("log"))
-        restored = {step.install_id for step in undone if step.status == Status.SUCCESS}
+        restored = {step.target_key for step in undone if step.status == Status.SUCCESS}
         if stuck := [step for step in undone if step.status == Status.FAILED]:
             result, cause = JobStatus.ROLLBACK_FAILED, f"{cause} Then the rollback failed: {_messages(stuck)}"
         elif restored:
             cause += " Every node that was changed is back as it was."
-            if failed and any(step.install_id in restored and step.before["running"] for step in steps if step.before):
+            if failed and any(step.target_key in restored and self.handler.was_in_service(step) for step in changed):
                 result = JobStatus.ROLLED_BACK
         self._end(result, cause)
 
@@ -97,21 +96,20 @@ class JobRunner:
         with under_lease(job):
             job.steps.filter(status=Status.PENDING).exclude(kind=Kind.ROLLBACK).update(status=Status.SKIPPED)
             undoing = job.steps.filter(kind=Kind.ROLLBACK).exclude(status=Status.CANCELLED)
-            planned = set(undoing.values_list("batch", "install"))  # by a worker that died on the way back
+            planned = {step.target_key for step in undoing}  # by a worker that crashed during the rollback
             for step in reversed(changed):
-                if (step.batch, step.install_id) not in planned:
-                    version = Version.objects.filter(pk=step.before["version_id"] or 0).first()
-                    place = {"batch": step.batch, "node_id": step.node_id, "install_id": step.install_id}
-                    job.steps.create(kind=Kind.ROLLBACK, version=version, **place)
-        by_install = {step.install_id: step for step in changed}
+                if step.target_key not in planned:
+                    fields = self.handler.rollback_fields(step)
+                    job.steps.create(kind=Kind.ROLLBACK, batch=step.batch, node_id=step.node_id, **fields)
+        originals = {step.target_key: step for step in changed}
+
+        def undo(context: StepContext) -> str:
+            if context.step.target_key not in originals:
+                raise Failed("Its target was removed.")
+            return self.handler.undo_step(context, originals[context.step.target_key])
+
         for _, batch in groupby(job.steps.filter(kind=Kind.ROLLBACK, status=Status.PENDING), lambda step: step.batch):
-            self._run_batch(
-                list(batch),
-                lambda context: InstallSteps(context, _install_of(context.step)).undo(
-                    by_install[context.step.install_id]
-                ),
-                lambda: not job.while_held().exists(),
-            )
+            self._run_batch(list(batch), undo, lambda: not job.while_held().exists())
 
     def _run_batch(
         self, steps: list[Step], work: Callable[[StepContext], str], should_stop: Callable[[], bool]
@@ -133,7 +131,7 @@ class JobRunner:
             with under_lease(self.job):
                 context = StepContext(self.job, Step.objects.get(pk=step_id), cancelled)
                 context.save(status=Status.RUNNING, started_time=timezone.now())
-            context.finish(*_outcome(work, context))
+            self._finish_step(context, *_outcome(work, context))
         finally:
             connections.close_all()
 
@@ -144,31 +142,12 @@ class JobRunner:
             self.job.auth,
             AffectedResources([subject, *nodes]) if step.needs_grant else AffectedResources([subject], nodes),
         )
-        if step.kind == Kind.BUILD:
-            return building.build(context)
-        install = _install_of(step)
-        if not (install.enable and install.deploy.enable):
-            raise Failed(f"{install} was disabled meanwhile.")
-        steps = InstallSteps(context, install)
-        if step.kind == Kind.STOP:
-            return steps.stop()
-        environment = self._environment(install)
-        if step.kind != Kind.DEPLOY:
-            return steps.start(environment) if step.kind == Kind.START else steps.restart(environment)
-        if step.version is None or not step.version.enable:
-            raise Failed("The version was disabled or removed meanwhile.")
-        return steps.deploy(step.version, environment)
+        return self.handler.run_step(context)
 
-    def _environment(self, install: Install) -> published.Environment:
-        """Read once, so that every node gets what the canary has proved."""
-        scope = install.deploy.config_scope
-        with self._reading_config:
-            if scope not in self._configs:
-                self._configs[scope] = published.environment(self.job.app, scope)
-        environment, approved = self._configs[scope], self.job.config_version
-        if self.job.auth_approval and environment.version != approved:
-            raise Failed(f"The approval was for config version {approved}, but {environment.version} is published now.")
-        return environment
+    def _finish_step(self, context: StepContext, status: Status, message: str) -> None:
+        with under_lease(self.job):
+            context.save(status=status, message=context.connector.redact(message), finished_time=timezone.now())
+            self.handler.step_finished(context.step)
 
     def _should_stop(self) -> bool:
         return self.shutdown.is_set() or not self.job.while_held().filter(cancelled_by="").exists()
@@ -189,16 +168,8 @@ def _outcome(work: Callable[[StepContext], str], context: StepContext) -> tuple[
     except LeaseLost:
         raise
     except Exception as error:
-        return Status.CANCELLED if context.cancelled.is_set() else Status.FAILED, as_failure(
-            error, str(context.step)
-        ).message
-
-
-def _install_of(step: Step) -> Install:
-    step.install = installs.loaded().filter(pk=step.install_id or 0).first()
-    if step.install is None:
-        raise Failed("Its target was removed.")
-    return step.install
+        status = Status.CANCELLED if context.cancelled.is_set() else Status.FAILED
+        return status, as_failure(error, str(context.step)).message
 
 
 def _messages(steps: Sequence[Step]) -> str:

@@ -1,0 +1,63 @@
+"""A job and its steps, as a result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.db.models.functions import Right
+
+from stardust_mcp.core.times import iso
+from stardust_mcp.jobs.handlers import handler_for
+from stardust_mcp.jobs.models import Job, Step
+from stardust_mcp.remote.output import cut
+
+LOG_TAIL_BYTES = 8 * 1024
+
+
+def describe_job(job: Job, log_bytes: int = LOG_TAIL_BYTES) -> dict[str, Any]:
+    rows = job.steps.select_related("node", "version").defer("log").annotate(tail=Right("log", log_bytes + 1))
+    steps = list(rows)
+    return {
+        "job_id": job.pk,
+        "kind": job.kind,
+        "status": job.status,
+        "message": _advice(job),
+        "app_id": job.app_id,
+        "app_name": job.app.name,
+        **handler_for(job).describe(),
+        "asked_by": job.actor_name,
+        "create_time": iso(job.create_time),
+        "finished_time": iso(job.finished_time),
+        "steps": [_describe_step(step, index) for index, step in enumerate(steps)],
+        **_log_tail(steps, log_bytes),
+    }
+
+
+def _describe_step(step: Step, index: int) -> dict[str, Any]:
+    return {
+        "id": step.pk,
+        "step_type": step.kind,
+        "step_index": index,
+        "node_id": step.node_id,
+        "node_name": step.node and step.node.name,
+        "version": step.version and step.version.name,
+        "status": step.status,
+        "message": step.message,
+        "started_time": iso(step.started_time),
+        "finished_time": iso(step.finished_time),
+    }
+
+
+def _log_tail(steps: Sequence[Step], limit: int) -> dict[str, Any]:
+    """The failed steps come last, so that a long rollback does not push the cause out of the tail."""
+    ordered = sorted(steps, key=lambda step: step.status == Step.Status.FAILED)
+    whole = "".join(f"== {step} ==\n{tail}" for step in ordered if (tail := vars(step)["tail"]))
+    shown = cut(whole, limit, "tail")
+    return {"log": shown, "log_truncated": shown != whole}
+
+
+def _advice(job: Job) -> str:
+    if not job.is_open:
+        return job.message
+    if job.cancelled_by:
+        return f"{job.cancelled_by} cancelled it. It is undoing what it had changed."
+    return f"{job.message} It is not finished, and goes on without you. job_get waits for it.".strip()

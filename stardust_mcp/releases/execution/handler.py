@@ -1,0 +1,109 @@
+"""Builds, installs, starts and stops, as the job engine runs them."""
+
+import threading
+from typing import Any
+
+from stardust_mcp.access.resource import Resource
+from stardust_mcp.configs import published
+from stardust_mcp.jobs.context import StepContext, under_lease
+from stardust_mcp.jobs.handlers import JobHandler
+from stardust_mcp.jobs.models import Job, Step
+from stardust_mcp.protocol.failures import Failed
+from stardust_mcp.releases import installs
+from stardust_mcp.releases.execution import building
+from stardust_mcp.releases.execution.install_steps import InstallSteps, PreviousState
+from stardust_mcp.releases.models import History, Install, Version
+
+Kind = Step.Kind
+
+
+class ReleaseHandler(JobHandler):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._configs: dict[str, published.Environment] = {}
+        self._reading_config = threading.Lock()
+
+    @property
+    def subject(self) -> Resource:
+        job = self.job
+        return job.app if job.kind in Job.APP_KINDS else job.pipeline or job.deploy or job.app
+
+    @property
+    def stops_on_failure(self) -> bool:
+        return self.job.kind not in (Job.Kind.START, Job.Kind.STOP)  # their nodes do not depend on each other
+
+    def run_step(self, context: StepContext) -> str:
+        step = context.step
+        if step.kind == Kind.BUILD:
+            return building.build(context)
+        install = _install_of(step)
+        if not (install.enable and install.deploy.enable):
+            raise Failed(f"{install} was disabled meanwhile.")
+        steps = InstallSteps(context, install)
+        if step.kind == Kind.STOP:
+            return steps.stop()
+        environment = self._environment(install)
+        if step.kind != Kind.DEPLOY:
+            return steps.start(environment) if step.kind == Kind.START else steps.restart(environment)
+        if step.version is None or not step.version.enable:
+            raise Failed("The version was disabled or removed meanwhile.")
+        return steps.deploy(step.version, environment)
+
+    def undo_step(self, context: StepContext, original: Step) -> str:
+        return InstallSteps(context, _install_of(context.step)).undo(original)
+
+    def recover_step(self, context: StepContext) -> None:
+        if install := installs.loaded().filter(pk=context.step.install_id or 0).first():
+            finding = installs.try_probe(install)
+            with under_lease(self.job):
+                installs.record(install, finding)
+
+    def rollback_fields(self, original: Step) -> dict[str, Any]:
+        version = Version.objects.filter(pk=PreviousState.of(original).version_id or 0).first()
+        return {"install_id": original.install_id, "version": version}
+
+    def was_in_service(self, original: Step) -> bool:
+        return PreviousState.of(original).running
+
+    def step_finished(self, step: Step) -> None:
+        job = self.job
+        deploy_id = step.install.deploy_id if step.install else job.deploy_id
+        if deploy_id and step.status != Step.Status.SKIPPED:
+            version = step.version or (step.install and step.kind != Kind.ROLLBACK and step.install.version)
+            History.objects.create(
+                deploy_id=deploy_id,
+                node=step.node,
+                job=job,
+                action="rollback" if job.kind == Job.Kind.ROLLBACK else step.get_kind_display(),
+                success=step.status == Step.Status.SUCCESS,
+                version=str(version or ""),
+                remark=step.message,
+                actor_kind=job.actor_kind,
+                actor_name=job.actor_name,
+            )
+
+    def describe(self) -> dict[str, Any]:
+        job = self.job
+        return {
+            "deploy_id": job.deploy_id,
+            "deploy_name": job.deploy and job.deploy.name,
+            "version": job.version and job.version.name,
+        }
+
+    def _environment(self, install: Install) -> published.Environment:
+        """Read once, so that every node gets what the canary has proved."""
+        scope = install.deploy.config_scope
+        with self._reading_config:
+            if scope not in self._configs:
+                self._configs[scope] = published.environment(self.job.app, scope)
+        environment, approved = self._configs[scope], self.job.config_version
+        if self.job.auth_approval and environment.version != approved:
+            raise Failed(f"The approval was for config version {approved}, but {environment.version} is published now.")
+        return environment
+
+
+def _install_of(step: Step) -> Install:
+    step.install = installs.loaded().filter(pk=step.install_id or 0).first()
+    if step.install is None:
+        raise Failed("Its target was removed.")
+    return step.install
