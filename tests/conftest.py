@@ -1,3 +1,4 @@
+import gc
 import threading
 from contextlib import ExitStack
 
@@ -25,6 +26,10 @@ _KEPT_TABLES = {"django_content_type", "auth_permission"}
 def pytest_itemcollected(item):
     if "browser" in item.fixturenames:
         item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what is imported by now stays, so the garbage collector need not walk it again
 
 
 @pytest.fixture(scope="session")

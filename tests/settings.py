@@ -4,11 +4,14 @@ They are made by way of the environment, so that the servers and commands which 
 """
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
 
 from tests.support.programs import free_port
+
+gc.set_threshold(20_000)  # at the default of 700, collecting takes over a tenth of the time
 
 for name in [name for name in os.environ if name.startswith("STARDUST_") and not name.startswith("STARDUST_TEST_")]:
     del os.environ[name]
