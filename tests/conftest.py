@@ -1,6 +1,9 @@
+import fcntl
 import gc
+import shutil
 import threading
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from django.apps import apps
@@ -14,6 +17,7 @@ from stardust_mcp.fleet.connections import disconnect
 from stardust_mcp.sdk import Action, Level, schema
 from stardust_mcp.worker import scheduler as background
 from tests.support.browser import PATIENCE_MS, chromium
+from tests.support.commands import run_command
 from tests.support.docker_engine import DockerEngine
 from tests.support.postgres import Postgres
 from tests.support.programs import require
@@ -32,14 +36,29 @@ def pytest_collection_finish():
     gc.freeze()  # what is imported by now stays, so the garbage collector need not walk it again
 
 
+def _migrate_or_copy(template):
+    """The first test process migrates its SQLite database, and the others copy the result."""
+    with template.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if template.exists():
+            shutil.copyfile(template, connection.settings_dict["NAME"])
+        else:
+            call_command("migrate", verbosity=0)
+            with connection.cursor() as cursor:
+                cursor.execute("VACUUM INTO %s", [str(template)])
+
+
 @pytest.fixture(scope="session")
-def django_db_setup(django_db_blocker):
+def django_db_setup(django_db_blocker, tmp_path_factory, worker_id):
     """A real database that threads and other processes share, so nothing here runs inside a test's transaction."""
     with ExitStack() as stack:
         if settings.TEST_POSTGRES_PORT:
             stack.enter_context(Postgres(settings.TEST_POSTGRES_PORT))
         stack.enter_context(django_db_blocker.unblock())
-        call_command("migrate", verbosity=0)
+        if connection.vendor == "sqlite" and worker_id != "master":
+            _migrate_or_copy(tmp_path_factory.getbasetemp().parent / "migrated.sqlite3")
+        else:
+            call_command("migrate", verbosity=0)
         yield
         disconnect()
         connections.close_all()
@@ -54,6 +73,13 @@ def db(django_db_setup):
     with transaction.atomic(), connection.cursor() as cursor:
         for table in tables - _KEPT_TABLES:
             cursor.execute(f'DELETE FROM "{table}"')
+
+
+@pytest.fixture
+def run(db, capsys, monkeypatch):
+    """`run("token", "list")` is the command line, without a process of its own."""
+    monkeypatch.setattr("stardust_mcp.core.cli.migrate_if_needed", lambda: None)
+    return partial(run_command, capsys)
 
 
 @pytest.fixture

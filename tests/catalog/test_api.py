@@ -66,6 +66,7 @@ def test_no_awkward_field_gives_a_500(program, path):
             assert answered(program.post(path, **BODIES[path] | {field: value})), (field, value)
 
 
+@pytest.mark.slow
 @settings(SEEDED, max_examples=300)
 @given(path=st.sampled_from(list(BODIES)), data=st.data())
 def test_no_body_gives_a_500(program, no_waiting, path, data):

@@ -29,9 +29,9 @@ def tables_in(path):
 
 
 @pytest.fixture
-def backup(db, tmp_path):
+def backup(run, tmp_path):
     Agent(rows.local_node())
-    assert manage("backup", tmp_path / "backup.zip").returncode == 0
+    assert run("backup", tmp_path / "backup.zip").code == 0
     return tmp_path / "backup.zip"
 
 
@@ -73,13 +73,14 @@ def test_a_backup_made_under_load_restores_whole(server, machine, tmp_path, into
     assert (new.home / "archives" / archive).read_bytes() == bytes(range(256))
 
 
-def test_nothing_is_overwritten(backup):
+def test_nothing_is_overwritten(run, backup):
     content = backup.read_bytes()
-    assert "exists already" in manage("backup", backup).stderr
-    assert "holds data" in manage("restore", backup).stderr
+    assert "exists already" in run("backup", backup).err
+    assert "holds data" in run("restore", backup).err
     assert (backup.read_bytes(), Node.objects.count()) == (content, 1)
 
 
+@pytest.mark.slow
 def test_a_damaged_backup_is_refused_and_the_whole_one_then_restores(backup, machine, tmp_path):
     with zipfile.ZipFile(backup) as whole, zipfile.ZipFile(tmp_path / "damaged.zip", "w") as damaged:
         for name in whole.namelist():
@@ -90,7 +91,9 @@ def test_a_damaged_backup_is_refused_and_the_whole_one_then_restores(backup, mac
     new.run("restore", backup)
 
 
-def test_a_key_from_the_environment_is_left_out_and_asked_for(db, machine, tmp_path):
-    assert manage("backup", tmp_path / "backup.zip", STARDUST_SECRET_KEY=settings.SECRET_KEY).returncode == 0
+def test_a_key_from_the_environment_is_left_out_and_asked_for(run, machine, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("STARDUST_SECRET_KEY", settings.SECRET_KEY)
+        assert run("backup", tmp_path / "backup.zip").code == 0
     assert "secret_key" not in zipfile.ZipFile(tmp_path / "backup.zip").namelist()
     assert "Set STARDUST_SECRET_KEY" in machine().attempt("restore", tmp_path / "backup.zip").stderr

@@ -6,11 +6,14 @@ import re
 import urllib.request
 from contextlib import suppress
 
+import pytest
+
 from stardust_mcp.dispatch import registry
 from tests.console import promised_keys
-from tests.support import official, stand_ins
+from tests.support import official, rows, stand_ins
 from tests.support.docker_engine import DockerEngine
 from tests.support.programs import eventually, require
+from tests.support.server import manage
 
 NODE, APP, DEPLOY = {"node_id": "this-machine"}, {"app_id": "checkout"}, {"deploy_id": "checkout"}
 WAIT = {"timeout": 120}
@@ -126,6 +129,7 @@ def ask_for_approval(call, here):
     assert call.first("get_audit_log", success=False)["action"] == "node_send_command"
 
 
+@pytest.mark.slow
 def test_every_action_has_something_real_to_act_on(machine, tmp_path):
     require("git"), require("docker")
     stand_ins.systemd(tmp_path / "bin", {"web": "active"})
@@ -152,8 +156,7 @@ def test_every_action_has_something_real_to_act_on(machine, tmp_path):
     assert ("sdmcp_" in again.output, page_of(again)) == (False, None)
 
 
-def test_the_demo_takes_over_nothing_of_the_users(machine):
-    here = machine()
-    here.apply(apps=[{"name": "Checkout"}])
-    refused = here.attempt("serve", "--demo", "--bind", "127.0.0.1:0")
+def test_the_demo_takes_over_nothing_of_the_users(db):
+    rows.app("Checkout")
+    refused = manage("serve", "--demo", "--bind", "127.0.0.1:0")
     assert (refused.returncode, "needs the name checkout in apps" in refused.stderr) == (1, True)

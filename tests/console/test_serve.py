@@ -65,14 +65,14 @@ def test_a_bad_setting_is_one_line_and_a_failure(db, arguments, variables, error
     assert error in done.stderr
 
 
-def test_without_a_worker_healthz_and_doctor_say_so(server, request):
+def test_without_a_worker_healthz_and_doctor_say_so(server, run, request):
     assert (health(server), health(server, "?strict")) == ((200, "stalled"), (503, "stalled"))
-    doctor = manage("doctor")
-    assert (doctor.returncode, doctor.stderr) == (1, "error: These checks failed: worker.\n")
+    doctor = run("doctor")
+    assert (doctor.code, doctor.err) == (1, "error: These checks failed: worker.\n")
 
     request.getfixturevalue("worker")
     eventually(lambda: health(server, "?strict") == (200, "ok"))
-    assert manage("doctor").returncode == 0
+    assert run("doctor").code == 0
 
 
 def test_doctor_notices_another_secret_key(db):

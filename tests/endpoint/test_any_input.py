@@ -77,6 +77,7 @@ def test_any_arguments_to_the_resource_tools(world, caplog, kind):
         assert_no_crash(call(world, "search_resources", {"resource_type": kind, "keyword": value}), caplog)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", registry.actions.values(), ids=registry.actions)
 def test_any_arguments_to_an_action(world, caplog, action):
     properties = action.input_schema["properties"]

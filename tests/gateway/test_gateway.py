@@ -16,7 +16,6 @@ from stardust_mcp.protocol.failures import Failed
 from tests.gateway.providers import provide
 from tests.support import rows
 from tests.support.agent import Agent
-from tests.support.server import manage
 
 
 @pytest.fixture
@@ -42,11 +41,11 @@ def names(agent, action, **params):
     return [record["name"] for record in agent.invoke(action, **params)["records"]]
 
 
-def test_only_the_latest_proxy_secret_is_served(client, app):
+def test_only_the_latest_proxy_secret_is_served(client, run, app):
     assert poll(client, "").status_code == 401
     earlier = credentials.issue(SYSTEM)
 
-    latest = manage("gateway", "issue-secret").stdout.strip()
+    latest = run("gateway", "issue-secret").out.strip()
 
     assert poll(client, latest).json() == {}
     others = (earlier, "", app_credentials.issue(SYSTEM, app), Agent.with_everything().secret)

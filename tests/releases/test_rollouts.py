@@ -132,6 +132,7 @@ def test_an_archive_damaged_in_storage_changes_nothing(shop, worker, agent, dama
     assert said in job["message"]
 
 
+@pytest.mark.slow
 def test_a_node_that_cannot_be_reached_fails_the_rollout_and_the_canary_goes_back(open_shop, worker, agent, tmp_path):
     with Sshd(tmp_path / "sshd") as sshd:
         shop = open_shop([rows.local_node("web-1"), rows.ssh_node(sshd, "web-2")])
@@ -145,6 +146,7 @@ def test_a_node_that_cannot_be_reached_fails_the_rollout_and_the_canary_goes_bac
     assert reported(agent) == [("1", "healthy"), ("1", "unknown")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blow", ["cancel", "revoke"])
 def test_a_rollout_that_is_stopped_half_way_goes_no_further_and_is_undone(open_shop, worker, agent, tmp_path, blow):
     shop = open_shop(2)

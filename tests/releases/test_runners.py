@@ -79,6 +79,7 @@ def test_a_restart_with_a_bad_config_stops_at_the_first_node_and_puts_the_old_co
     assert reported(agent, "state", "config_version") == [("healthy", 0)] * 2
 
 
+@pytest.mark.slow
 def test_the_periodic_check_finds_an_app_that_died(running, agent):
     os.kill(running.answers()[0]["pid"], signal.SIGKILL)
 
@@ -116,6 +117,7 @@ def test_a_stale_pid_file_never_kills_a_stranger(running, agent):
             stranger.kill()
 
 
+@pytest.mark.slow
 def test_a_stop_lets_the_app_finish_and_then_ends_all_of_its_processes(open_shop, worker, agent, monkeypatch):
     monkeypatch.setattr(process, "GRACE_SECONDS", 3)
     shop = open_shop(start_command="true && sh run; true", health_check="[ -s stubborn ]")
@@ -132,6 +134,7 @@ wait"""
     assert not alive((release / "stubborn").read_text())
 
 
+@pytest.mark.slow
 def test_an_app_that_dies_does_not_pass_on_an_answer_that_is_not_its_own(open_shop, worker, agent, monkeypatch):
     monkeypatch.setattr(install_steps, "SETTLE_SECONDS", 3)
     shop = open_shop(start_command="until [ -e checked ]; do sleep 0.02; done", health_check="touch checked")
@@ -233,6 +236,7 @@ def test_the_docker_runner_restarts_its_container_on_a_new_release(open_shop, ag
         assert reported(agent) == [("1", "unknown")]
 
 
+@pytest.mark.slow
 def test_a_node_with_nothing_but_busybox_is_enough(open_shop, worker, agent, tmp_path):
     stand_ins.busybox(tmp_path / "bin")
     with Sshd(tmp_path / "sshd", env={"PATH": tmp_path / "bin"}) as sshd:

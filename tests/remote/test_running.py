@@ -81,6 +81,7 @@ def test_nothing_runs_when_on_start_raises(connector, box, tmp_path):
     assert not connector.run(box, sh("test -e @m@", m=str(tmp_path / "marker")), timeout=30).ok
 
 
+@pytest.mark.slow
 def test_the_script_dies_with_a_caller_that_is_killed(connector, box, tmp_path):
     program = f"""
 from pathlib import PosixPath

@@ -30,6 +30,7 @@ def test_cancelling_kills_the_remote_command(launch, ssh_config, tmp_path):
     assert (reply["id"], reply["result"]["isError"]) == (3, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_no_remote_command_outlives_the_server(number, launch, ssh_config, tmp_path):
     ssh_config["ssh"]["controlPersistSec"] = 1

@@ -24,6 +24,7 @@ class Agent:
 
     def __init__(self, *grants, level="read", name=None, **token_fields):
         Switches.objects.get_or_create(pk=1, defaults={"enable_mcp": True})
+        self._client = Client()
         self.token = Token(name=name or f"agent-{next(_numbers)}", **token_fields)
         self.secret = tokens.issue(self.token, [_grant(each, level) for each in grants])
 
@@ -40,7 +41,7 @@ class Agent:
     def post(self, body, *, path="/mcp", revision="2025-11-25", headers=None, **extra):
         sent = {"Authorization": f"Bearer {self.secret}"} | ({"MCP-Protocol-Version": revision} if revision else {})
         data = body if isinstance(body, bytes | str) else json.dumps(body)
-        return Client().post(path, data, content_type="application/json", headers=sent | (headers or {}), **extra)
+        return self._client.post(path, data, content_type="application/json", headers=sent | (headers or {}), **extra)
 
     def rpc(self, method, params=None, **options):
         return self.post({"jsonrpc": "2.0", "id": 1, "method": method, "params": params or {}}, **options)
