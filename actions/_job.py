@@ -3,10 +3,7 @@
 from abc import abstractmethod
 from typing import Any
 
-from stardust_mcp.jobs import queue
-from stardust_mcp.jobs.previews import JobPreview
-from stardust_mcp.jobs.reports import describe_job
-from stardust_mcp.releases.models import Job
+from stardust_mcp.jobs.public import Job, JobPreview, describe_job, submit_job, wait_for_job
 from stardust_mcp.sdk import Action, AffectedResources, Call, DataResult, Failed, Level, Result
 
 
@@ -26,7 +23,7 @@ class JobAction(Action):
         preview = self.preview(call)
         if preview.affected.resolved != call.affected.resolved:
             raise Failed("The targets, the version or the config changed just now. Nothing was done; repeat the call.")
-        job, is_new = queue.submit(call.auth, preview)
-        job = queue.wait_for(job, call.params["timeout"], call.cancelled)
+        job, is_new = submit_job(call.auth, preview)
+        job = wait_for_job(job, call.params["timeout"], call.cancelled)
         went_wrong = job.status not in (*Job.OPEN, Job.Status.SUCCEEDED)
         return DataResult(self.describe(job) | {"repeated": not is_new}, is_error=went_wrong)

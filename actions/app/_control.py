@@ -3,14 +3,12 @@
 from typing import Any, ClassVar
 
 from actions._job import JobAction
-from stardust_mcp.jobs.previews import JobPreview
-from stardust_mcp.releases import previews
-from stardust_mcp.releases.models import Job, Step
+from stardust_mcp.releases.public import Job, JobPreview, Step, nodes_of, preview_control
 from stardust_mcp.sdk import App, Call, Need, Node, schema
 
 APP_AND_ONE_OF_ITS_NODES = [
     Need(App, "app_id"),
-    Need(Node, "node_id", within=lambda call: previews.nodes_of(call.one(App))),
+    Need(Node, "node_id", within=lambda call: nodes_of(call.one(App))),
 ]
 
 
@@ -27,7 +25,7 @@ class Control(JobAction):
     needs = APP_AND_ONE_OF_ITS_NODES
 
     def preview(self, call: Call) -> JobPreview:
-        return previews.control(self.kind, call.one(App), call.maybe(Node))
+        return preview_control(self.kind, call.one(App), call.maybe(Node))
 
     def describe(self, job: Job) -> dict[str, Any]:
         described = super().describe(job)

@@ -1,5 +1,4 @@
-from stardust_mcp.catalog import commands
-from stardust_mcp.catalog.models import InstanceCommand
+from stardust_mcp.catalog.public import InstanceCommand, describe_instance_command, wait_for_instance_commands
 from stardust_mcp.sdk import Action, Call, DataResult, Level, Need, Result, schema
 
 
@@ -17,6 +16,6 @@ class AppGetCommand(Action):
     needs = [Need(InstanceCommand, "command_id")]
 
     def run(self, call: Call) -> Result:
-        (command,) = commands.wait_for([call.one(InstanceCommand)], call.params["timeout"], call.cancelled)
+        (command,) = wait_for_instance_commands([call.one(InstanceCommand)], call.params["timeout"], call.cancelled)
         data = {"app_id": command.app_id, "command": command.command, "args": command.args}
-        return DataResult(data | commands.describe(command), is_error=command.failed)
+        return DataResult(data | describe_instance_command(command), is_error=command.failed)

@@ -1,6 +1,6 @@
 from typing import Any
 
-from stardust_mcp.catalog.models import Instance
+from stardust_mcp.catalog.public import Instance
 from stardust_mcp.sdk import Action, Call, Level, Need, Project, Result, containing, equal_to, iso, schema
 
 

@@ -1,21 +1,19 @@
 from typing import Any
 
 from actions.app._control import APP_AND_ONE_OF_ITS_NODES
-from stardust_mcp.fleet.parallel import in_parallel
-from stardust_mcp.protocol.failures import Failure
-from stardust_mcp.releases import installs, previews
-from stardust_mcp.releases.models import Install
-from stardust_mcp.releases.node import runners
+from stardust_mcp.releases.public import Install, client_name, installs_of, read_install_log
 from stardust_mcp.sdk import (
     Action,
     AffectedResources,
     App,
     Call,
     DataResult,
+    Failure,
     InvalidParams,
     Level,
     Node,
     Result,
+    in_parallel,
     schema,
 )
 
@@ -41,19 +39,17 @@ class AppLogs(Action):
     needs = APP_AND_ONE_OF_ITS_NODES
 
     def affects(self, call: Call) -> AffectedResources:
-        return AffectedResources(
-            touched=[install.node for install in previews.installs_of(call.one(App), call.maybe(Node))]
-        )
+        return AffectedResources(touched=[install.node for install in installs_of(call.one(App), call.maybe(Node))])
 
     def run(self, call: Call) -> Result:
         app, connector = call.one(App), call.connector
-        targets = {install: call.target(install.node) for install in previews.installs_of(app, call.maybe(Node))}
+        targets = {install: call.target(install.node) for install in installs_of(app, call.maybe(Node))}
         options = {name: call.params[name] for name in ("lines", "since", "grep", "timeout") if name in call.params}
         share = call.params["max_bytes"] // len(targets) or 1
 
         def read(install: Install) -> dict[str, Any]:
             try:
-                log = runners.read_log(connector, install, targets[install], max_bytes=share, **options)
+                log = read_install_log(connector, install, targets[install], max_bytes=share, **options)
             except InvalidParams:
                 raise
             except Failure as failure:
@@ -62,7 +58,7 @@ class AppLogs(Action):
 
         found = dict(in_parallel(read, list(targets)))
         nodes = [
-            {"node_id": each.node_id, "node_name": each.node.name, "client": installs.client_name(each), **found[each]}
+            {"node_id": each.node_id, "node_name": each.node.name, "client": client_name(each), **found[each]}
             for each in targets
         ]
         data = {"app_id": app.pk, "app_name": app.name, "nodes": nodes}

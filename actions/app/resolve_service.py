@@ -1,6 +1,4 @@
-from stardust_mcp.catalog import services
-from stardust_mcp.catalog.models import ServiceProvider
-from stardust_mcp.catalog.resource_types import describe_resolution
+from stardust_mcp.catalog.public import ServiceProvider, describe_resolution, resolve_service
 from stardust_mcp.sdk import Action, Call, Level, Result, schema
 
 
@@ -21,4 +19,4 @@ class AppResolveService(Action):
     def run(self, call: Call) -> Result:
         filters = dict(call.params)
         name = filters.pop("service_name")
-        return describe_resolution(name, services.resolve(name, call.visible(ServiceProvider), **filters))
+        return describe_resolution(name, resolve_service(name, call.visible(ServiceProvider), **filters))

@@ -1,5 +1,5 @@
 from actions.app._control import Control
-from stardust_mcp.releases.models import Job
+from stardust_mcp.releases.public import Job
 
 
 class AppRestart(Control):

@@ -1,7 +1,10 @@
-from django.db.models import Q
-
-from stardust_mcp.catalog.models import ServiceProvider
-from stardust_mcp.catalog.resource_types import PROVIDER_SEARCH_FIELDS, describe_provider, with_service
+from stardust_mcp.catalog.public import (
+    PROVIDER_SEARCH_FIELDS,
+    ServiceProvider,
+    describe_provider,
+    providers_enabled,
+    with_service,
+)
 from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, schema
 
 
@@ -27,6 +30,5 @@ class AppSearchService(Action):
             equal_to(app_id=params.get("app_id"), service_id=params.get("service_id"), client=params.get("client")),
         )
         if "enable" in params:
-            enabled = Q(enable=True, service__enable=True)
-            providers = providers.filter(enabled if params["enable"] else ~enabled)
+            providers = providers.filter(providers_enabled(params["enable"]))
         return call.page(with_service(providers), describe_provider)

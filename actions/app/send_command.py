@@ -1,10 +1,18 @@
 import time
 from typing import Any
 
-from stardust_mcp.catalog import commands as polled
-from stardust_mcp.fleet import commands
-from stardust_mcp.fleet.models import Command
-from stardust_mcp.releases import app_commands, installs, previews
+from stardust_mcp.releases.public import (
+    Command,
+    client_name,
+    command_receivers,
+    command_result,
+    describe_instance_command,
+    nodes_of,
+    send_app_command,
+    send_instance_command,
+    wait_for_command,
+    wait_for_instance_commands,
+)
 from stardust_mcp.sdk import Action, AffectedResources, App, Call, DataResult, Level, Need, Result, schema
 
 _WORST_FIRST = ("running", "ready", "error", "unknown", "expired", "cancelled", "done")
@@ -33,8 +41,8 @@ class AppSendCommand(Action):
     def affects(self, call: Call) -> AffectedResources:
         app, name = call.one(App), call.params["command"]
         if name not in app.commands:  # an instance that polls may be running on any of these
-            return AffectedResources(touched=list(previews.nodes_of(app).filter(enable=True)))
-        nodes = [install.node for install in app_commands.receivers(app, call.params.get("client_id") or None)]
+            return AffectedResources(touched=list(nodes_of(app).filter(enable=True)))
+        nodes = [install.node for install in command_receivers(app, call.params.get("client_id") or None)]
         return AffectedResources(touched=nodes, resolved={"command": app.commands[name]})
 
     def run(self, call: Call) -> Result:
@@ -55,13 +63,13 @@ class AppSendCommand(Action):
 
 def _run_on_installs(call: Call, app: App) -> list[dict[str, Any]]:
     params = call.params
-    receivers = app_commands.receivers(app, params.get("client_id") or None)
+    receivers = command_receivers(app, params.get("client_id") or None)
     targets = [install for install in receivers if install.node in call.affected.touched]
-    sent = app_commands.send(call.auth, app, targets, params["command"], params.get("args", ""), params["expire"])
+    sent = send_app_command(call.auth, app, targets, params["command"], params.get("args", ""), params["expire"])
     deadline = time.monotonic() + params["timeout"]
     return [
-        {"client": installs.client_name(install)}
-        | commands.result_of(commands.wait_for(command, deadline - time.monotonic(), call.cancelled)).data
+        {"client": client_name(install)}
+        | command_result(wait_for_command(command, deadline - time.monotonic(), call.cancelled)).data
         for install, command in zip(targets, sent, strict=True)
     ]
 
@@ -69,5 +77,8 @@ def _run_on_installs(call: Call, app: App) -> list[dict[str, Any]]:
 def _send_to_pollers(call: Call, app: App) -> list[dict[str, Any]]:
     params = call.params
     options = {"args": params.get("args", ""), "client": params.get("client_id"), "expire": params["expire"]}
-    sent = polled.send(call.auth, app, params["command"], **options)
-    return [polled.describe(command) for command in polled.wait_for(sent, params["timeout"], call.cancelled)]
+    sent = send_instance_command(call.auth, app, params["command"], **options)
+    return [
+        describe_instance_command(command)
+        for command in wait_for_instance_commands(sent, params["timeout"], call.cancelled)
+    ]

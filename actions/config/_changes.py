@@ -3,12 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from stardust_mcp.configs import history, redaction
-from stardust_mcp.configs.entries import Change, Entry
-from stardust_mcp.configs.previews import ConfigPreview
-from stardust_mcp.configs.rules import NeedsShell
-from stardust_mcp.core.text import head_and_tail
-from stardust_mcp.sdk import AffectedResources, Escalate, Level
+from stardust_mcp.configs.public import (
+    Change,
+    ConfigPreview,
+    ConfigRedactor,
+    Entry,
+    NeedsShell,
+    fingerprint,
+    redact_changes,
+)
+from stardust_mcp.sdk import AffectedResources, Escalate, Level, head_and_tail
 
 MAX_CHANGES = 50
 MAX_SHOWN = 200
@@ -22,13 +26,11 @@ def affected_by(previewed: Callable[[], ConfigPreview]) -> AffectedResources:
         raise Escalate(Level.SHELL, refusal.message) from None
     if not changes:
         return AffectedResources()
-    seal = redaction.fingerprint("changes", repr([change.after for change in changes]))
+    seal = fingerprint("changes", repr([change.after for change in changes]))
     return AffectedResources(resolved={"publishes": list(map(str, changes)), "fingerprint": seal[:16]})
 
 
-def describe_changes(
-    redactor: redaction.ConfigRedactor, changes: Sequence[Change], name: str = "changes"
-) -> dict[str, Any]:
+def describe_changes(redactor: ConfigRedactor, changes: Sequence[Change], name: str = "changes") -> dict[str, Any]:
     shown = [
         {
             "key": change.key,
@@ -37,7 +39,7 @@ def describe_changes(
             "before": _value(change.before),
             "after": _value(change.after),
         }
-        for change in history.redacted(redactor, changes[:MAX_CHANGES])
+        for change in redact_changes(redactor, changes[:MAX_CHANGES])
     ]
     return {name: shown, f"{name}_total": len(changes)}
 

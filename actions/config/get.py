@@ -1,5 +1,4 @@
-from stardust_mcp.configs import published
-from stardust_mcp.configs.redaction import ConfigRedactor
+from stardust_mcp.configs.public import ConfigRedactor, latest_version, staged_on
 from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, schema
 
 
@@ -16,7 +15,7 @@ class ConfigGet(Action):
 
     def run(self, call: Call) -> Result:
         app, scope = call.one(App), call.params["scope"]
-        version = published.latest(app)
+        version = latest_version(app)
         records = [
             {"key": each.key, "value": each.value, "scope": each.scope, "secret": each.secret, "comment": each.comment}
             for each in map(ConfigRedactor(app).show, version.config.for_scope(scope))
@@ -29,7 +28,7 @@ class ConfigGet(Action):
             "total": len(records),
             "records": records,
             "scopes": sorted({entry.scope for entry in version.config.entries} - {""}),
-            "staged_total": len(published.staged_on(version)),
+            "staged_total": len(staged_on(version)),
             "read_only": app.config_read_only,
             "writable_keys": app.writable_keys,
         }

@@ -1,9 +1,7 @@
 from typing import Any
 
 from actions.config._changes import describe_changes
-from stardust_mcp.configs import history, published
-from stardust_mcp.configs.models import ConfigVersion
-from stardust_mcp.configs.redaction import ConfigRedactor
+from stardust_mcp.configs.public import ConfigRedactor, ConfigVersion, changes_in, latest_version, staged_on
 from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, iso, schema
 
 
@@ -24,10 +22,10 @@ class ConfigHistory(Action):
             call.page(app.config_versions.defer("entries_json").order_by("-number"), _describe),
             ConfigRedactor(app),
         )
-        changes = history.changes_in(app, [record["version"] for record in page["records"]])
+        changes = changes_in(app, [record["version"] for record in page["records"]])
         for record in page["records"]:
             record |= describe_changes(redactor, changes[record["version"]])
-        staged = describe_changes(redactor, published.staged_on(published.latest(app)), "staged")
+        staged = describe_changes(redactor, staged_on(latest_version(app)), "staged")
         return {"app_id": app.pk, "app_name": app.name, **page, **staged}
 
 

@@ -1,6 +1,5 @@
 from actions.config._changes import affected_by, describe_changes
-from stardust_mcp.configs import editing, previews
-from stardust_mcp.configs.redaction import ConfigRedactor
+from stardust_mcp.configs.public import ConfigRedactor, preview_rollback, roll_back_config
 from stardust_mcp.sdk import Action, AffectedResources, App, Call, Level, Need, Result, schema
 
 
@@ -18,11 +17,11 @@ class ConfigRollback(Action):
     needs = [Need(App, "app_id")]
 
     def affects(self, call: Call) -> AffectedResources:
-        return affected_by(lambda: previews.preview_rollback(call.auth, call.one(App), call.params["version"]))
+        return affected_by(lambda: preview_rollback(call.auth, call.one(App), call.params["version"]))
 
     def run(self, call: Call) -> Result:
         app, number = call.one(App), call.params["version"]
-        written = editing.roll_back(call.auth, app, number)
+        written = roll_back_config(call.auth, app, number)
         return {
             "app_id": app.pk,
             "app_name": app.name,

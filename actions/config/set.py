@@ -3,16 +3,24 @@ from collections.abc import Collection
 from typing import Any
 
 from actions.config._changes import affected_by, describe_changes
-from stardust_mcp.configs import editing, previews, rules
-from stardust_mcp.configs.previews import Edit
-from stardust_mcp.configs.redaction import ConfigRedactor
-from stardust_mcp.protocol.arguments import Parameters
-from stardust_mcp.sdk import Action, AffectedResources, App, Call, InvalidParams, Level, Need, Result, schema
+from stardust_mcp.configs.public import MAX_ENTRIES, ConfigRedactor, Edit, preview_write, write_config
+from stardust_mcp.sdk import (
+    Action,
+    AffectedResources,
+    App,
+    Call,
+    InvalidParams,
+    Level,
+    Need,
+    Parameters,
+    Result,
+    schema,
+)
 
 _CONFIGS = {
     "type": "object",
     "description": "By key: a value, or {value, comment, secret}, or null to remove the key",
-    "maxProperties": rules.MAX_ENTRIES,
+    "maxProperties": MAX_ENTRIES,
     "additionalProperties": {
         "properties": {"value": {}, "comment": {"type": "string"}, "secret": {"type": "boolean"}},
     },
@@ -53,12 +61,12 @@ class ConfigSet(Action):
 
     def affects(self, call: Call) -> AffectedResources:
         return affected_by(
-            lambda: previews.preview_write(call.auth, call.one(App), _edits(call), publish=call.params["publish"])
+            lambda: preview_write(call.auth, call.one(App), _edits(call), publish=call.params["publish"])
         )
 
     def run(self, call: Call) -> Result:
         app, edits, publish = call.one(App), _edits(call), call.params["publish"]
-        written, redactor = editing.write(call.auth, app, edits, publish=publish), ConfigRedactor(app)
+        written, redactor = write_config(call.auth, app, edits, publish=publish), ConfigRedactor(app)
         return {
             "app_id": app.pk,
             "app_name": app.name,

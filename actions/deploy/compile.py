@@ -1,9 +1,7 @@
 from typing import Any
 
 from actions._job import JobAction
-from stardust_mcp.jobs.previews import JobPreview
-from stardust_mcp.releases import previews
-from stardust_mcp.releases.models import DeploySet, Job
+from stardust_mcp.releases.public import DeploySet, Job, JobPreview, preview_build
 from stardust_mcp.sdk import Call, Need, Node, schema
 
 _BUILD, _PACKAGE = "Build-Upload", "Package-Upload"
@@ -26,7 +24,7 @@ class DeployCompile(JobAction):
     needs = [Need(DeploySet, "deploy_id"), Need(Node, "build_node_id")]
 
     def preview(self, call: Call) -> JobPreview:
-        return previews.build(call.one(DeploySet), call.maybe(Node), package_only=call.params["action"] == _PACKAGE)
+        return preview_build(call.one(DeploySet), call.maybe(Node), package_only=call.params["action"] == _PACKAGE)
 
     def describe(self, job: Job) -> dict[str, Any]:
         described = super().describe(job)

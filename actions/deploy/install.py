@@ -1,9 +1,7 @@
 from typing import Any
 
 from actions._job import JobAction
-from stardust_mcp.jobs.previews import JobPreview
-from stardust_mcp.releases import previews
-from stardust_mcp.releases.models import DeploySet, Job
+from stardust_mcp.releases.public import DeploySet, Job, JobPreview, preview_install
 from stardust_mcp.sdk import Call, Need, Node, schema
 
 
@@ -25,7 +23,7 @@ class DeployInstall(JobAction):
     needs = [Need(DeploySet, "deploy_id"), Need(Node, "node_id")]
 
     def preview(self, call: Call) -> JobPreview:
-        return previews.install(call.one(DeploySet), call.one(Node), call.params.get("version", ""))
+        return preview_install(call.one(DeploySet), call.one(Node), call.params.get("version", ""))
 
     def describe(self, job: Job) -> dict[str, Any]:
         described = super().describe(job)

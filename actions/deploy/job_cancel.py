@@ -1,6 +1,5 @@
 from actions.deploy._cancel import TIMEOUT, cancel
-from stardust_mcp.jobs.reports import describe_job
-from stardust_mcp.releases.models import Job
+from stardust_mcp.jobs.public import Job, describe_job
 from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
 
 

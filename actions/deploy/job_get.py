@@ -1,6 +1,4 @@
-from stardust_mcp.jobs import queue
-from stardust_mcp.jobs.reports import LOG_TAIL_BYTES, describe_job
-from stardust_mcp.releases.models import Job
+from stardust_mcp.jobs.public import LOG_TAIL_BYTES, Job, describe_job, wait_for_job
 from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
 
 
@@ -21,5 +19,5 @@ class JobGet(Action):
     needs = [Need(Job, "job_id")]
 
     def run(self, call: Call) -> Result:
-        job = queue.wait_for(call.one(Job), call.params["timeout"], call.cancelled)
+        job = wait_for_job(call.one(Job), call.params["timeout"], call.cancelled)
         return describe_job(job, call.params["max_bytes"])

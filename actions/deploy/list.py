@@ -1,5 +1,4 @@
-from stardust_mcp.releases.models import DeploySet
-from stardust_mcp.releases.resource_types import DEPLOY_SEARCH_FIELDS, describe_deploy, with_summary
+from stardust_mcp.releases.public import DEPLOY_SEARCH_FIELDS, DeploySet, describe_deploy, with_summary
 from stardust_mcp.sdk import Action, Call, Level, Need, Project, Result, containing, equal_to, schema
 
 

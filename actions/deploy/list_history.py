@@ -1,16 +1,7 @@
 from typing import Any
 
-from django.db.models import Q, QuerySet
-
-from stardust_mcp.core.actor import ActorKind
-from stardust_mcp.releases.models import DeploySet, History
-from stardust_mcp.sdk import Action, Call, Level, Need, Node, Result, equal_to, iso, schema
-
-
-def _nodes_of_set(call: Call) -> QuerySet[Node]:
-    """Its targets, and any other node that its history names, such as a build node."""
-    deploy = call.one(DeploySet)
-    return Node.objects.filter(Q(pk__in=deploy.installs.values("node")) | Q(pk__in=deploy.history.values("node")))
+from stardust_mcp.releases.public import DeploySet, History, nodes_involved
+from stardust_mcp.sdk import Action, ActorKind, Call, Level, Need, Node, Result, equal_to, iso, schema
 
 
 class DeployListHistory(Action):
@@ -26,7 +17,10 @@ class DeployListHistory(Action):
         action=schema.choice("Only this action", History.ACTIONS),
         success=schema.boolean("Only what succeeded, or only what did not"),
     )
-    needs = [Need(DeploySet, "deploy_id"), Need(Node, "node_id", within=_nodes_of_set)]
+    needs = [
+        Need(DeploySet, "deploy_id"),
+        Need(Node, "node_id", within=lambda call: nodes_involved(call.one(DeploySet))),
+    ]
 
     def run(self, call: Call) -> Result:
         wanted = equal_to(**{name: call.params.get(name) for name in ("node_id", "action", "success")})

@@ -1,7 +1,6 @@
 from typing import Any
 
-from stardust_mcp.releases import installs
-from stardust_mcp.releases.models import DeploySet, Install
+from stardust_mcp.releases.public import DeploySet, Install, all_installs
 from stardust_mcp.sdk import Action, Call, Level, Need, Node, Result, equal_to, iso, schema
 
 
@@ -26,7 +25,7 @@ class DeployListNodes(Action):
 
     def run(self, call: Call) -> Result:
         wanted = equal_to(**{name: call.params.get(name) for name in ("deploy_id", "node_id", "enable")})
-        return call.page(installs.loaded().filter(wanted), _describe)
+        return call.page(all_installs().filter(wanted), _describe)
 
 
 def _describe(install: Install) -> dict[str, Any]:

@@ -1,5 +1,4 @@
-from stardust_mcp.releases.models import DeploySet
-from stardust_mcp.releases.resource_types import describe_version
+from stardust_mcp.releases.public import DeploySet, describe_version
 from stardust_mcp.sdk import Action, Call, Level, Need, Result, equal_to, schema
 
 

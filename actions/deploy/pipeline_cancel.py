@@ -1,6 +1,5 @@
 from actions.deploy._cancel import TIMEOUT, cancel
-from stardust_mcp.releases import reports
-from stardust_mcp.releases.models import Run
+from stardust_mcp.releases.public import Run, describe_run
 from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
 
 
@@ -14,4 +13,4 @@ class PipelineCancel(Action):
     needs = [Need(Run, "run_id")]
 
     def run(self, call: Call) -> Result:
-        return cancel(call, call.one(Run), reports.describe_run)
+        return cancel(call, call.one(Run), describe_run)

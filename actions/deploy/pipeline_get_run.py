@@ -1,6 +1,4 @@
-from stardust_mcp.jobs import queue
-from stardust_mcp.releases import reports
-from stardust_mcp.releases.models import Run
+from stardust_mcp.releases.public import Run, describe_run, wait_for_job
 from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
 
 
@@ -16,4 +14,4 @@ class PipelineGetRun(Action):
     needs = [Need(Run, "run_id")]
 
     def run(self, call: Call) -> Result:
-        return reports.describe_run(queue.wait_for(call.one(Run), call.params["timeout"], call.cancelled))
+        return describe_run(wait_for_job(call.one(Run), call.params["timeout"], call.cancelled))

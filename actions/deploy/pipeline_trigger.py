@@ -1,9 +1,7 @@
 from typing import Any
 
 from actions._job import JobAction
-from stardust_mcp.jobs.previews import JobPreview
-from stardust_mcp.releases import previews, reports
-from stardust_mcp.releases.models import Job, Pipeline
+from stardust_mcp.releases.public import Job, JobPreview, Pipeline, describe_run, preview_run
 from stardust_mcp.sdk import Call, Need, schema
 
 
@@ -18,7 +16,7 @@ class PipelineTrigger(JobAction):
     needs = [Need(Pipeline, "pipeline_id")]
 
     def preview(self, call: Call) -> JobPreview:
-        return previews.run(call.one(Pipeline))
+        return preview_run(call.one(Pipeline))
 
     def describe(self, job: Job) -> dict[str, Any]:
-        return reports.describe_run(job)
+        return describe_run(job)

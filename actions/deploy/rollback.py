@@ -1,7 +1,5 @@
 from actions._job import JobAction
-from stardust_mcp.jobs.previews import JobPreview
-from stardust_mcp.releases import previews
-from stardust_mcp.releases.models import DeploySet
+from stardust_mcp.releases.public import DeploySet, JobPreview, preview_rollback
 from stardust_mcp.sdk import Call, Need, Node, schema
 
 
@@ -18,4 +16,4 @@ class DeployRollback(JobAction):
     needs = [Need(DeploySet, "deploy_id"), Need(Node, "node_id")]
 
     def preview(self, call: Call) -> JobPreview:
-        return previews.rollback(call.one(DeploySet), call.maybe(Node))
+        return preview_rollback(call.one(DeploySet), call.maybe(Node))

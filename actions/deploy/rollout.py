@@ -1,8 +1,5 @@
 from actions._job import JobAction
-from stardust_mcp.jobs.previews import JobPreview
-from stardust_mcp.jobs.runner import MAX_BATCH
-from stardust_mcp.releases import previews, reports
-from stardust_mcp.releases.models import DeploySet
+from stardust_mcp.releases.public import MAX_BATCH, DeploySet, JobPreview, describe_preview, preview_rollout
 from stardust_mcp.sdk import Call, Level, Need, Params, Result, schema
 
 
@@ -27,7 +24,7 @@ class DeployRollout(JobAction):
         return Level.READ if params["dry_run"] else self.level  # so that looking at a plan needs no approval
 
     def preview(self, call: Call) -> JobPreview:
-        return previews.rollout(call.one(DeploySet), call.params.get("version", ""), call.params["batch_size"])
+        return preview_rollout(call.one(DeploySet), call.params.get("version", ""), call.params["batch_size"])
 
     def run(self, call: Call) -> Result:
         if not call.params["dry_run"]:
@@ -39,5 +36,5 @@ class DeployRollout(JobAction):
             "deploy_name": deploy.name,
             "version": str(preview.job.version),
             "config_version": preview.job.config_version,
-            "plan": reports.describe_preview(preview),
+            "plan": describe_preview(preview),
         }

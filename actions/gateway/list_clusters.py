@@ -1,7 +1,6 @@
 from typing import Any
 
-from stardust_mcp.gateway.backends import Backends, backends_of
-from stardust_mcp.gateway.models import Cluster
+from stardust_mcp.gateway.public import Backends, Cluster, backends_of
 from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, iso, schema
 
 

@@ -1,6 +1,6 @@
 from typing import Any
 
-from stardust_mcp.gateway.models import Route
+from stardust_mcp.gateway.public import Route
 from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, iso, schema
 
 

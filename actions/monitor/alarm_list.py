@@ -1,9 +1,7 @@
 from typing import Any
 
-from django.db.models import Q
-
 from actions.monitor._period import period, period_params
-from stardust_mcp.monitor.models import Alarm
+from stardust_mcp.monitor.public import Alarm
 from stardust_mcp.sdk import Action, App, Call, Level, Need, Node, Result, containing, equal_to, iso, schema
 
 
@@ -30,8 +28,7 @@ class MonitorAlarmList(Action):
         alarms = call.visible(Alarm).filter(
             containing(params.get("keyword"), "name", "content"),
             equal_to(**{name: params.get(name) for name in ("app_id", "node_id", "category", "status")}),
-            Q(end_time=None) | Q(end_time__gte=start),
-            start_time__lte=end,
+            Alarm.open_between(start, end),
         )
         return call.page(alarms.order_by("-start_time", "-pk"), _describe)
 

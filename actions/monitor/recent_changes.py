@@ -1,9 +1,8 @@
 from typing import Any
 
 from actions.monitor._period import period, period_params
-from stardust_mcp.core.text import head_and_tail
-from stardust_mcp.monitor import timeline
-from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, iso, schema
+from stardust_mcp.monitor.public import Change, load_timeline, timeline_keys
+from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, head_and_tail, iso, schema
 
 
 class RecentChanges(Action):
@@ -18,11 +17,11 @@ class RecentChanges(Action):
     needs = [Need(App, "app_id")]
 
     def run(self, call: Call) -> Result:
-        keys = timeline.keys(call.scope, *period(call), call.params.get("app_id"))
-        return call.page_at_once(keys, lambda shown: map(_describe, timeline.load(shown)))
+        keys = timeline_keys(call.scope, *period(call), call.params.get("app_id"))
+        return call.page_at_once(keys, lambda shown: map(_describe, load_timeline(shown)))
 
 
-def _describe(change: timeline.Change) -> dict[str, Any]:
+def _describe(change: Change) -> dict[str, Any]:
     return {
         "time": iso(change.time),
         "kind": change.kind,

@@ -1,8 +1,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from stardust_mcp.monitor.models import Fragment
-from stardust_mcp.monitor.traces import tree
+from stardust_mcp.monitor.public import MAX_SPANS, Branch, Fragment, assemble_trace
 from stardust_mcp.sdk import Action, App, Call, Forbidden, Level, Need, NotFound, Result, iso, schema
 
 
@@ -34,14 +33,14 @@ class MonitorTraceGet(Action):
         "trace_id",
         trace_id=schema.text("32 hex digits, from sample_trace_ids or a log", pattern="^[0-9a-fA-F]{32}$"),
         max_spans=schema.integer(
-            "Past this many, the failed and the slowest are shown", default=100, minimum=1, maximum=tree.MAX_SPANS
+            "Past this many, the failed and the slowest are shown", default=100, minimum=1, maximum=MAX_SPANS
         ),
     )
     needs = [Need(App, "trace_id", select=_apps_in_trace)]
 
     def run(self, call: Call) -> Result:
         trace_id = call.params["trace_id"]
-        trace = tree.assemble(call.visible(Fragment).filter(trace_id=trace_id), call.params["max_spans"])
+        trace = assemble_trace(call.visible(Fragment).filter(trace_id=trace_id), call.params["max_spans"])
         if trace is None:
             raise _missing(call)
         return {
@@ -55,7 +54,7 @@ class MonitorTraceGet(Action):
         }
 
 
-def _describe(branch: tree.Branch) -> dict[str, Any]:
+def _describe(branch: Branch) -> dict[str, Any]:
     return {
         "span_id": branch.span_id,
         "parent_span_id": branch.parent_span_id,

@@ -1,17 +1,13 @@
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import F
-
 from actions.monitor._period import period, period_params
-from stardust_mcp.monitor.models import Figure
-from stardust_mcp.monitor.traces.sampling import trace_ids_of
+from stardust_mcp.monitor.public import Figure, trace_ids_of
 from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, containing, equal_to, iso, schema
 
-_SLOWEST = (F("total_cost") / F("total")).desc()
 _ORDERS: dict[str, tuple[Any, ...]] = {
-    "time": ("-start_time", _SLOWEST),
-    "avg_cost": (_SLOWEST,),
+    "time": ("-start_time", Figure.SLOWEST_FIRST),
+    "avg_cost": (Figure.SLOWEST_FIRST,),
     "max_cost": ("-max_cost",),
     "errors": ("-errors",),
     "total": ("-total",),

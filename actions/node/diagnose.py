@@ -1,5 +1,4 @@
-from stardust_mcp.remote.confinement import OutsideReadablePaths
-from stardust_mcp.remote.diagnosis import diagnose
+from stardust_mcp.fleet.public import OutsideReadablePaths, diagnose
 from stardust_mcp.sdk import Action, Call, Escalate, Level, Need, Node, Result, schema
 
 

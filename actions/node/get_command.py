@@ -1,5 +1,4 @@
-from stardust_mcp.fleet import commands
-from stardust_mcp.fleet.models import Command
+from stardust_mcp.fleet.public import Command, command_result, wait_for_command
 from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
 
 
@@ -15,4 +14,4 @@ class NodeGetCommand(Action):
     needs = [Need(Command, "command_id")]
 
     def run(self, call: Call) -> Result:
-        return commands.result_of(commands.wait_for(call.one(Command), call.params["timeout"], call.cancelled))
+        return command_result(wait_for_command(call.one(Command), call.params["timeout"], call.cancelled))

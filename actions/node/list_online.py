@@ -1,7 +1,6 @@
 from typing import Any
 
-from stardust_mcp.fleet.models import Health
-from stardust_mcp.fleet.resource_types import NODE_SEARCH_FIELDS, with_health
+from stardust_mcp.fleet.public import NODE_SEARCH_FIELDS, Health, with_health
 from stardust_mcp.sdk import Action, Call, Level, Need, Node, Project, Result, containing, equal_to, iso, schema
 
 

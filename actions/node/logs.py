@@ -1,5 +1,4 @@
-from stardust_mcp.remote import logs
-from stardust_mcp.remote.confinement import OutsideReadablePaths
+from stardust_mcp.fleet.public import ContainerLog, FileLog, OutsideReadablePaths, UnitLog, read_log
 from stardust_mcp.sdk import Action, Call, Escalate, InvalidParams, Level, Need, Node, Result, schema
 
 
@@ -28,7 +27,7 @@ class NodeLogs(Action):
     def run(self, call: Call) -> Result:
         node, params = call.one(Node), call.params
         try:
-            log = logs.logs(
+            log = read_log(
                 call.connector,
                 call.target(node),
                 _source(call),
@@ -47,13 +46,13 @@ class NodeLogs(Action):
         }
 
 
-def _source(call: Call) -> logs.Unit | logs.File | logs.Container:
+def _source(call: Call) -> UnitLog | FileLog | ContainerLog:
     match [(name, call.params[name]) for name in ("unit", "path", "container") if call.params.get(name)]:
         case [("unit", unit)]:
-            return logs.Unit(unit)
+            return UnitLog(unit)
         case [("path", path)]:
-            return logs.File(path, confined=call.auth.level < Level.SHELL)
+            return FileLog(path, confined=call.auth.level < Level.SHELL)
         case [("container", container)]:
-            return logs.Container(container)
+            return ContainerLog(container)
         case _:
             raise InvalidParams("Give exactly one of unit, path and container.", field="unit")

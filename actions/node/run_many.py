@@ -1,8 +1,4 @@
-from django.db.models import prefetch_related_objects
-
-from stardust_mcp.core.fields import LinesField
-from stardust_mcp.fleet.fan_out import MAX_NODES, run_on_all
-from stardust_mcp.fleet.scoped import nothing_matches
+from stardust_mcp.fleet.public import MAX_NODES, load_projects, nothing_matches, run_on_all, tagged
 from stardust_mcp.sdk import (
     Action,
     AffectedResources,
@@ -15,7 +11,6 @@ from stardust_mcp.sdk import (
     Project,
     Result,
     Script,
-    containing,
     equal_to,
     schema,
 )
@@ -42,13 +37,13 @@ class NodeRunMany(Action):
 
     def affects(self, call: Call) -> AffectedResources:
         params, named = call.params, call.many(Node)
-        prefetch_related_objects(named, "project")
+        load_projects(named)
         if "tag" not in params and "project_id" not in params:
             if not named:
                 raise InvalidParams("Choose the nodes with node_ids, tag or project_id.", field="node_ids")
             return AffectedResources(resolved={"node_ids": sorted(node.pk for node in named)})
         chosen = call.visible(Node).filter(
-            containing(LinesField.item(params["tag"].strip()) if "tag" in params else None, "tags"),
+            tagged(params.get("tag")),
             equal_to(project_id=params.get("project_id"), pk__in=params.get("node_ids")),
             enable=True,
         )

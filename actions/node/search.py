@@ -1,4 +1,4 @@
-from stardust_mcp.fleet.resource_types import NODE_SEARCH_FIELDS, describe_node, with_health
+from stardust_mcp.fleet.public import NODE_SEARCH_FIELDS, describe_node, with_health
 from stardust_mcp.sdk import Action, Call, Level, Need, Node, Project, Result, containing, equal_to, schema
 
 

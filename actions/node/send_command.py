@@ -1,4 +1,4 @@
-from stardust_mcp.fleet import commands
+from stardust_mcp.fleet.public import command_result, submit_command, wait_for_command
 from stardust_mcp.sdk import Action, Call, Level, Need, Node, Result, Script, schema
 
 
@@ -25,7 +25,7 @@ class NodeSendCommand(Action):
     def run(self, call: Call) -> Result:
         params = call.params
         text, args = params["command"], params.get("args", "")
-        command = commands.submit(
+        command = submit_command(
             call.auth,
             call.one(Node),
             Script.raw(f"{text} {args}" if args else text),
@@ -34,4 +34,4 @@ class NodeSendCommand(Action):
             expire=params["expire"],
             max_bytes=params["max_bytes"],
         )
-        return commands.result_of(commands.wait_for(command, params["timeout"], call.cancelled))
+        return command_result(wait_for_command(command, params["timeout"], call.cancelled))

@@ -1,4 +1,4 @@
-from stardust_mcp.fleet import commands
+from stardust_mcp.fleet.public import command_result, submit_command, wait_for_command
 from stardust_mcp.sdk import (
     Action,
     AffectedResources,
@@ -55,12 +55,12 @@ class NodeUpgrade(Action):
 
     def run(self, call: Call) -> Result:
         params, own = call.params, call.affected.resolved.get("command")
-        command = commands.submit(
+        command = submit_command(
             call.auth,
             call.one(Node),
             Script.raw(own) if own else _CHECK,
             command=own or "(check for upgrades)",
             expire=params["expire"],
         )
-        finished = commands.wait_for(command, params["timeout"], call.cancelled)
-        return commands.result_of(finished, channel=params.get("channel"))
+        finished = wait_for_command(command, params["timeout"], call.cancelled)
+        return command_result(finished, channel=params.get("channel"))

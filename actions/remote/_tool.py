@@ -3,14 +3,19 @@
 from functools import cached_property
 from typing import ClassVar
 
-from django.conf import settings
-
-from stardust_mcp.fleet.scoped import ScopedFleet, select_node
-from stardust_mcp.protocol.arguments import Parameters
-from stardust_mcp.protocol.tools import SummaryResult
-from stardust_mcp.remote.gates import require_mutations
-from stardust_mcp.remote.tools import PLATFORM_SPECS, ToolSpec, run_tool
-from stardust_mcp.sdk import Action, AffectedResources, Call, Level, Need, Node, Params
+from stardust_mcp.fleet.public import PLATFORM_SPECS, ScopedFleet, ToolSpec, require_mutations, run_tool, select_node
+from stardust_mcp.sdk import (
+    Action,
+    AffectedResources,
+    Call,
+    Level,
+    Need,
+    Node,
+    Parameters,
+    Params,
+    SummaryResult,
+    settings,
+)
 
 
 def _named_node(call: Call) -> list[Node]:

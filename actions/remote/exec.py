@@ -1,7 +1,5 @@
-from django.conf import settings
-
 from actions.remote._tool import RemoteTool
-from stardust_mcp.sdk import AffectedResources, Call, InvalidParams
+from stardust_mcp.sdk import AffectedResources, Call, InvalidParams, settings
 
 
 class RemoteExec(RemoteTool):

@@ -1,8 +1,6 @@
 from actions.remote._tool import RemoteTool
-from stardust_mcp.core.masking import Verbatim
-from stardust_mcp.protocol.tools import SummaryResult
-from stardust_mcp.remote.confinement import OutsideReadablePaths
-from stardust_mcp.sdk import Call, Escalate, Level
+from stardust_mcp.fleet.public import OutsideReadablePaths
+from stardust_mcp.sdk import Call, Escalate, Level, SummaryResult, Verbatim
 
 
 class RemoteFiles(RemoteTool):

@@ -1,15 +1,13 @@
 from actions.remote._tool import RemoteTool
-from stardust_mcp.fleet import probes
-from stardust_mcp.fleet.scoped import MAX_LISTED
-from stardust_mcp.protocol.tools import SummaryResult
-from stardust_mcp.sdk import Call, Params
+from stardust_mcp.fleet.public import MAX_LISTED, probe_time_limit
+from stardust_mcp.sdk import Call, Params, SummaryResult
 
 
 class RemoteStatus(RemoteTool):
     name = "remote_status"
 
     def wait_seconds(self, params: Params) -> float:
-        return probes.time_limit() if params["refresh"] else 0
+        return probe_time_limit() if params["refresh"] else 0
 
     def run(self, call: Call) -> SummaryResult:
         result = super().run(call)

@@ -1,4 +1,4 @@
-from stardust_mcp.access.models import Approval
+from stardust_mcp.access.public import Approval
 from stardust_mcp.sdk import Action, Call, Level, Need, Result, iso, schema
 
 

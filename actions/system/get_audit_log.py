@@ -1,6 +1,6 @@
 from typing import Any
 
-from stardust_mcp.audit.models import Entry, Outcome
+from stardust_mcp.audit.public import Entry, Outcome
 from stardust_mcp.sdk import Action, Call, Level, Result, containing, iso, schema
 
 

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from stardust_mcp.access.resource_types import ResourceType
 from stardust_mcp.access.scope import Scope
@@ -24,6 +24,12 @@ def _describe_app(app: App) -> dict[str, Any]:
         "remark": app.remark,
         "create_time": iso(app.create_time),
     }
+
+
+def providers_enabled(wanted: bool) -> Q:
+    """A provider counts as enabled only while its service is too."""
+    enabled = Q(enable=True, service__enable=True)
+    return enabled if wanted else ~enabled
 
 
 def with_service(providers: QuerySet[ServiceProvider], _scope: Scope | None = None) -> QuerySet[ServiceProvider]:

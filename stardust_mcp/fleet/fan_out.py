@@ -6,6 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from django.db.models import Q, prefetch_related_objects
+
+from stardust_mcp.core.fields import LinesField
+from stardust_mcp.core.queries import containing
 from stardust_mcp.fleet.commands import Status
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.fleet.parallel import in_parallel
@@ -31,6 +35,16 @@ class Outcome:
     exit_code: int | None = None
     stdout: Output = _NOTHING
     stderr: Output = _NOTHING
+
+
+def tagged(tag: str | None) -> Q:
+    """The nodes with this whole tag, in any letter case. None matches every node."""
+    return containing(None if tag is None else LinesField.item(tag.strip()), "tags")
+
+
+def load_projects(nodes: list[Node]) -> None:
+    """In one query, where checking each node's gates would make one for each."""
+    prefetch_related_objects(nodes, "project")
 
 
 def run_on_all(

@@ -6,14 +6,15 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from stardust_mcp.catalog import installs as catalog
 from stardust_mcp.core.waiting import release_connection
+from stardust_mcp.fleet.models import Node
 from stardust_mcp.fleet.targets import new_connector, target_of
 from stardust_mcp.protocol.failures import Failure
-from stardust_mcp.releases.models import Install, Job, Runner, Step
+from stardust_mcp.releases.models import DeploySet, Install, Job, Runner, Step
 from stardust_mcp.releases.node.probe import InstallStatus, probe_install
 from stardust_mcp.remote.target import Kind
 
@@ -24,6 +25,11 @@ def loaded() -> QuerySet[Install]:
     """With all that a script or a report reads, so that none of them queries."""
     related = ("deploy__app__project", "node__health", "node__project", "version", "previous_version")
     return Install.objects.select_related(*related).defer("node__health__metrics").order_by("pk")
+
+
+def nodes_involved(deploy: DeploySet) -> QuerySet[Node]:
+    """The set's targets, and any other node that its history names, such as a build node."""
+    return Node.objects.filter(Q(pk__in=deploy.installs.values("node")) | Q(pk__in=deploy.history.values("node")))
 
 
 def due_for_check() -> QuerySet[Install]:

@@ -1,13 +1,20 @@
 """The public names that an action imports. docs/writing-an-action.md shows how they fit together."""
 
+from django.conf import settings
+
 from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.access.scope import Level
 from stardust_mcp.catalog.models import App
+from stardust_mcp.core.actor import ActorKind
+from stardust_mcp.core.masking import Verbatim
 from stardust_mcp.core.queries import containing, equal_to
+from stardust_mcp.core.text import head_and_tail
 from stardust_mcp.core.times import iso
 from stardust_mcp.fleet.models import Node, Project
-from stardust_mcp.protocol.failures import Busy, Failed, Forbidden, InvalidParams, NotFound
-from stardust_mcp.protocol.tools import DataResult
+from stardust_mcp.fleet.parallel import in_parallel
+from stardust_mcp.protocol.arguments import Parameters
+from stardust_mcp.protocol.failures import Busy, Failed, Failure, Forbidden, InvalidParams, NotFound
+from stardust_mcp.protocol.tools import DataResult, SummaryResult
 from stardust_mcp.remote.shell import Script, sh
 from stardust_mcp.sdk import schema
 from stardust_mcp.sdk.action import Action, Escalate, Need, Result
@@ -17,6 +24,7 @@ Reach = AffectedResources  # its name in 0.1
 
 __all__ = [
     "Action",
+    "ActorKind",
     "AffectedResources",
     "App",
     "Busy",
@@ -24,20 +32,27 @@ __all__ = [
     "DataResult",
     "Escalate",
     "Failed",
+    "Failure",
     "Forbidden",
     "InvalidParams",
     "Level",
     "Need",
     "Node",
     "NotFound",
+    "Parameters",
     "Params",
     "Project",
     "Reach",
     "Result",
     "Script",
+    "SummaryResult",
+    "Verbatim",
     "containing",
     "equal_to",
+    "head_and_tail",
+    "in_parallel",
     "iso",
     "schema",
+    "settings",
     "sh",
 ]

@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Self
 
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -64,6 +64,10 @@ class Alarm(Resource):
     @classmethod
     def open(cls) -> models.QuerySet[Self]:
         return cls.objects.filter(status=cls.Status.ALARMING)
+
+    @staticmethod
+    def open_between(start: datetime, end: datetime) -> models.Q:
+        return (models.Q(end_time=None) | models.Q(end_time__gte=start)) & models.Q(start_time__lte=end)
 
     @property
     def duration(self) -> timedelta:

@@ -42,6 +42,7 @@ class Figure(Resource):
 
     SECONDS = {"day": 86400, "hour": 3600, "minute": 60}
     CALLS = ""  # the name under which an app's calls, the spans by which work enters it, are added up once more
+    SLOWEST_FIRST = (models.F("total_cost") / models.F("total")).desc()
 
     resource_type = "figure"
     grant_paths = _BY_APP

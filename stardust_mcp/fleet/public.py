@@ -1,0 +1,48 @@
+"""What actions may import to work with nodes: their health, commands, logs and the remote tools."""
+
+from stardust_mcp.fleet.commands import result_of as command_result
+from stardust_mcp.fleet.commands import submit as submit_command
+from stardust_mcp.fleet.commands import wait_for as wait_for_command
+from stardust_mcp.fleet.fan_out import MAX_NODES, load_projects, run_on_all, tagged
+from stardust_mcp.fleet.models import Command, Health
+from stardust_mcp.fleet.probes import time_limit as probe_time_limit
+from stardust_mcp.fleet.resource_types import NODE_SEARCH_FIELDS, describe_node, with_health
+from stardust_mcp.fleet.scoped import MAX_LISTED, ScopedFleet, nothing_matches, select_node
+from stardust_mcp.remote.confinement import OutsideReadablePaths
+from stardust_mcp.remote.diagnosis import diagnose
+from stardust_mcp.remote.gates import require_mutations
+from stardust_mcp.remote.logs import Container as ContainerLog
+from stardust_mcp.remote.logs import File as FileLog
+from stardust_mcp.remote.logs import Unit as UnitLog
+from stardust_mcp.remote.logs import logs as read_log
+from stardust_mcp.remote.tools import PLATFORM_SPECS, ToolSpec, run_tool
+
+__all__ = [
+    "MAX_LISTED",
+    "MAX_NODES",
+    "NODE_SEARCH_FIELDS",
+    "PLATFORM_SPECS",
+    "Command",
+    "ContainerLog",
+    "FileLog",
+    "Health",
+    "OutsideReadablePaths",
+    "ScopedFleet",
+    "ToolSpec",
+    "UnitLog",
+    "command_result",
+    "describe_node",
+    "diagnose",
+    "load_projects",
+    "nothing_matches",
+    "probe_time_limit",
+    "read_log",
+    "require_mutations",
+    "run_on_all",
+    "run_tool",
+    "select_node",
+    "submit_command",
+    "tagged",
+    "wait_for_command",
+    "with_health",
+]
