@@ -4,14 +4,13 @@ from stardust_mcp.fleet import commands
 from stardust_mcp.fleet.models import Health
 from stardust_mcp.remote.shell import sh
 from tests.support import rows
-from tests.support.world import MARK
 
 
 def furnish(world):
-    project = world.add(rows.project(f"{MARK}-project"))
-    node = world.add(rows.local_node(f"{MARK}-node", project=project, tags=[MARK]))
+    project = world.add(rows.project(f"{world.mark}-project"))
+    node = world.add(rows.local_node(f"{world.mark}-node", project=project, tags=[world.mark]))
     Health.objects.filter(node=node).update(status="online", last_active=timezone.now())
-    world.add(commands.submit(world.auth, node, sh("true"), command=MARK, expire=60))
+    world.add(commands.submit(world.auth, node, sh("true"), command=world.mark, expire=60))
     world.values["target"] = node.name
     world.values["remote_panel", "target"] = node.name
     world.values["node_run_many", "node_ids"] = [node.pk]

@@ -12,7 +12,8 @@ MARK = "zebra"  # in the name of every row, so that a leak shows
 
 
 class World:
-    def __init__(self, owner):
+    def __init__(self, owner, mark=MARK):
+        self.mark = mark
         self.owner = owner  # the agent to which own rows, such as commands, belong
         self.rows = {}
         self.values = {}  # by parameter or by (action, parameter), where the schema does not tell a good value
@@ -43,5 +44,7 @@ class World:
             if need.field == name and not need.select:
                 return [self[need.model].pk] if schema["type"] == "array" else self[need.model].pk
         return (
-            schema["enum"][0] if "enum" in schema else {"string": MARK, "integer": 1, "boolean": True}[schema["type"]]
+            schema["enum"][0]
+            if "enum" in schema
+            else {"string": self.mark, "integer": 1, "boolean": True}[schema["type"]]
         )
