@@ -28,7 +28,9 @@ _KEPT_TABLES = {"django_content_type", "auth_permission"}
 
 
 def pytest_itemcollected(item):
-    if "browser" in item.fixturenames:
+    # The files in tests/released/ are never edited. Restoring a backup, which stays, runs the same migrations.
+    opens_a_released_home = item.path.name == "test_released.py" and "as_its_home" in item.name
+    if "browser" in item.fixturenames or opens_a_released_home:
         item.add_marker("slow")
 
 
@@ -79,6 +81,7 @@ def db(django_db_setup):
 def run(db, capsys, monkeypatch):
     """`run("token", "list")` is the command line, without a process of its own."""
     monkeypatch.setattr("stardust_mcp.core.cli.migrate_if_needed", lambda: None)
+    monkeypatch.setattr("django.setup", lambda: None)  # a second one would bind the log to this test's stderr
     return partial(run_command, capsys)
 
 
