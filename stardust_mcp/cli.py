@@ -59,4 +59,7 @@ def _run_django_command() -> None:
         django.setup()
     except (ImproperlyConfigured, OSError) as error:
         sys.exit(f"error: {error}")
-    execute_from_command_line(["stardust-mcp", *sys.argv[1:]])
+    from stardust_mcp.core.actor import Actor, acting_as
+
+    with acting_as(Actor.of_command_line):  # for Django's own commands too, such as createsuperuser
+        execute_from_command_line(["stardust-mcp", *sys.argv[1:]])

@@ -136,9 +136,9 @@ INSTALLED_APPS = [
     "stardust_mcp.server",
     "stardust_mcp.backup",
     "stardust_mcp.console",
-    "unfold",
+    "unfold.apps.BasicAppConfig",
     "unfold.contrib.filters",
-    "django.contrib.admin.apps.SimpleAdminConfig",  # urls.py loads the pages, so that commands start without them
+    "stardust_mcp.admin_ui.config.AdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -161,7 +161,7 @@ INSTALLED_APPS = [
     "stardust_mcp.gateway",
     "actions",
     *STARDUST_EXTRA_APPS,
-    "stardust_mcp.endpoint",
+    "stardust_mcp.dispatch",
 ]
 MIDDLEWARE = [
     "stardust_mcp.endpoint.middleware.mcp_first",
@@ -172,7 +172,7 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "stardust_mcp.core.actor.user_as_actor",
+    "stardust_mcp.admin_ui.rights.remember_request",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "axes.middleware.AxesMiddleware",

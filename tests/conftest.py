@@ -12,6 +12,7 @@ from django.core.management import call_command
 from django.db import connection, connections, transaction
 
 from stardust_mcp.audit import spool
+from stardust_mcp.audit.models import Entry, Kind
 from stardust_mcp.dispatch import registry
 from stardust_mcp.fleet.connections import disconnect
 from stardust_mcp.sdk import Action, Level, schema
@@ -155,6 +156,7 @@ def admin_user(db, django_user_model):
 @pytest.fixture
 def admin_client(admin_user, client):
     client.force_login(admin_user, backend="django.contrib.auth.backends.ModelBackend")
+    Entry.objects.filter(kind=Kind.SESSION).delete()  # so that a test finds only its own rows in the audit
     return client
 
 

@@ -15,6 +15,7 @@ class ConfigRollback(Action):
         "app_id", "version", app_id=schema.ref("app"), version=schema.integer("From config_history", minimum=1)
     )
     needs = [Need(App, "app_id")]
+    permissions = ["configs.change_configuration"]
 
     def affects(self, call: Call) -> AffectedResources:
         return affected_by(lambda: preview_rollback(call.auth, call.one(App), call.params["version"]))

@@ -56,6 +56,7 @@ class ConfigSet(Action):
         publish=schema.boolean("With empty configs, it publishes what is staged", default=False),
     )
     needs = [Need(App, "app_id")]
+    permissions = ["configs.change_configuration"]
     secret_params = ["configs"]
     parameters = _Unquoting(input_schema)
 

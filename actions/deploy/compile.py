@@ -22,6 +22,7 @@ class DeployCompile(JobAction):
         timeout=schema.timeout(0),
     )
     needs = [Need(DeploySet, "deploy_id"), Need(Node, "build_node_id")]
+    permissions = ["releases.change_deployset"]
 
     def preview(self, call: Call) -> JobPreview:
         return preview_build(call.one(DeploySet), call.maybe(Node), package_only=call.params["action"] == _PACKAGE)

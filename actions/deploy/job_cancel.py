@@ -11,6 +11,7 @@ class JobCancel(Action):
     level = Level.OPERATE
     input_schema = schema.params("job_id", job_id=schema.integer("From the action that made the job"), timeout=TIMEOUT)
     needs = [Need(Job, "job_id")]
+    permissions = ["releases.change_job"]
 
     def run(self, call: Call) -> Result:
         return cancel(call, call.one(Job), describe_job)

@@ -11,6 +11,7 @@ class PipelineCancel(Action):
     level = Level.OPERATE
     input_schema = schema.params("run_id", run_id=schema.integer("From pipeline_trigger"), timeout=TIMEOUT)
     needs = [Need(Run, "run_id")]
+    permissions = ["releases.change_run"]
 
     def run(self, call: Call) -> Result:
         return cancel(call, call.one(Run), describe_run)

@@ -14,6 +14,7 @@ class DeployRollback(JobAction):
         "deploy_id", deploy_id=schema.ref("deploy set"), node_id=schema.ref("node"), timeout=schema.timeout(0)
     )
     needs = [Need(DeploySet, "deploy_id"), Need(Node, "node_id")]
+    permissions = ["releases.change_deployset"]
 
     def preview(self, call: Call) -> JobPreview:
         return preview_rollback(call.one(DeploySet), call.maybe(Node))

@@ -19,6 +19,7 @@ class DeployRollout(JobAction):
         timeout=schema.timeout(0),
     )
     needs = [Need(DeploySet, "deploy_id")]
+    permissions = ["releases.change_deployset"]
 
     def level_for(self, params: Params) -> Level:
         return Level.READ if params["dry_run"] else self.level  # so that looking at a plan needs no approval

@@ -22,9 +22,8 @@ class NodeListOnline(Action):
         nodes = call.visible(Node).filter(
             containing(params.get("keyword"), *NODE_SEARCH_FIELDS),
             equal_to(project_id=params.get("project_id"), category__iexact=params.get("category")),
+            Health.node_is_online(),
             enable=True,
-            health__status=Health.Status.ONLINE,
-            health__last_active__gte=Health.fresh_since(),
         )
         return call.page(with_health(nodes), _describe)
 

@@ -5,6 +5,7 @@ from stardust_mcp.sdk import Call, Params, SummaryResult
 
 class RemoteStatus(RemoteTool):
     name = "remote_status"
+    permissions = ["fleet.change_node"]
 
     def wait_seconds(self, params: Params) -> float:
         return probe_time_limit() if params["refresh"] else 0

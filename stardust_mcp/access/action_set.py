@@ -8,7 +8,9 @@ from stardust_mcp.protocol.arguments import suggest
 
 EVERYTHING = "*"
 
-known_names: set[str] = set()  # filled when the actions are discovered
+# Both are filled when the actions are discovered.
+known_names: set[str] = set()
+permissions: dict[str, Collection[str]] = {}  # by action: see Action.permissions
 
 
 def names_in(action_set: str) -> Collection[str]:

@@ -1,19 +1,18 @@
-"""The one place that decides whether a token may do something."""
+"""The one place that decides whether a principal may do something."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NoReturn, TypeVar
 
-from django.contrib.auth import get_user_model
 from django.db.models import Q, QuerySet
 
-from stardust_mcp.access import action_set, principal
+from stardust_mcp.access import action_set, approvals, principal
 from stardust_mcp.access.context import AffectedResources, AuthContext
-from stardust_mcp.access.models import Approval
 from stardust_mcp.access.principal import Principal
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import Level, Scope
-from stardust_mcp.core.actor import ActorKind
+from stardust_mcp.audit.recorder import AuditRecorder
+from stardust_mcp.core.id_sets import PLATFORM
 from stardust_mcp.core.models import Named
 from stardust_mcp.protocol.failures import Forbidden, NotFound
 
@@ -21,15 +20,39 @@ R = TypeVar("R", bound=Resource)
 Reference = int | str  # an id, or a name that stands for one
 
 
-def may_call(token: Principal, action: str, module: str) -> bool:
-    return all(action_set.includes(each, action, module) for each in (token.server_actions, token.actions))
+def authorize(
+    caller: Principal, auth: AuthContext, affected: AffectedResources, *, grants_checked: bool = False
+) -> bool:
+    """Raises a Failure unless the principal may do this. Returns whether it also needs a person's approval.
+
+    `grants_checked` saves the queries for rows that were just loaded through `restrict` at this level.
+    """
+    scope, level = caller.for_action(auth.action).scope, auth.level
+    require_action(caller, auth.action, auth.module)
+    require_grants(scope, level, () if grants_checked else affected.granted)
+    require_level(scope, level)
+    for resource in affected.resources:
+        resource.check_gate(level)
+    thresholds = [caller.approval, *(resource.approval_level for resource in affected.resources)]
+    return any(threshold and level >= threshold for threshold in thresholds)
 
 
-def require_action(token: Principal, action: str, module: str) -> None:
-    if not action_set.includes(token.server_actions, action, module):
+def recheck(auth: AuthContext, affected: AffectedResources) -> None:
+    """Raises a Failure unless work that was accepted earlier may take its next step. Pass freshly loaded rows."""
+    caller = principal.load(auth.actor)
+    if authorize(caller, auth, affected) and not approvals.still_holds(caller, auth, affected):
+        raise Forbidden("This now needs a person's approval, which it did not have when it was accepted.")
+
+
+def may_call(caller: Principal, action: str, module: str) -> bool:
+    return all(action_set.includes(each, action, module) for each in (caller.server_actions, caller.actions))
+
+
+def require_action(caller: Principal, action: str, module: str) -> None:
+    if not action_set.includes(caller.server_actions, action, module):
         raise NotFound(f"The action {action} is disabled on this server (McpActionSet).")
-    if not action_set.includes(token.actions, action, module):
-        raise Forbidden(f"This token is limited to {token.actions}, which leaves out {action}.")
+    if not action_set.includes(caller.actions, action, module):
+        raise Forbidden(f"This {caller.actor.kind} is limited to {caller.actions}, which leaves out {action}.")
 
 
 def matching(model: type[Resource], reference: Reference) -> Q:
@@ -63,26 +86,30 @@ def find_within(parent_rows: QuerySet[R], reference: Reference) -> R:
 
 
 def refuse(scope: Scope, model: type[Resource], reference: Reference, level: Level) -> NoReturn:
-    """A row outside the scope and a row that does not exist answer alike, unless the token may see them all."""
+    """A row outside the scope and a row that does not exist answer alike, unless the caller may see them all."""
     kind, wanted = model.resource_type, matching(model, reference)
     if scope.covers_all(model.grant_paths) and not model._default_manager.filter(wanted).exists():
         raise NotFound(f"There is no {kind} {reference!r}.")
     if not model.grant_paths:
-        raise Forbidden(f"The {kind} {reference!r} is not one of this token's own.")
+        raise Forbidden(f"The {kind} {reference!r} is not one of this {scope.actor.kind}'s own.")
     lower = [each for each in reversed(Level) if each < level]
     held = next((each for each in lower if model.restrict(scope, each).filter(wanted).exists()), None)
+    within_limit = ", within its owner's roles" if scope.limit else ""
     holders = " or ".join(f"that {each}" if each == kind else f"its {each}" for each in model.grant_paths)
     raise Forbidden(
         f"This needs level {level.label} on {kind} {reference!r}, through a grant on {holders}. "
-        + (f"This token has {held.label}." if held else "This token has none that covers it."),
+        + f"This {scope.actor.kind} has {held.label if held else 'none that covers it'}{within_limit}.",
         required_level=level.label,
     )
 
 
-def labels_of(model: type[Resource], reference: Reference) -> list[str]:
-    """What a refused call was after, for the audit. Never for the caller."""
-    ids = model._default_manager.filter(matching(model, reference)).values_list("pk", flat=True)
-    return [f"{model.resource_type}:{pk}" for pk in ids]
+def note_refusal(recorder: AuditRecorder, scope: Scope, model: type[Resource], reference: Reference) -> None:
+    """What a refused call was after. A team's audit does not show it if the caller is a stranger to that team."""
+    wanted = matching(model, reference)
+    if readable := list(model.restrict(scope).filter(wanted)):
+        recorder.note_rows(readable)
+    else:
+        recorder.note_labels((row.label for row in model._default_manager.filter(wanted)), [PLATFORM])
 
 
 def require_grants(scope: Scope, level: Level, resources: Sequence[Resource]) -> None:
@@ -99,35 +126,5 @@ def require_grants(scope: Scope, level: Level, resources: Sequence[Resource]) ->
 def require_level(scope: Scope, level: Level) -> None:
     """Holds even for an action that names no resource."""
     if level > Level.READ and scope.highest < level:
-        raise Forbidden(f"This needs a grant of level {level.label}; this token has none.", required_level=level.label)
-
-
-def check_gates(level: Level, affected: AffectedResources) -> None:
-    for resource in affected.resources:
-        resource.check_gate(level)
-
-
-def needs_approval(level: Level, affected: AffectedResources, token_approval: int | None = None) -> bool:
-    thresholds = [token_approval, *(resource.approval_level for resource in affected.resources)]
-    return any(threshold and level >= threshold for threshold in thresholds)
-
-
-def recheck(auth: AuthContext, affected: AffectedResources) -> None:
-    """Raises a Failure unless work that was accepted earlier may take its next step. Pass freshly loaded rows."""
-    actor, level = auth.actor, auth.level
-    token_approval = None
-    if actor.kind == ActorKind.TOKEN:
-        token = principal.load(actor.id or 0)
-        require_action(token, auth.action, auth.module)
-        require_grants(token.scope, level, affected.granted)
-        token_approval = token.approval
-    elif (
-        actor.kind == ActorKind.USER and not get_user_model().objects.filter(pk=actor.id or 0, is_active=True).exists()
-    ):
-        raise Forbidden(f"The user {actor.name!r} is no longer active.")
-    check_gates(level, affected)
-    if actor.kind in (ActorKind.TOKEN, ActorKind.WEBHOOK) and needs_approval(level, affected, token_approval):
-        used = Approval.objects.filter(pk=auth.approval_id or 0, status=Approval.Status.USED)
-        approved = used.values_list("targets", flat=True).first()
-        if approved is None or any(resource.label not in approved for resource in affected.resources):
-            raise Forbidden("This now needs a person's approval, which it did not have when it was accepted.")
+        message = f"This needs a grant of level {level.label}; this {scope.actor.kind} has none."
+        raise Forbidden(message, required_level=level.label)

@@ -7,6 +7,7 @@ from typing import Any
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import Level
 from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.id_sets import PLATFORM
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,16 +17,21 @@ class AuthContext:
     module: str
     level: Level
     approval_id: int | None = None
+    manages: bool = False  # the caller may edit what the call names, and so the limits set on it. Not stored
 
 
 @dataclass(frozen=True, slots=True)
 class AffectedResources:
     """What a call or a step acts on. Gates and approval apply to all of it."""
 
-    granted: Sequence[Resource] = ()  # the token needs a grant on each
+    granted: Sequence[Resource] = ()  # the caller needs a grant on each
     touched: Sequence[Resource] = ()  # reached through a granted parent, such as the nodes of an app
     resolved: Mapping[str, Any] = field(default_factory=dict)  # what an approval is also bound to, such as a version
 
     @property
     def resources(self) -> list[Resource]:
         return list(dict.fromkeys([*self.granted, *self.touched]))
+
+    @property
+    def project_ids(self) -> set[int]:
+        return {pk for resource in self.resources for pk in resource.project_ids} or {PLATFORM}

@@ -1,9 +1,10 @@
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta
 from ipaddress import ip_network
 from typing import Any, Self
 
 from django.apps import apps
+from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.urls import reverse
@@ -12,10 +13,11 @@ from django.utils import timezone
 from stardust_mcp.access.action_set import EVERYTHING, validate_action_set
 from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.resource import Resource
-from stardust_mcp.access.scope import ALL, APPROVAL_LEVELS, GrantType, Level, Scope
+from stardust_mcp.access.scope import ALL, APPROVAL_LEVELS, MANAGE, GrantType, Level, Role, Scope
 from stardust_mcp.core.actor import Actor, ActorKind
 from stardust_mcp.core.crypto import digest, new_secret
 from stardust_mcp.core.fields import EncryptedTextField, LinesField
+from stardust_mcp.core.id_sets import PLATFORM, all_among, split_ids
 from stardust_mcp.core.models import Named
 
 SECRET_PREFIX = "sdmcp_"
@@ -44,7 +46,24 @@ class ToolSet(models.TextChoices):
     DIRECT = "direct", "direct: each action as a tool of its own"
 
 
-class Token(Named):
+def token_state(enable: bool, expire_time: datetime | None, owner_is_active: bool) -> str:
+    if not (enable and owner_is_active):
+        return "disabled"
+    return "expired" if expire_time and expire_time <= timezone.now() else "active"
+
+
+class Token(Resource, Named):
+    resource_type = "token"
+    grant_paths = {}
+
+    owner = models.ForeignKey(
+        User,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="tokens",
+        help_text="The token never has more rights than this person's roles give at that moment.",
+    )
     digest = models.CharField(max_length=64, unique=True, editable=False)
     prefix = models.CharField(max_length=12, editable=False)
     enable = models.BooleanField("enabled", default=True)
@@ -84,16 +103,26 @@ class Token(Named):
         self.digest, self.prefix = digest(secret), secret[: len(SECRET_PREFIX) + 4]
         return secret
 
-    @property
-    def state(self) -> str:
-        if not self.enable:
-            return "disabled"
-        return "expired" if self.expire_time and self.expire_time <= timezone.now() else "active"
+    @classmethod
+    def covered_by(cls, scope: Scope, level: int) -> models.Q:
+        """A person's own tokens, and those whose grants all lie in projects that they manage."""
+        grants, inside, outside = Grant.objects.all(), models.Q(), models.Q(resource_id=ALL)
+        for kind in GrantType.values:
+            model: Any = granted_model(kind)
+            managed = model.covered_by(scope, MANAGE)
+            inside |= models.Q(resource_type=kind, resource_id__in=model.objects.filter(managed))
+            outside |= models.Q(resource_type=kind, resource_id__in=model.objects.exclude(managed))
+        within = models.Q(pk__in=grants.filter(inside).values("token"))
+        own = models.Q(owner__in=[scope.actor.id] if scope.actor.kind == ActorKind.USER else [])
+        return own | (within & ~models.Q(pk__in=grants.filter(outside).values("token")))
 
     @property
-    def scope(self) -> Scope:
-        grants = self.grants.filter(enable=True).values_list("resource_type", "resource_id", "level")
-        return Scope(frozenset(grants), self.pk)
+    def project_ids(self) -> set[int]:
+        return {pk for grant in self.grants.all() for pk in grant.project_ids}
+
+    @property
+    def state(self) -> str:
+        return token_state(self.enable, self.expire_time, self.owner is None or self.owner.is_active)
 
 
 class Usage(models.Model):
@@ -121,8 +150,40 @@ class Grant(models.Model):
     def __str__(self) -> str:
         if self.resource_id == ALL:
             return f"{Level(self.level).label} on all {self.resource_type}s"
-        row = granted_model(self.resource_type)._default_manager.filter(pk=self.resource_id).first()
-        return f"{Level(self.level).label} on {self.resource_type} {row or f'{self.resource_id} (deleted)'}"
+        return f"{Level(self.level).label} on {self.resource_type} {self.row or f'{self.resource_id} (deleted)'}"
+
+    @property
+    def row(self) -> Any:
+        return granted_model(self.resource_type)._default_manager.filter(pk=self.resource_id).first()
+
+    @property
+    def project_ids(self) -> set[int]:
+        return {PLATFORM} if self.resource_id == ALL else getattr(self.row, "project_ids", set())
+
+
+class Membership(Resource):
+    """A role in a project, for a user or for everyone in a group."""
+
+    resource_type = "membership"
+    grant_paths = {GrantType.PROJECT: "project_id"}
+
+    project = models.ForeignKey("fleet.Project", models.CASCADE, related_name="members")
+    user = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="memberships")
+    group = models.ForeignKey(Group, models.CASCADE, null=True, blank=True, related_name="memberships")
+    role = models.CharField(max_length=8, choices=Role)
+
+    class Meta:
+        verbose_name = "member"
+        constraints = [
+            models.CheckConstraint(
+                condition=models.Q(user=None, group__isnull=False) | models.Q(group=None, user__isnull=False),
+                name="access_member_is_user_or_group",
+                violation_error_message="Give either a user or a group.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{f'group {self.group}' if self.group else self.user} as {self.role}"
 
 
 class Switches(models.Model):
@@ -174,8 +235,8 @@ class Requested(models.Model):
         self.auth_level, self.auth_approval = auth.level, auth.approval_id
 
     @staticmethod
-    def asked_by(token_id: int | None) -> models.Q:
-        return models.Q(actor_kind=ActorKind.TOKEN, actor_id=token_id)
+    def asked_by(actor: Actor) -> models.Q:
+        return models.Q(actor_kind=actor.kind, actor_id=actor.id)
 
 
 class Approval(Resource, Requested):
@@ -199,6 +260,9 @@ class Approval(Resource, Requested):
     fingerprint = models.CharField(max_length=64, db_index=True)
     request_json = EncryptedTextField(help_text="The unmasked arguments, and what they resolved to.")
     targets = models.JSONField(help_text="The name of each resource that the call reaches, by type:id.")
+    projects = models.TextField(db_default="", help_text="The ids of those that it touches. Empty: the platform's.")
+    runs_when_approved = models.BooleanField(db_default=False, help_text="The worker repeats the call for a person.")
+    outcome = models.TextField(db_default="", help_text="What came of it, if the worker repeated the call.")
     reason = models.TextField(blank=True)
     status = models.CharField(max_length=8, choices=Status, default=Status.PENDING, db_index=True)
     create_time = models.DateTimeField("asked", auto_now_add=True)
@@ -222,8 +286,17 @@ class Approval(Resource, Requested):
         return reverse("admin:access_approval_change", args=[self.pk])
 
     @classmethod
-    def covered_by(cls, scope: Scope, level: Level) -> models.Q:
-        return cls.asked_by(scope.token_id)
+    def covered_by(cls, scope: Scope, level: int) -> models.Q:
+        return cls.asked_by(scope.actor) | cls.decidable_by(scope)
+
+    @staticmethod
+    def decidable_by(scope: Scope) -> models.Q:
+        """The requests that touch only projects in which the scope may approve."""
+        return models.Q(pk__isnull=False) if ALL in scope.approves else all_among("projects", scope.approves)
+
+    @property
+    def project_ids(self) -> set[int]:
+        return split_ids(self.projects)
 
     @property
     def state(self) -> str:

@@ -1,11 +1,13 @@
-"""The base of every row that grants cover."""
+"""The base of every row that grants and roles cover."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from django.db import models
 
 from stardust_mcp.access.scope import GrantType, Level, Scope
+from stardust_mcp.audit.labels import label_of
+from stardust_mcp.core.id_sets import PLATFORM
 
 
 class Resource(models.Model):
@@ -17,17 +19,32 @@ class Resource(models.Model):
         abstract = True
 
     @classmethod
-    def covered_by(cls, scope: Scope, level: Level) -> models.Q:
-        """The rows on which the scope holds `level`. Lists, look-ups and checks all come from this."""
+    def covered_by(cls, scope: Scope, level: int) -> models.Q:
+        """The rows on which the scope's own grants hold `level`. Override this, and call `restrict`."""
         return scope.covering(cls.grant_paths, level)
 
     @classmethod
-    def restrict(cls, scope: Scope, level: Level = Level.READ) -> models.QuerySet[Self]:
-        return cls._default_manager.filter(cls.covered_by(scope, level))
+    def restrict(cls, scope: Scope, level: int = Level.READ) -> models.QuerySet[Self]:
+        """Every list, look-up and check comes from this, for agents and for the admin."""
+        rows = cls._default_manager.filter(cls.covered_by(scope, level))
+        return rows.filter(cls.covered_by(scope.limit, level)) if scope.limit else rows
 
     @property
     def label(self) -> str:
-        return f"{self.resource_type}:{self.pk}"
+        return label_of(self)
+
+    @property
+    def project_ids(self) -> set[int]:
+        """The projects that the row belongs to, which decide who approves, hears of and audits work on it."""
+        found: Any = self
+        for name in self.grant_paths.get(GrantType.PROJECT, "").split("__"):
+            found = getattr(found, name, None)
+        return {found or PLATFORM}
+
+    @property
+    def startup_seconds(self) -> float:
+        """How much longer a call may take because the row may have to be started first."""
+        return 0
 
     @property
     def approval_level(self) -> int | None:

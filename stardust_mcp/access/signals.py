@@ -7,7 +7,8 @@ from django.dispatch import receiver
 
 from stardust_mcp.access.approvals import revoke_open
 from stardust_mcp.access.models import Grant, Switches, Token
-from stardust_mcp.audit.changes import record_change
+from stardust_mcp.audit.models import Kind
+from stardust_mcp.audit.recorder import AuditRecorder
 from stardust_mcp.core.actor import current_actor
 
 Watched = Token | Grant | Switches
@@ -24,13 +25,16 @@ def _values(row: Watched) -> dict[str, Any]:
 
 
 def _record(row: Watched, verb: str, changes: dict[str, Any]) -> None:
-    details, resources = changes, [f"switches:{row.pk}"]
+    recorder = AuditRecorder(current_actor(), Kind.CHANGE)
+    recorder.arguments, recorder.changes = changes, True
+    recorder.note_action(f"{row._meta.model_name}_{verb}")
+    recorder.note_rows([row.token if isinstance(row, Grant) else row])
     if isinstance(row, Token):
-        details, resources = {"token_name": row.name} | changes, [f"token:{row.pk}"]
+        recorder.arguments = {"token_name": row.name} | changes
     elif isinstance(row, Grant):
-        details = {"token_name": row.token.name, "grant": str(row)} | changes
-        resources = [f"token:{row.token_id}", f"{row.resource_type}:{row.resource_id}"]
-    record_change(current_actor(), f"{row._meta.model_name}_{verb}", details, resources)
+        recorder.arguments = {"token_name": row.token.name, "grant": str(row)} | changes
+        recorder.note_labels([f"{row.resource_type}:{row.resource_id}"], row.project_ids)
+    recorder.record_in_transaction()
 
 
 @receiver(pre_save, sender=Token)
@@ -57,7 +61,7 @@ def record_save(instance: Watched, raw: bool, **_: Any) -> None:
     _record(instance, "reset" if "prefix" in changes else "change", changes)
     if isinstance(instance, Grant):
         revoke_open(instance.token_id)
-    elif isinstance(instance, Token) and changes.keys() & {"prefix", "enable", "expire_time"}:
+    elif isinstance(instance, Token) and changes.keys() & {"prefix", "enable", "expire_time", "owner"}:
         revoke_open(instance.pk)
 
 

@@ -4,21 +4,22 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import QuerySet
 from django.utils import timezone
 
-from stardust_mcp.access.models import Grant, Token
+from stardust_mcp.access.models import Grant, Token, token_state
 from stardust_mcp.core.times import parse_duration
 
 STATES = ("active", "expired", "disabled")
 
 
-def in_state(state: str) -> Q:
-    """The tokens whose `state` this is."""
-    expired = Q(expire_time__lte=timezone.now())
-    return {"active": Q(enable=True) & ~expired, "expired": Q(enable=True) & expired, "disabled": Q(enable=False)}[
-        state
-    ]
+def in_state(rows: QuerySet[Token], state: str) -> QuerySet[Token]:
+    facts = rows.values_list("pk", "enable", "expire_time", "owner__is_active")
+    return rows.filter(
+        pk__in=[
+            pk for pk, enable, expires, active in facts if token_state(enable, expires, active is not False) == state
+        ]
+    )
 
 
 def parse_lifetime(text: str) -> timedelta | None:

@@ -13,18 +13,23 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 
-from stardust_mcp.admin_ui.recording import Recording, label_of
+from stardust_mcp.access.scope import MANAGE, Level
+from stardust_mcp.admin_ui import rights
+from stardust_mcp.admin_ui.member_forms import for_member
+from stardust_mcp.admin_ui.recording import Recording
+from stardust_mcp.admin_ui.scoping import Scoped
 from stardust_mcp.admin_ui.theme import apply_theme
 from stardust_mcp.admin_ui.views import CustomView
+from stardust_mcp.audit.labels import label_of
 from stardust_mcp.core.cli import explain
 from stardust_mcp.core.secret_values import last_masker
 from stardust_mcp.core.text import storable
-from stardust_mcp.protocol.failures import Failure
+from stardust_mcp.protocol.failures import ApprovalRequired, Failure
 
 Outcome = str | HttpResponseBase  # a message is shown on the row's page, or on the list
 
 
-class ModelAdmin(Recording, unfold.admin.ModelAdmin):
+class ModelAdmin(Scoped, Recording, unfold.admin.ModelAdmin):
     """A template of a subclass's own extends the one named here."""
 
     change_form_template = "ui/change_form.html"
@@ -34,15 +39,6 @@ class ModelAdmin(Recording, unfold.admin.ModelAdmin):
 
     def url(self, name: str, *arguments: object) -> str:
         return reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_{name}", args=arguments)
-
-    def permits(self, request: HttpRequest, permission: str, row: Any = None) -> bool:
-        """Asks Django, not `has_change_permission`, so that a read-only admin can have buttons."""
-        if "|" in permission:
-            return any(self.permits(request, each, row) for each in permission.split("|"))
-        if permission == "view":
-            return self.has_view_permission(request, row)
-        own = f"{self.opts.app_label}.{permission}_{self.opts.model_name}"
-        return request.user.has_perm(permission if "." in permission else own)
 
     def render(
         self, request: HttpRequest, template: str, title: str, row: Any = None, **context: Any
@@ -68,6 +64,8 @@ class ModelAdmin(Recording, unfold.admin.ModelAdmin):
         if request.method == "POST" and form.is_valid():
             try:
                 return done()
+            except ApprovalRequired:
+                raise
             except (Failure, ValidationError) as error:
                 form.add_error(None, _wording(error))
         return self.render(request, template, title, row, form=apply_theme(form), submit=submit, **context)
@@ -98,7 +96,7 @@ class ModelAdmin(Recording, unfold.admin.ModelAdmin):
             for view in self.custom_views
             if view.label
             and view.on_row == (row is not None)
-            and self.permits(request, view.permission, row)
+            and self.permits(request, view.permission, row, view.level)
             and (view.when is None or view.when(row))
         ]
 
@@ -111,6 +109,7 @@ class ModelAdmin(Recording, unfold.admin.ModelAdmin):
         return self._catching(request, lambda: super(ModelAdmin, self).changeform_view(request, *args, **kwargs))
 
     def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        vars(request)["page_permissions"] = {self: "delete"}
         return self._catching(request, lambda: super(ModelAdmin, self).delete_view(request, *args, **kwargs))
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
@@ -123,14 +122,17 @@ class ModelAdmin(Recording, unfold.admin.ModelAdmin):
 
     def _guard(self, view: CustomView) -> Callable[..., HttpResponseBase]:
         def guarded(request: HttpRequest, object_id: int | None = None, **parameters: Any) -> HttpResponseBase:
-            if not self.permits(request, view.permission):
+            if not self.permits(request, view.permission, None, view.level):
                 raise PermissionDenied
             if view.post_only and request.method != "POST":
                 return HttpResponseNotAllowed(["POST"])
             _refuse_unstorable(request)
+            vars(request)["page_permissions"] = {self: view.permission}
             rows = [self.get_object(request, str(object_id))] if view.on_row else []
             if None in rows:
                 raise Http404(f"There is no such {self.opts.verbose_name}.")
+            if rows and not self.permits(request, view.permission, rows[0], view.level):
+                raise PermissionDenied
             home = self._home_of(*rows)
             outcome = self._catching(request, lambda: getattr(self, view.name)(request, *rows, **parameters), home)
             if not isinstance(outcome, str):
@@ -143,6 +145,9 @@ class ModelAdmin(Recording, unfold.admin.ModelAdmin):
     def _catching(self, request: HttpRequest, work: Callable[[], Outcome], back_url: str = "") -> Outcome:
         try:
             return work()
+        except ApprovalRequired as held:
+            messages.warning(request, "Nothing was done yet. This needs an approval, and then runs by itself.")
+            return redirect("admin:access_approval_change", held.details["approval_id"])
         except (Failure, ValidationError) as error:
             messages.error(request, _wording(error))
             return redirect(back_url or (request.get_full_path() if request.method == "POST" else self._home_of()))
@@ -198,10 +203,38 @@ class ReadOnlyAdmin(_ReadOnly, ModelAdmin):
         return obj is not None and not own_page
 
 
-class ReadOnlyInline(_ReadOnly, unfold.admin.TabularInline):
+class Inline(unfold.admin.TabularInline):
+    """Rows that are part of their parent, which a project's members see and its admins edit."""
+
     extra = 0
-    can_delete = False
     hide_title = True
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self._permits(request, "view", obj, Level.READ) or self.has_change_permission(request, obj)
+
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self._permits(request, "add", obj)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self._permits(request, "change", obj)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self._permits(request, "delete", obj)
+
+    def get_formset(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> Any:
+        # Unless every edit that Django would take rests on a permission, the rules for members apply.
+        verbs = [verb for verb in ("add", "change") if self._permits(request, verb, obj)]
+        if not (verbs and all(rights.holds(request, self._permission(verb)) for verb in verbs)):
+            kwargs["form"] = for_member(self.form, rights.principal_of(request).scope)
+        return super().get_formset(request, obj, **kwargs)
+
+    def _permits(self, request: HttpRequest, verb: str, parent: Any, level: int = MANAGE) -> bool:
+        if parent is None or parent.pk is None:
+            return rights.holds(request, self._permission(verb)) or rights.principal_of(request).scope.highest >= level
+        return rights.allows(request, parent, self._permission(verb), level)
+
+    def _permission(self, verb: str) -> str:
+        return f"{self.opts.app_label}.{verb}_{self.opts.model_name}"
 
 
 def _wording(error: Exception) -> str:

@@ -6,16 +6,22 @@ Apart from `ui`, because template tags use them, and the theme loads all tags wh
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import Any, TypeVar
 
-from django.db.models import Model
+from django.contrib import admin
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest
 from django.template.loader import render_to_string
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString
 from django.utils.timesince import timesince, timeuntil
 
+from stardust_mcp.admin_ui import rights
 from stardust_mcp.core.text import visible
+
+M = TypeVar("M", bound=Model)
 
 _WORDS = {
     "success": "ok online active enabled on done success succeeded approved healthy recovered published passed",
@@ -62,14 +68,24 @@ def copyable(text: str) -> SafeString:
 
 
 def link(row: Model | None, text: object = None) -> SafeString:
-    """To the row's page, if it has one."""
+    """To the row's page, if it has one that the person may open. A member is not told another project's names."""
     if row is None:
         return SafeString("-")
-    try:
+    request, model = rights.current_request.get(), type(row)
+    model_admin: Any = admin.site.get_model_admin(model) if admin.site.is_registered(model) else None
+    if model_admin and model_admin.has_view_permission(request, row):
         url = reverse(f"admin:{row._meta.app_label}_{row._meta.model_name}_change", args=[row.pk])
-    except NoReverseMatch:
-        return format_html("{}", text or row)
-    return format_html('<a class="sd-link" href="{}">{}</a>', url, text or row)
+        return format_html('<a class="sd-link" href="{}">{}</a>', url, text or row)
+    if model_admin and not rights.principal_of(request).permissions:
+        return format_html('<span class="sd-muted">{} {}</span>', row._meta.verbose_name, row.pk)
+    return format_html("{}", text or row)
+
+
+def visible_rows(request: HttpRequest, model: type[M]) -> QuerySet[M]:
+    """What the person would find in the model's list."""
+    model_admin: Any = admin.site.get_model_admin(model)
+    rows: QuerySet[M] = model_admin.permitted(request, "view")
+    return rows
 
 
 def ago(moment: datetime | None, never: str = "-") -> SafeString:

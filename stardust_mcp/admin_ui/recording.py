@@ -7,15 +7,10 @@ from django.contrib import admin
 from django.db import models
 from django.http import HttpRequest
 
-from stardust_mcp.audit.changes import record_change
+from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.fields import EncryptedTextField
 from stardust_mcp.core.masking import MASK
-
-
-def label_of(row: models.Model) -> str:
-    """How the audit names the row."""
-    return f"{getattr(row, 'resource_type', row._meta.model_name)}:{row.pk}"
 
 
 class Recording(admin.ModelAdmin[Any]):
@@ -50,7 +45,7 @@ class Recording(admin.ModelAdmin[Any]):
                 actor=Actor.of_request(request),
                 action=f"{row._meta.model_name}_{verb}",
                 details={"name": str(row)} | vars(request).pop("changed_values", {}),
-                resources=[label_of(row)],
+                rows=[row],
             )
 
     def _inline_change(self, formset: Any, form: forms.ModelForm[Any]) -> dict[str, Any]:

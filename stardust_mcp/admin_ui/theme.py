@@ -2,6 +2,12 @@
 
 from django import forms
 from unfold import widgets
+from unfold.fields import UnfoldAdminReadonlyField
+
+from stardust_mcp.admin_ui.html import link
+
+# A read-only relation would link to its row, and name it, whoever may see that. The theme has no hook for this.
+UnfoldAdminReadonlyField.get_admin_url = lambda self, field, row: link(row)  # type: ignore[method-assign]
 
 _CLASSES: dict[type[forms.Widget], list[str]] = {
     forms.CheckboxInput: widgets.CHECKBOX_CLASSES,

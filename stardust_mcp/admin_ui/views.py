@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from stardust_mcp.dispatch import registry
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -18,6 +20,7 @@ class CustomView:
     when: Callable[[Any], object] | None = None
     confirm: str = ""
     danger: bool = False
+    level: int | None = None  # at which a role suffices, where the admin's `member_levels` do not say
 
     @property
     def path(self) -> str:
@@ -27,7 +30,9 @@ class CustomView:
 def button(
     label: str,
     *,
+    action: str = "",
     permission: str = "change",
+    level: int | None = None,
     on_row: bool = True,
     when: Callable[[Any], object] | None = None,
     confirm: str = "",
@@ -35,12 +40,15 @@ def button(
 ) -> Callable[[F], F]:
     """A POST button above a row's page, or above the list. The method returns a message or a response.
 
-    `when(row)` only hides the button: the page may be stale, so the operation checks for itself.
+    One that runs an `action` needs what that needs. `when(row)` only hides the button: the page may be stale,
+    so the operation checks for itself.
     """
 
     def mark(method: F) -> F:
-        view = CustomView(method.__name__, label, permission, on_row, True, when=when, confirm=confirm, danger=danger)
-        vars(method)["custom_view"] = view
+        needed, lowest = _needs(action, permission, level)
+        vars(method)["custom_view"] = CustomView(
+            method.__name__, label, needed, on_row, True, when=when, confirm=confirm, danger=danger, level=lowest
+        )
         return method
 
     return mark
@@ -49,7 +57,9 @@ def button(
 def page(
     label: str = "",
     *,
+    action: str = "",
     permission: str = "view",
+    level: int | None = None,
     on_row: bool = False,
     route: str = "",
     when: Callable[[Any], object] | None = None,
@@ -57,7 +67,15 @@ def page(
     """A page, linked from the list or from a row's page if it has a label. `route` may hold further parameters."""
 
     def mark(method: F) -> F:
-        vars(method)["custom_view"] = CustomView(method.__name__, label, permission, on_row, False, route, when)
+        needed, lowest = _needs(action, permission, level)
+        vars(method)["custom_view"] = CustomView(
+            method.__name__, label, needed, on_row, False, route, when, level=lowest
+        )
         return method
 
     return mark
+
+
+def _needs(action: str, permission: str, level: int | None) -> tuple[str, int | None]:
+    declared = registry.actions[action] if action else None
+    return ("|".join(declared.permissions), declared.level) if declared else (permission, level)

@@ -7,9 +7,9 @@ from django.db import connection, transaction
 from django.db.models import Min, Q
 from django.utils import timezone
 
-from stardust_mcp.audit.changes import record_change
 from stardust_mcp.audit.models import Anchor, Entry
 from stardust_mcp.audit.record import sign, signature_of
+from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.queries import delete_in_batches, pause_after_write
 from stardust_mcp.protocol.failures import Failed

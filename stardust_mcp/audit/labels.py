@@ -6,8 +6,18 @@ from functools import cache
 
 from django.apps import apps
 from django.core.exceptions import ValidationError
+from django.db.models import Model
 
 from stardust_mcp.core.models import Named
+
+
+def label_of(row: Model) -> str:
+    return f"{getattr(row, 'resource_type', row._meta.model_name)}:{row.pk}"
+
+
+def join_labels(labels: Iterable[str]) -> str:
+    joined = " ".join(dict.fromkeys(labels))
+    return joined and f" {joined} "
 
 
 @cache

@@ -14,6 +14,7 @@ class Kind(models.TextChoices):
     CALL = "call", "tool call"
     CHANGE = "change", "change by a person"
     AUTHENTICATION = "authentication", "failed authentication"
+    SESSION = "session", "login, logout or refused page"
 
 
 class Entry(models.Model):
@@ -40,6 +41,8 @@ class Entry(models.Model):
     output = models.TextField()
     approver = models.CharField(max_length=200)
     open_until = models.DateTimeField(null=True, help_text="Set while the outcome is still awaited.")
+    version = models.PositiveSmallIntegerField(db_default=1, help_text="Which columns the signature covers.")
+    projects = models.TextField(db_default="", help_text="The ids of those that it concerns, which decide who sees it.")
     signature = models.CharField(max_length=64)
     sequence = models.BigIntegerField(null=True, unique=True, help_text="The place in the chain, once sealed.")
     seal = models.CharField(max_length=64, db_default="")

@@ -26,7 +26,7 @@ def _new_ref() -> str:
 
 @dataclass(slots=True, kw_only=True)
 class Record:
-    """The signature covers these fields in this order: a later release must keep verifying it."""
+    """The signature covers these fields in this order. A new one goes last, with a new version."""
 
     ref: str = field(default_factory=_new_ref)
     kind: str = Kind.CALL.value
@@ -49,6 +49,8 @@ class Record:
     output: str = ""
     approver: str = ""
     open_until: datetime | None = None
+    version: int = 2
+    projects: str = ""
 
     def set_arguments(self, arguments: object, masker: Masker, *, whole: bool) -> None:
         text = storable(json.dumps(masker.value(arguments), ensure_ascii=False, default=str))
@@ -78,4 +80,7 @@ def sign(*values: Any) -> str:
 
 
 def signature_of(record: Record | Entry) -> str:
-    return sign("entry", *values_of(record))
+    values = values_of(record)
+    # A row of version 1 that has a value in a later column was changed, and so gets a signature that it cannot have.
+    is_first_version = record.version == 1 and not record.projects
+    return sign("entry", *(values[: FIELDS.index("version")] if is_first_version else values))

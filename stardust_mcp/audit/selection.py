@@ -7,8 +7,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
 
-from stardust_mcp.audit.changes import join_resources
-from stardust_mcp.audit.labels import label_for, row_named
+from stardust_mcp.audit.labels import join_labels, label_for, row_named
 from stardust_mcp.audit.models import Entry, Kind, Outcome
 from stardust_mcp.core.queries import containing, equal_to
 from stardust_mcp.core.times import parse_time
@@ -43,13 +42,13 @@ class Selection(forms.Form):
     def clean_until(self) -> datetime | None:
         return _moment(self.cleaned_data["until"])
 
-    def entries(self) -> QuerySet[Entry]:
+    def entries(self, among: QuerySet[Entry]) -> QuerySet[Entry]:
         """Newest first. Raises the form's errors, so that a mistyped filter never selects everything."""
         if not self.is_valid():
             raise ValidationError(self.errors.as_data())
         chosen: dict[str, Any] = {name: value or None for name, value in self.cleaned_data.items()}
         action = chosen["action"] and chosen["action"].lower()
-        return Entry.objects.filter(
+        return among.filter(
             containing(chosen["q"], *SEARCHED),
             _by_token(chosen["token"]) if chosen["token"] else Q(),
             Q(action=action) | Q(tool=action) if action else Q(),
@@ -57,7 +56,7 @@ class Selection(forms.Form):
                 token_id=chosen["token_id"],
                 outcome=chosen["outcome"],
                 kind=chosen["kind"],
-                resources__contains=chosen["resource"] and join_resources([chosen["resource"]]),
+                resources__contains=chosen["resource"] and join_labels([chosen["resource"]]),
                 time__gte=chosen["since"],
                 time__lt=chosen["until"],
             ),

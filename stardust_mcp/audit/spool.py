@@ -52,7 +52,7 @@ def drain() -> Iterator[Record]:
 def _read(path: Path) -> Record:
     stored = json.loads(path.read_bytes())
     times = {name: datetime.fromisoformat(text) for name in ("time", "open_until") if (text := stored["record"][name])}
-    record = Record(**stored["record"] | times)
+    record = Record(**{"version": 1} | stored["record"] | times)
     if signature_of(record) != stored["signature"]:
         raise ValueError("its signature does not match")
     return record

@@ -23,11 +23,11 @@ class Hour:
         return self.start + HOUR
 
 
-def calls_by_hour(hours: int) -> list[Hour]:
+def calls_by_hour(entries: QuerySet[Entry], hours: int) -> list[Hour]:
     """Up to the current hour. A query for each, since SQLite would truncate every row's time in Python."""
     current = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
     counts = {"calls": Count("pk"), "denied": Count("pk", filter=Q(outcome=Outcome.DENIED))}
-    calls = Entry.objects.filter(kind=Kind.CALL)
+    calls = entries.filter(kind=Kind.CALL)
     starts = (current - ago * HOUR for ago in reversed(range(hours)))
     return [Hour(start, **calls.filter(time__gte=start, time__lt=start + HOUR).aggregate(**counts)) for start in starts]
 

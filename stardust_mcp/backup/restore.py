@@ -18,7 +18,7 @@ from django.utils import timezone
 
 from stardust_mcp.access.models import Approval
 from stardust_mcp.audit import spool
-from stardust_mcp.audit.changes import record_change
+from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.backup import tables
 from stardust_mcp.backup.manifest import ARCHIVES, FORMAT, MANIFEST, SPOOL, TABLES, Manifest, fingerprint_of
 from stardust_mcp.catalog.models import InstanceCommand

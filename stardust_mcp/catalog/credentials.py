@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from stardust_mcp.audit.changes import record_change
+from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.catalog.models import App, AppSecret
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.crypto import digest, new_secret
@@ -40,4 +40,4 @@ def find(secret: str) -> AppSecret | None:
 
 def _record(actor: Actor, action: str, secret: AppSecret) -> None:
     details = {"app": secret.app.name, "prefix": secret.prefix, "ingest_only": secret.ingest_only}
-    record_change(actor, action, details, [secret.app.label])
+    record_change(actor, action, details, [secret.app])

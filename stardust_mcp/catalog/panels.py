@@ -7,6 +7,7 @@ from typing import Any
 from django.http import HttpRequest
 from django.template.loader import render_to_string
 
+from stardust_mcp.admin_ui.rights import allows
 from stardust_mcp.catalog.models import App
 from stardust_mcp.core.discovery import declared_in_apps
 
@@ -16,7 +17,7 @@ class Panel:
     title: str
     template: str  # rendered inside a titled card, with `app` and what `context` returns
     context: Callable[[HttpRequest, App], dict[str, Any]]
-    permission: str  # without it, the user does not see the panel
+    permission: str  # without it, only the project's members see the panel
 
 
 def render_panels(request: HttpRequest, app: App) -> list[tuple[str, str]]:
@@ -25,5 +26,5 @@ def render_panels(request: HttpRequest, app: App) -> list[tuple[str, str]]:
     return [
         (panel.title, render_to_string(panel.template, {"app": app, **panel.context(request, app)}, request))
         for panel in panels
-        if request.user.has_perm(panel.permission)
+        if allows(request, app, panel.permission)
     ]

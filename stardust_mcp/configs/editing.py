@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from django.db import transaction
 
 from stardust_mcp.access.context import AuthContext
-from stardust_mcp.audit.changes import record_change
 from stardust_mcp.catalog.models import App
 from stardust_mcp.configs import previews, published, redaction, rules
 from stardust_mcp.configs.entries import Change
 from stardust_mcp.configs.models import Draft
 from stardust_mcp.configs.previews import ConfigPreview, Edit
-from stardust_mcp.core.actor import Actor, ActorKind
+from stardust_mcp.core.actor import Actor
 
 MAX_SUMMARY = 10  # keys
 
@@ -27,26 +26,22 @@ class Written:
 @transaction.atomic
 def write(auth: AuthContext, app: App, edits: Sequence[Edit], *, publish: bool = False) -> Written:
     app = _locked(app)
-    written = _carry_out(auth.actor, app, previews.preview_write(auth, app, edits, publish=publish))
-    details = {"keys": [edit.key for edit in edits], "version": written.version}
-    _record(auth.actor, app, "config_publish" if publish else "config_stage", details)
-    return written
+    return _carry_out(auth.actor, app, previews.preview_write(auth, app, edits, publish=publish))
 
 
 @transaction.atomic
 def roll_back(auth: AuthContext, app: App, number: int) -> Written:
     app = _locked(app)
-    written = _carry_out(auth.actor, app, previews.preview_rollback(auth, app, number))
-    _record(auth.actor, app, "config_rollback", {"restored_from": number, "version": written.version})
-    return written
+    return _carry_out(auth.actor, app, previews.preview_rollback(auth, app, number))
 
 
 @transaction.atomic
-def discard(actor: Actor, app: App) -> None:
-    rules.check_open(_locked(app))
+def discard(auth: AuthContext, app: App) -> list[Change]:
+    app = _locked(app)
     staged = published.staged_on(published.latest(app))
+    rules.check_writable(auth, app, staged)
     Draft.objects.filter(app=app).delete()
-    _record(actor, app, "config_discard", {"changes": list(map(str, staged))})
+    return staged
 
 
 def _locked(app: App) -> App:
@@ -78,8 +73,3 @@ def _carry_out(actor: Actor, app: App, preview: ConfigPreview) -> Written:
 def _summary(changes: Sequence[Change]) -> str:
     more = len(changes) - MAX_SUMMARY
     return ", ".join(map(str, changes[:MAX_SUMMARY])) + (f" and {more} more" if more > 0 else "")
-
-
-def _record(actor: Actor, app: App, action: str, details: dict[str, object]) -> None:
-    if actor.kind != ActorKind.TOKEN:  # a token's call has its own entry
-        record_change(actor, action, {"app": app.name} | details, [app.label])

@@ -1,5 +1,6 @@
 """What actions may import to work with an app's config."""
 
+from stardust_mcp.configs.editing import discard as discard_config
 from stardust_mcp.configs.editing import roll_back as roll_back_config
 from stardust_mcp.configs.editing import write as write_config
 from stardust_mcp.configs.entries import Change, Entry
@@ -22,6 +23,7 @@ __all__ = [
     "Entry",
     "NeedsShell",
     "changes_in",
+    "discard_config",
     "fingerprint",
     "latest_version",
     "preview_rollback",

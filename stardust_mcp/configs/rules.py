@@ -10,7 +10,6 @@ from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.scope import Level
 from stardust_mcp.catalog.models import App
 from stardust_mcp.configs.entries import Change, Config, Entry
-from stardust_mcp.core.actor import ActorKind
 from stardust_mcp.core.masking import MASK
 from stardust_mcp.protocol.failures import Forbidden, InvalidParams
 from stardust_mcp.protocol.jsontext import excerpt
@@ -78,21 +77,21 @@ def check_growth(before: Config, after: Config) -> None:
         raise InvalidParams(f"The config would be larger than {limit} bytes (STARDUST_MAX_CONFIG_BYTES).")
 
 
-def check_open(app: App) -> None:
+def check_writable(auth: AuthContext, app: App, changes: Sequence[Change]) -> None:
     app.check_gate(Level.OPERATE)
     if app.config_read_only:
         raise Forbidden(f"The config of {app.name} is read-only.")
-
-
-def check_writer(auth: AuthContext, app: App, changes: Sequence[Change]) -> None:
-    check_open(app)
-    if auth.actor.kind == ActorKind.TOKEN and app.writable_keys:
+    if app.writable_keys and not auth.manages:
         for change in changes:
             if not any(fnmatchcase(change.key, pattern) for pattern in app.writable_keys):
                 raise Forbidden(
-                    f"This would change {change.key}, but in the config of {app.name} tokens may write only "
+                    f"This would change {change.key}, but in the config of {app.name} you may write only "
                     f"{', '.join(app.writable_keys)}."
                 )
+
+
+def check_writer(auth: AuthContext, app: App, changes: Sequence[Change]) -> None:
+    check_writable(auth, app, changes)
     if auth.level < Level.SHELL and (reason := _why_shell(changes)):
         raise NeedsShell(reason)
 

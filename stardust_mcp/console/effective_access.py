@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.db.models import Case, OuterRef, QuerySet, Subquery, When
 
 from stardust_mcp.access.models import Grant, Switches, Token, granted_model
-from stardust_mcp.access.principal import Principal
+from stardust_mcp.access.principal import as_if_active
 from stardust_mcp.access.scope import ALL, GrantType, Level, Scope
 from stardust_mcp.catalog.models import App
 from stardust_mcp.dispatch import visible_actions
@@ -35,7 +35,7 @@ def covered(scope: Scope) -> list[Covered]:
         for level in reversed(Level):
             rows = model.restrict(scope, level).order_by("name")
             if level < Level.SHELL:
-                rows = rows.exclude(model.covered_by(scope, Level(level + 1)))
+                rows = rows.exclude(pk__in=model.restrict(scope, level + 1).values("pk"))
             if count := rows.count():
                 found.append(Covered(model.resource_type, level.label, count, list(rows.only("name")[:MAX_NAMED])))
     return found
@@ -43,24 +43,11 @@ def covered(scope: Scope) -> list[Covered]:
 
 def callable_actions(token: Token) -> list[str]:
     """What list_actions shows the token while it is active."""
-    as_if_active = Principal(
-        id=token.pk,
-        name=token.name,
-        scope=token.scope,
-        tools=token.tools,
-        actions=token.actions,
-        server_actions=Switches.load().action_set,
-        approval=token.approval,
-        rate=0,
-        last_client="",
-        minute_began=0,
-        secrets_stamp=None,
-    )
-    return [action.name for action in visible_actions.callable_by(as_if_active)]
+    return [action.name for action in visible_actions.callable_by(as_if_active(token.pk))]
 
 
 def warnings(token: Token) -> list[str]:
-    scope, found = token.scope, []
+    scope, found = as_if_active(token.pk).scope, []
     if local := Node.restrict(scope, Level.SHELL).filter(kind=Kind.LOCAL).values_list("name", flat=True)[:5]:
         found.append(
             f"This token has shell on a local node ({', '.join(local)}), which is control of the platform itself: "
@@ -68,9 +55,15 @@ def warnings(token: Token) -> list[str]:
         )
     if not scope.grants:
         found.append("This token has no enabled grant, so it reaches no project, node or app.")
+    if scope.limit and any(not _within(scope.limit, grant) for grant in token.grants.all() if grant.enable):
+        found.append(f"Some of its grants go beyond the roles of its owner, {token.owner}. It gets no more than those.")
     if not Switches.load().enable_mcp:
         found.append("MCP is switched off, so no token works.")
     return found
+
+
+def _within(limit: Scope, grant: Grant) -> bool:
+    return grant.project_ids <= limit.project_ids(grant.level)
 
 
 def named_grants() -> QuerySet[Grant]:

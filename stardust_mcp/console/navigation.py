@@ -31,14 +31,14 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         if entry["admin_url"]
     ]
     for model_admin, group, entry in sorted(listed, key=lambda each: getattr(each[0], "position", 50)):
-        groups.setdefault(group, []).extend(_items(model_admin, entry["name"], entry["admin_url"]))
+        groups.setdefault(group, []).extend(_items(request, model_admin, entry["name"], entry["admin_url"]))
     _mark_active([item for items in groups.values() for item in items], request.path)
     return [
         {"title": title, "items": items, "collapsible": title in _FOLDED} for title, items in groups.items() if items
     ]
 
 
-def _items(model_admin: object, name: str, url: str) -> Iterator[dict[str, Any]]:
+def _items(request: HttpRequest, model_admin: object, name: str, url: str) -> Iterator[dict[str, Any]]:
     """An extra app's admin need not stand on our base, hence the defaults. `icon` names a Material Symbol."""
     for title, icon, url_name in getattr(model_admin, "sidebar_links", ()):
         yield {"title": escape(title), "icon": icon, "link": reverse(url_name)}
@@ -47,7 +47,7 @@ def _items(model_admin: object, name: str, url: str) -> Iterator[dict[str, Any]]
             "title": escape(getattr(model_admin, "sidebar_title", name)),
             "icon": getattr(model_admin, "icon", "list"),
             "link": url,
-            "badge": getattr(model_admin, "sidebar_count", int)(),
+            "badge": getattr(model_admin, "sidebar_count", lambda _: 0)(request),
         }
 
 

@@ -1,12 +1,14 @@
 """Who does something. History and the audit keep the name as it was at the time."""
 
+import getpass
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
 from django.db import models
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest
 
 
 class ActorKind(models.TextChoices):
@@ -27,6 +29,18 @@ class Actor:
     def of_request(cls, request: HttpRequest) -> "Actor":
         return cls(ActorKind.USER, request.user.get_username(), request.user.pk)
 
+    @classmethod
+    def of_command_line(cls) -> "Actor":
+        try:
+            name = os.environ.get("SUDO_USER") or getpass.getuser()
+        except (KeyError, OSError):
+            name = f"uid {os.getuid()}"
+        return cls(ActorKind.COMMAND_LINE, name)
+
+    @property
+    def token_id(self) -> int | None:
+        return self.id if self.kind == ActorKind.TOKEN else None
+
 
 SYSTEM = Actor(ActorKind.SYSTEM, "system")
 
@@ -45,11 +59,3 @@ def acting_as(actor: Callable[[], Actor]) -> Iterator[None]:
         yield
     finally:
         _current.reset(previous)
-
-
-def user_as_actor(get_response: Callable[[HttpRequest], HttpResponseBase]) -> Callable[[HttpRequest], HttpResponseBase]:
-    def middleware(request: HttpRequest) -> HttpResponseBase:
-        with acting_as(lambda: Actor.of_request(request)):
-            return get_response(request)
-
-    return middleware

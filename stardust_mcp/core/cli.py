@@ -1,7 +1,6 @@
 """The base of our commands: results on stdout, all else on stderr, and a failure as one line."""
 
 import fcntl
-import getpass
 import json
 import os
 import sys
@@ -16,7 +15,7 @@ from django.db import Error as DatabaseError
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from stardust_mcp.core.actor import Actor, ActorKind, acting_as
+from stardust_mcp.core.actor import Actor, acting_as
 from stardust_mcp.core.secret_values import last_masker
 from stardust_mcp.core.text import storable, visible
 from stardust_mcp.protocol.failures import Failure
@@ -37,11 +36,7 @@ class Command(BaseCommand):
 
     @property
     def actor(self) -> Actor:
-        try:
-            name = os.environ.get("SUDO_USER") or getpass.getuser()
-        except (KeyError, OSError):
-            name = f"uid {os.getuid()}"
-        return Actor(ActorKind.COMMAND_LINE, name)
+        return Actor.of_command_line()
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
         self._subcommands: Any = None

@@ -9,6 +9,7 @@ from django.db.models.functions import Lower
 from django.utils import timezone
 
 from stardust_mcp.core.fields import EncryptedTextField
+from stardust_mcp.core.id_sets import PLATFORM
 
 
 class Named(models.Model):
@@ -94,9 +95,21 @@ class Receiver(Named):
         "URL", validators=[validate_apprise_url], help_text="An Apprise URL, such as slack://…, mailto://… or json://…"
     )
     enable = models.BooleanField("enabled", default=True)
+    project = models.ForeignKey(
+        "fleet.Project",
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="+",
+        help_text="It hears only of this project. Empty: of everything.",
+    )
 
     class Meta(Named.Meta):
         verbose_name = "notification receiver"
+
+    @property
+    def project_ids(self) -> set[int]:
+        return {self.project_id or PLATFORM}
 
 
 class Notification(Leased):

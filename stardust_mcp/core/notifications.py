@@ -2,8 +2,10 @@
 
 import logging
 import threading
+from collections.abc import Collection
 from datetime import timedelta
 
+from django.db.models import Q
 from django.utils import timezone
 
 from stardust_mcp.core.models import Notification, Receiver
@@ -16,12 +18,15 @@ MAX_ATTEMPTS = 6
 log = logging.getLogger(__name__)
 
 
-def notify(title: str, body: str) -> None:
+def notify(title: str, body: str, project_ids: Collection[int] = (), *, to_platform: bool = True) -> None:
+    """A project's receivers get only what concerns no other project."""
+    receivers = Q(project__in=project_ids if len(project_ids) == 1 else ()) | (Q(project=None) if to_platform else Q())
     masker = current_masker()
     title = _inert(masker.text(title)).replace("\n", " ")[:200]
     body = head_and_tail(_inert(masker.text(body)), 2000)
     Notification.objects.bulk_create(
-        Notification(receiver=receiver, title=title, body=body) for receiver in Receiver.objects.filter(enable=True)
+        Notification(receiver=receiver, title=title, body=body)
+        for receiver in Receiver.objects.filter(receivers, enable=True)
     )
 
 

@@ -2,16 +2,16 @@
 
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from typing import Any
 
 from django.conf import settings
-from django.db import close_old_connections
+from django.db import close_old_connections, connection
 
 from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.core.waiting import release_connection
+from stardust_mcp.dispatch.action import BaseAction, Result
+from stardust_mcp.dispatch.call import BaseCall
 from stardust_mcp.protocol.failures import TimedOut
-from stardust_mcp.remote.options import Options
-from stardust_mcp.remote.target import Kind
-from stardust_mcp.sdk import Action, Call, Node, Result
 
 _GRACE = 5  # for an action to report what it has, after a wait of its own has run out
 
@@ -23,12 +23,15 @@ def seconds_for(own_wait: float, affected: AffectedResources) -> float:
     seconds: float = settings.STARDUST_ACTION_TIMEOUT
     if not own_wait:
         return seconds
-    may_start_cold = any(isinstance(row, Node) and row.kind == Kind.WSL for row in affected.resources)
-    return max(seconds, own_wait + _GRACE) + (Options.wsl_start_timeout if may_start_cold else 0)
+    return max(seconds, own_wait + _GRACE) + max((row.startup_seconds for row in affected.resources), default=0)
 
 
-def run(action: Action, call: Call, seconds: float, held: ExitStack) -> Result:
+def run(action: BaseAction[Any], call: BaseCall, seconds: float, held: ExitStack) -> Result:
     """`held` is released when the action really ends, which may be after the deadline."""
+
+    if connection.in_atomic_block:  # another thread would not see the caller's transaction
+        with held:
+            return action.run(call)
 
     def work() -> Result:
         with held:

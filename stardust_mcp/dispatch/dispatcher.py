@@ -1,111 +1,126 @@
-"""The steps of every call: validate, authorize, hold for approval, record intent, run under a deadline."""
+"""The steps of every call, whether a token, a person, a webhook or the platform itself makes it."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from django.db import Error as DatabaseError
 
 from stardust_mcp.access import approvals, authorization
 from stardust_mcp.access.context import AffectedResources, AuthContext
+from stardust_mcp.access.principal import Principal
 from stardust_mcp.access.resource import Resource
-from stardust_mcp.access.scope import Level
+from stardust_mcp.access.scope import MANAGE, Level
+from stardust_mcp.audit.models import Kind
+from stardust_mcp.audit.recorder import AuditRecorder
 from stardust_mcp.core.waiting import waiting_slot
-from stardust_mcp.dispatch import deadline
-from stardust_mcp.dispatch.recorder import AuditRecorder, Caller, concealed
+from stardust_mcp.dispatch import deadline, needs, replies, visible_actions
+from stardust_mcp.dispatch.action import BaseAction, Escalate
+from stardust_mcp.dispatch.call import BaseCall, Params
+from stardust_mcp.protocol.crashes import as_failure
 from stardust_mcp.protocol.failures import Forbidden
 from stardust_mcp.protocol.tools import DataResult, SummaryResult
-from stardust_mcp.sdk import Action, Call, Escalate, Need, Params
 
 
-def invoke(
+@dataclass(frozen=True, slots=True)
+class Caller:
+    principal: Principal
+    base_url: str = ""
+    repeats_when_approved: bool = True  # False for a person, whose held call the worker repeats
+
+
+def dispatch(
     caller: Caller,
-    recorder: AuditRecorder,
-    action: Action,
-    arguments: object,
+    name: str,
+    arguments: Any,
     *,
-    note: Callable[[object], object],
     reason: str = "",
+    recorder: AuditRecorder | None = None,
+    trusted: bool = False,
 ) -> DataResult | SummaryResult:
-    """`note` puts the parameters back into the tool's own arguments, for the audit."""
-    recorder.note_action(action.name)
-    authorization.require_action(caller.token, action.name, action.module)
-    params = action.parameters.accept(arguments, names=[need.field for need in action.needs])
+    """Runs an action, or raises a masked Failure. Either way, the call is in the audit.
 
-    def attempt(level: Level) -> DataResult | SummaryResult:
-        recorder.changes = level > Level.READ
+    `trusted` arguments are made by our own entry point, and may hold what the action's schema offers to no caller.
+    """
+    recorder = recorder or AuditRecorder(caller.principal.actor, Kind.CHANGE)
+    with recording_failure(recorder, name):
+        recorder.note_action(name)
+        action = visible_actions.find(caller.principal, name)
+        recorder.note_params(replies.concealed(arguments or {}, action.secret_params))
+        authorization.require_action(caller.principal, action.name, action.module)
+        names = [need.field for need in action.needs]
+        params = dict(arguments) if trusted else action.parameters.accept(arguments, names=names)
         try:
-            call = _authorize(caller, recorder, action, params, level)
-        finally:
-            recorder.arguments = note(concealed(params, action.secret_params))
-        return _run(caller, recorder, action, call, reason)
+            result = _attempt(caller, recorder, action, params, action.level_for(params), reason)
+        except Escalate as higher:
+            try:
+                result = _attempt(caller, recorder, action, params, higher.level, reason)
+            except Forbidden as refusal:
+                raise type(refusal)(f"{higher} {refusal.message}", **refusal.details) from None
+        result = replies.masked(result, recorder.masker)
+    recorder.record_result(result)
+    return result
 
+
+def _attempt(
+    caller: Caller, recorder: AuditRecorder, action: BaseAction[Any], params: Params, level: Level, reason: str
+) -> DataResult | SummaryResult:
+    principal = caller.principal.for_action(action.name)
+    auth = AuthContext(principal.actor, action.name, action.module, level)
+    call: BaseCall = action.call_class(params, auth, principal.scope, caller.base_url)
+    recorder.changes = level > Level.READ
+
+    # Authorize: first each id, so that the action works out what it affects only from rows that the caller may use.
     try:
-        return attempt(action.level_for(params))
-    except Escalate as higher:
-        try:
-            return attempt(higher.level)
-        except Forbidden as refusal:
-            raise type(refusal)(f"{higher} {refusal.message}", **refusal.details) from None
-
-
-def _authorize(caller: Caller, recorder: AuditRecorder, action: Action, params: Params, level: Level) -> Call:
-    token = caller.token
-    call = Call(params, AuthContext(token.actor, action.name, action.module, level), token.scope, caller.base_url)
-    granted: list[Resource] = []
-    for need in action.needs:
-        if need.field in params:
-            call.found[need.field] = rows = list(_resolve(call, need, recorder))
-            recorder.note_resources(row.label for row in rows)
-            granted += [] if need.within else rows
-    authorization.require_level(token.scope, level)
+        named = needs.resolve(call, action.needs, recorder)
+    finally:
+        recorder.note_params(replies.concealed(params, action.secret_params))
+    authorization.require_level(call.scope, level)
+    call.auth = replace(auth, manages=_manages(call, named))
     further = action.affects(call)
-    authorization.require_grants(token.scope, level, further.granted)
-    call.affected = AffectedResources([*granted, *further.granted], further.touched, further.resolved)
-    recorder.note_resources(row.label for row in further.resources)
-    authorization.check_gates(level, call.affected)
-    return call
+    authorization.require_grants(call.scope, level, further.granted)
+    call.affected = AffectedResources([*named, *further.granted], further.touched, further.resolved)
+    recorder.note_rows(further.resources)
+    needs_approval = authorization.authorize(principal, auth, call.affected, grants_checked=True)
 
-
-def _resolve(call: Call, need: Need, recorder: AuditRecorder) -> Sequence[Resource]:
-    scope, level, given = call.scope, call.auth.level, call.params[need.field]
-    if need.select:
-        try:
-            rows = need.select(call)
-        except Forbidden:
-            recorder.note_resources(authorization.labels_of(need.model, given) if isinstance(given, int | str) else ())
-            raise
-        recorder.note_resources(row.label for row in rows)
-        authorization.require_grants(scope, level, rows)
-        return rows
-    rows = []
-    known = authorization.covered_among(scope, need.model, given, level) if isinstance(given, list) else {}
-    for reference in given if isinstance(given, list) else [given]:
-        try:
-            if need.within:
-                rows.append(authorization.find_within(need.within(call), reference))
-            else:
-                rows.append(known.get(reference) or authorization.find(scope, need.model, reference, level))
-        except Forbidden:
-            recorder.note_resources(authorization.labels_of(need.model, reference))
-            raise
-    # From here on a name is its id, so that an approval and the audit speak of one row for good.
-    call.params[need.field] = [row.pk for row in rows] if isinstance(given, list) else rows[0].pk
-    return rows
-
-
-def _run(
-    caller: Caller, recorder: AuditRecorder, action: Action, call: Call, reason: str
-) -> DataResult | SummaryResult:
-    level, wait = call.auth.level, action.wait_seconds(call.params)
+    wait = action.wait_seconds(params)
     seconds = deadline.seconds_for(wait, call.affected)
     with ExitStack() as held:
         if wait:  # before the approval, which a busy server must not use up
-            held.enter_context(waiting_slot(f"token-{caller.token.id}"))
-        if authorization.needs_approval(level, call.affected, caller.token.approval):
-            approval = approvals.claim(call.auth, call.params, call.affected, base_url=caller.base_url, reason=reason)
+            held.enter_context(waiting_slot(f"{auth.actor.kind}-{auth.actor.id}"))
+        if needs_approval:
+            approval = approvals.claim(
+                principal,
+                auth,
+                params,
+                call.affected,
+                base_url=caller.base_url,
+                reason=reason,
+                runs_when_approved=not caller.repeats_when_approved,
+            )
             call.auth = replace(call.auth, approval_id=approval.pk)
             recorder.note_approver(approval.decided_by)
-            recorder.note_resources([approval.label])
+            recorder.note_labels([approval.label])
         if level > Level.READ:
             recorder.record_intent(seconds)
         result = deadline.run(action, call, seconds, held.pop_all())
+    recorder.note_labels(row.label for row in call.audited)
     return DataResult(result) if isinstance(result, dict) else result
+
+
+def _manages(call: BaseCall, rows: Sequence[Resource]) -> bool:
+    managed = (type(row).restrict(call.scope, MANAGE).filter(pk=row.pk).exists() for row in rows)
+    return call.scope.highest >= MANAGE and all(managed)
+
+
+@contextmanager
+def recording_failure(recorder: AuditRecorder, doing: str) -> Iterator[None]:
+    """Whatever goes wrong inside leaves as a masked Failure, and is the call's outcome in the audit."""
+    try:
+        yield
+    except Exception as error:
+        told = "The server's database failed" if isinstance(error, DatabaseError) else "An unexpected error occurred"
+        failure = replies.masked_failure(as_failure(error, doing, told=told), recorder.masker)
+        recorder.record_failure(failure)
+        raise failure from None

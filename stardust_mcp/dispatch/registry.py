@@ -16,11 +16,11 @@ from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.resource_types import ResourceType
 from stardust_mcp.access.scope import Level
 from stardust_mcp.core.discovery import app_modules, declared_in_apps
-from stardust_mcp.sdk import Action
+from stardust_mcp.dispatch.action import BaseAction
 
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 
-actions: dict[str, Action] = {}
+actions: dict[str, BaseAction[Any]] = {}
 resource_types: dict[str, ResourceType[Any]] = {}
 
 
@@ -28,7 +28,7 @@ def load() -> None:
     resource_types.update(
         (each.model.resource_type, each) for each in declared_in_apps("resource_types", "RESOURCE_TYPES")
     )
-    found: dict[str, Action] = {}
+    found: dict[str, BaseAction[Any]] = {}
     roots = [(built_in.__name__, Path(built_in.__file__)), *app_modules("mcp_actions")]
     for name, path in (file for root in roots for file in _files_of(*root)):
         try:
@@ -41,6 +41,7 @@ def load() -> None:
             raise ImproperlyConfigured(f"The actions in {path} cannot be loaded: {error}") from error
     actions.update(sorted(found.items()))
     action_set.known_names.update(actions, (action.module for action in actions.values()))
+    action_set.permissions.update((name, action.permissions) for name, action in actions.items())
 
 
 def check_schemas() -> None:
@@ -60,16 +61,16 @@ def _files_of(name: str, path: Path) -> Iterator[tuple[str, Path]]:
             yield ".".join([name, *file.relative_to(path.parent).with_suffix("").parts]), file
 
 
-def _actions_in(module: ModuleType) -> Iterator[Action]:
+def _actions_in(module: ModuleType) -> Iterator[BaseAction[Any]]:
     for value in vars(module).values():
         declared_here = inspect.isclass(value) and value.__module__ == module.__name__
-        if declared_here and issubclass(value, Action):
+        if declared_here and issubclass(value, BaseAction):
             if not hasattr(value, "name"):
                 raise ValueError(f"{value.__name__} has no name (a base class belongs in a file that starts with _)")
             yield value()
 
 
-def _check(action: Action) -> None:
+def _check(action: BaseAction[Any]) -> None:
     for attribute in ("name", "module"):
         if not _NAME.fullmatch(getattr(action, attribute, "")):
             raise ValueError(f"{type(action).__name__} needs a {attribute} of lower-case letters, digits and _")

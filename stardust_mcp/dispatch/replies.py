@@ -1,5 +1,6 @@
 """What every result and failure passes on its way out: masking, and a cap on its size."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from django.conf import settings
@@ -34,3 +35,15 @@ def as_data(result: DataResult | SummaryResult) -> DataResult:
     if isinstance(result, DataResult):
         return result
     return DataResult({"ok": result.ok, "summary": result.summary, "data": result.data}, is_error=not result.ok)
+
+
+def concealed(params: object, secret_params: Sequence[str]) -> object:
+    """The parameters without the values of the secret ones, which the masker cannot know before they are stored."""
+    if not secret_params:
+        return params
+    if not isinstance(params, dict):
+        return MASK
+    return {
+        name: (dict.fromkeys(value, MASK) if isinstance(value, dict) else MASK) if name in secret_params else value
+        for name, value in params.items()
+    }

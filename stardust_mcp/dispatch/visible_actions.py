@@ -1,4 +1,4 @@
-"""The actions as a token sees them."""
+"""The actions as a principal sees them."""
 
 from typing import Any
 
@@ -6,24 +6,24 @@ from stardust_mcp.access import authorization
 from stardust_mcp.access.principal import Principal
 from stardust_mcp.access.scope import Level
 from stardust_mcp.dispatch import registry
+from stardust_mcp.dispatch.action import BaseAction, Need
 from stardust_mcp.protocol.arguments import suggest
 from stardust_mcp.protocol.failures import NotFound
-from stardust_mcp.sdk import Action, Need
 
 
-def callable_by(token: Principal) -> list[Action]:
-    return [action for action in registry.actions.values() if _can_call(token, action)]
+def callable_by(caller: Principal) -> list[BaseAction[Any]]:
+    return [action for action in registry.actions.values() if _can_call(caller, action)]
 
 
-def find(token: Principal, name: str) -> Action:
+def find(caller: Principal, name: str) -> BaseAction[Any]:
     name = name.strip().lower()
     if name not in registry.actions:
-        hint = suggest(name, [action.name for action in callable_by(token)])
+        hint = suggest(name, [action.name for action in callable_by(caller)])
         raise NotFound(f"There is no action {name!r}.{hint} list_actions shows them all.")
     return registry.actions[name]
 
 
-def describe(action: Action) -> dict[str, Any]:
+def describe(action: BaseAction[Any]) -> dict[str, Any]:
     return {
         "name": action.name,
         "description": action.description,
@@ -42,10 +42,10 @@ def _grant_type(need: Need) -> str:
     return str(next(iter(need.model.grant_paths), need.model.resource_type))
 
 
-def _can_call(token: Principal, action: Action) -> bool:
+def _can_call(caller: Principal, action: BaseAction[Any]) -> bool:
     required = (need.model.grant_paths for need in action.needs if not need.within and not action.is_optional(need))
     return (
-        authorization.may_call(token, action.name, action.module)
-        and (action.level == Level.READ or token.scope.highest >= action.level)
-        and all(token.scope.covers_any(types, action.level) for types in required if types)
+        authorization.may_call(caller, action.name, action.module)
+        and (action.level == Level.READ or caller.scope.highest >= action.level)
+        and all(caller.scope.covers_any(types, action.level) for types in required if types)
     )

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from stardust_mcp.access.scope import GrantType
-from stardust_mcp.dispatch import dispatcher, registry, visible_actions
-from stardust_mcp.dispatch.recorder import AuditRecorder, Caller
+from stardust_mcp.audit.recorder import AuditRecorder
+from stardust_mcp.dispatch import registry, replies, visible_actions
+from stardust_mcp.dispatch.dispatcher import Caller, dispatch, recording_failure
 from stardust_mcp.endpoint import resources
 from stardust_mcp.protocol.arguments import Parameters, suggest
 from stardust_mcp.protocol.failures import InvalidParams
@@ -27,7 +28,7 @@ class _Lookup:
 
 
 def _list_actions(caller: Caller, _recorder: AuditRecorder, params: Params) -> dict[str, Any]:
-    actions, module = visible_actions.callable_by(caller.token), params.get("module", "").strip().lower()
+    actions, module = visible_actions.callable_by(caller.principal), params.get("module", "").strip().lower()
     modules = sorted({action.module for action in actions})
     if module and all(action.module != module for action in registry.actions.values()):
         message = f"There is no module {module!r}.{suggest(module, modules)} Modules: {', '.join(modules)}."
@@ -90,22 +91,22 @@ def tools(*, only_reads: bool) -> list[Tool]:
     ]
 
 
-def call(caller: Caller, recorder: AuditRecorder, tool_call: ToolCall) -> DataResult | SummaryResult:
+def call(caller: Caller, recorder: AuditRecorder, tool_call: ToolCall) -> DataResult:
     if tool_call.name == INVOKE_ACTION:
         return _invoke_action(caller, recorder, tool_call.arguments)
     tool = _LOOKUPS[tool_call.name]
-    recorder.arguments = params = tool.parameters.accept(tool_call.arguments, names=["resource_id"])
-    return DataResult(tool.run(caller, recorder, params))
+    with recording_failure(recorder, tool_call.name):
+        recorder.arguments = params = tool.parameters.accept(tool_call.arguments, names=["resource_id"])
+        result: DataResult | SummaryResult = DataResult(tool.run(caller, recorder, params))
+        if tool_call.name != LIST_ACTIONS:  # our own text, whose schemas have properties such as "secret"
+            result = replies.masked(result, recorder.masker)
+    recorder.record_result(result)
+    return replies.as_data(result)
 
 
-def _invoke_action(caller: Caller, recorder: AuditRecorder, given: object) -> DataResult | SummaryResult:
-    arguments = _INVOKE.accept(given)
-    action = visible_actions.find(caller.token, arguments["action_name"])
-    return dispatcher.invoke(
-        caller,
-        recorder,
-        action,
-        arguments.get("params"),
-        note=lambda params: arguments | {"action_name": action.name, "params": params},
-        reason=arguments.get("reason", ""),
-    )
+def _invoke_action(caller: Caller, recorder: AuditRecorder, given: object) -> DataResult:
+    with recording_failure(recorder, INVOKE_ACTION):
+        arguments = _INVOKE.accept(given)
+    name, reason = arguments["action_name"].strip().lower(), arguments.get("reason", "")
+    recorder.envelope = arguments | {"action_name": name}
+    return replies.as_data(dispatch(caller, name, arguments.get("params"), reason=reason, recorder=recorder))

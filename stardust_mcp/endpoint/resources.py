@@ -6,10 +6,11 @@ from typing import Any
 from stardust_mcp.access import authorization
 from stardust_mcp.access.resource_types import ResourceType
 from stardust_mcp.access.scope import ALL, GrantType, Level, Scope
+from stardust_mcp.audit.recorder import AuditRecorder
 from stardust_mcp.core.compiled import CompiledLookup
 from stardust_mcp.core.queries import containing
 from stardust_mcp.dispatch import registry
-from stardust_mcp.dispatch.recorder import AuditRecorder, Caller
+from stardust_mcp.dispatch.dispatcher import Caller
 from stardust_mcp.sdk import Node, Params
 
 TYPES = ("project", "node", "app", "deploy", "pipeline", "service")
@@ -19,12 +20,12 @@ MAX_HITS = 50
 def list_authorized(caller: Caller, _recorder: AuditRecorder, params: Params) -> dict[str, Any]:
     wanted = params.get("resource_type")
     return {
-        f"{kind}s": _grants(caller.token.scope, kind) if wanted in (None, kind) else [] for kind in GrantType.values
+        f"{kind}s": _grants(caller.principal.scope, kind) if wanted in (None, kind) else [] for kind in GrantType.values
     }
 
 
 def search(caller: Caller, _recorder: AuditRecorder, params: Params) -> dict[str, Any]:
-    scope, keyword = caller.token.scope, params["keyword"].strip()
+    scope, keyword = caller.principal.scope, params["keyword"].strip()
     hits: dict[str, list[dict[str, Any]]] = {f"{kind}s": [] for kind in TYPES}
     cut = {}
     for kind, resource_type in registry.resource_types.items():
@@ -42,7 +43,7 @@ def search(caller: Caller, _recorder: AuditRecorder, params: Params) -> dict[str
 
 
 def get(caller: Caller, recorder: AuditRecorder, params: Params) -> dict[str, Any]:
-    scope, reference = caller.token.scope, params["resource_id"]
+    scope, reference = caller.principal.scope, params["resource_id"]
     resource_type = registry.resource_types[params["resource_type"]]
     if resource_type.compile_once and isinstance(reference, int):
         row = _lookup(resource_type, scope).get(reference)
@@ -50,9 +51,9 @@ def get(caller: Caller, recorder: AuditRecorder, params: Params) -> dict[str, An
         rows = resource_type.model.restrict(scope).filter(authorization.matching(resource_type.model, reference))
         row = resource_type.prepare(rows, scope).first()
     if row:
-        recorder.note_resources([row.label])
+        recorder.note_rows([row])
         return resource_type.describe(row)
-    recorder.note_resources(authorization.labels_of(resource_type.model, reference))
+    authorization.note_refusal(recorder, scope, resource_type.model, reference)
     authorization.refuse(scope, resource_type.model, reference, Level.READ)
 
 
@@ -64,13 +65,16 @@ def _lookup(resource_type: ResourceType[Any], scope: Scope) -> CompiledLookup[An
 
 def _grants(scope: Scope, kind: str) -> list[dict[str, Any]]:
     # Sorted, so that the highest of two grants on one row wins.
-    levels = {target: Level(level).label for each, target, level in sorted(scope.grants) if each == kind}
+    levels = {target: level for each, target, level in sorted(scope.grants) if each == kind}
     resource_type = registry.resource_types[kind]
     entries: list[dict[str, Any]] = []
-    if ALL in levels:
-        everything = {"id": ALL, "name": "*", "description": f"All {kind}s, future ones too", "level": levels[ALL]}
+    if level := min(levels.get(ALL, 0), scope.highest):
+        which = "that its owner's roles cover" if scope.limit else "future ones too"
+        everything = {"id": ALL, "name": "*", "description": f"All {kind}s, {which}", "level": Level(level).label}
         entries.append(everything | ({"ip": None} if kind == GrantType.NODE else {}))
-    for row in resource_type.prepare(resource_type.model._default_manager.filter(pk__in=levels), scope).order_by("pk"):
-        entry = {"id": row.pk, "name": row.name, "description": row.remark, "level": levels[row.pk]}
+    for row in resource_type.prepare(resource_type.model.restrict(scope).filter(pk__in=levels), scope).order_by("pk"):
+        allowed = (each for each in Level if not scope.limit or row.project_ids <= scope.limit.project_ids(each))
+        level = Level(min(levels[row.pk], max(allowed)))
+        entry = {"id": row.pk, "name": row.name, "description": row.remark, "level": level.label}
         entries.append(entry | ({"ip": row.ip} if isinstance(row, Node) else {}))
     return entries

@@ -7,10 +7,10 @@ from django.core.exceptions import DisallowedHost
 from django.db import Error as DatabaseError
 from django.http import HttpRequest, HttpResponse
 
-from stardust_mcp.access.principal import McpIsOff, Principal, Unauthenticated, authenticate, count_calls
+from stardust_mcp.access.principal import McpIsOff, TokenPrincipal, Unauthenticated, authenticate
+from stardust_mcp.access.rate_limit import count_calls, retry_after
 from stardust_mcp.audit.attempts import count_failure
 from stardust_mcp.core.addresses import caller_address, public_url
-from stardust_mcp.dispatch.recorder import Caller
 from stardust_mcp.endpoint.tools import McpTools
 from stardust_mcp.protocol import jsonrpc
 from stardust_mcp.protocol.failures import Busy, Failed, Forbidden
@@ -38,7 +38,7 @@ def mcp(request: HttpRequest) -> HttpResponse:
         return _respond(reply, {"Retry-After": "5"})
 
 
-def _serve(request: HttpRequest, token: Principal, address: str) -> HttpResponse:
+def _serve(request: HttpRequest, token: TokenPrincipal, address: str) -> HttpResponse:
     if request.method != "POST":
         return _respond(_error(405, jsonrpc.INVALID_REQUEST, "/mcp takes POST only."), {"Allow": "POST"})
     limit = settings.STARDUST_MAX_BODY_BYTES
@@ -46,10 +46,10 @@ def _serve(request: HttpRequest, token: Principal, address: str) -> HttpResponse
         message = f"The body is larger than {limit} bytes (STARDUST_MAX_BODY_BYTES)."
         return _respond(_error(413, jsonrpc.INVALID_REQUEST, message))
     exchange = _read(request)
-    tools = McpTools(Caller(token, address, request.META.get("HTTP_USER_AGENT", ""), public_url(request)))
+    tools = McpTools(token, public_url(request), address, request.META.get("HTTP_USER_AGENT", ""))
     if count_calls(token, exchange.size, address):
         return _respond(exchange.answer(tools))
-    wait = token.retry_after
+    wait = retry_after(token)
     message = f"This token is limited to {token.rate} calls a minute (its rate). Try again in {wait} s."
     reply = exchange.refuse(429, Busy.code, message, tools.throttled(), kind=Busy.kind, retry_after=wait)
     return _respond(reply, {"Retry-After": str(wait)})

@@ -9,7 +9,6 @@ from django.db import transaction
 from django.utils import timezone
 
 from stardust_mcp.access.context import AuthContext
-from stardust_mcp.audit.changes import record_change
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.times import iso
@@ -61,14 +60,11 @@ def wait_for(command: Command, seconds: float, cancelled: threading.Event) -> Co
     return rows.select_related("node").defer("script").get()
 
 
-@transaction.atomic
 def cancel(actor: Actor, command: Command) -> bool:
     """A waiting command is never sent. The worker kills a running one when it finds its lease gone."""
     cancelled = Command.objects.filter(pk=command.pk, status__in=Command.OPEN).update(
         lease_holder="", lease_until=None, **ending(Status.CANCELLED, f"Cancelled by {actor.name}.")
     )
-    if cancelled:
-        record_change(actor, "command_cancel", {"command": command.command}, [command.label, command.node.label])
     return bool(cancelled)
 
 

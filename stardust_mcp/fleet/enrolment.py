@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from stardust_mcp.audit.changes import record_change
+from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.fleet.models import Health, Node
 from stardust_mcp.fleet.parallel import in_parallel
@@ -62,7 +62,7 @@ def pin(actor: Actor, node: Node, key: HostKey) -> None:
     node.host_key = [key.line]
     node.save(update_fields=["host_key"])
     details = {"name": node.name, "fingerprint": key.fingerprint, "replaced": replaced}
-    record_change(actor, "node_trust", details, [node.label])
+    record_change(actor, "node_trust", details, [node])
 
 
 def check(nodes: list[Node]) -> Iterator[tuple[Node, Verdict]]:

@@ -2,14 +2,31 @@ from graphlib import CycleError, TopologicalSorter
 
 from django.core.exceptions import ValidationError
 
+from stardust_mcp.access import members
+from stardust_mcp.core.cli import explain
 from stardust_mcp.fleet.models import Node, Project
-from stardust_mcp.inventory.sections import Row, Section
+from stardust_mcp.inventory.sections import Row, Section, plain_keys, refuse_unknown_keys
 
 
 class Projects(Section[Project]):
     key = "projects"
     model = Project
-    fields = ("enable", "remark")
+    fields = ("enable", "four_eyes", "remark")
+    child_keys = ("members",)
+
+    def apply_children(self, instance: Project, row: Row) -> list[str]:
+        if "members" not in row:
+            return []
+        written = row["members"] or []
+        try:
+            if not isinstance(written, list) or not all(isinstance(each, dict | None) for each in written):
+                raise ValidationError("Expected a list of rows, such as '- {user: lead, role: admin}'.")
+            rows = [plain_keys(each) for each in written if each is not None]
+            for each in rows:
+                refuse_unknown_keys(each, ("user", "group", "role"))
+            return ["members"] if members.replace_all(instance.pk, rows) else []
+        except ValidationError as error:
+            raise ValidationError({"members": explain(error)}) from None
 
 
 class Nodes(Section[Node]):

@@ -11,11 +11,12 @@ from django.utils import timezone
 
 from stardust_mcp.access.models import Requested
 from stardust_mcp.access.resource import Resource
-from stardust_mcp.access.scope import APPROVAL_LEVELS, GrantType, Level, Scope
+from stardust_mcp.access.scope import APPROVAL_LEVELS, MANAGE, GrantType, Level, Scope
 from stardust_mcp.core.fields import EncryptedTextField, LinesField, validate_text_map
 from stardust_mcp.core.models import Leased, Named
 from stardust_mcp.protocol.failures import Forbidden
 from stardust_mcp.remote.gates import is_name, require_mutations
+from stardust_mcp.remote.options import Options
 from stardust_mcp.remote.target import Kind, Target
 
 MAX_JUMPS = 4
@@ -27,6 +28,11 @@ class Project(Resource, Named):
     grant_paths = {GrantType.PROJECT: "id"}
 
     enable = models.BooleanField("enabled", default=True, help_text="A disabled project can be read, but not changed.")
+    four_eyes = models.BooleanField(
+        default=False,
+        db_default=False,
+        help_text="Nobody approves their own request, or one of their tokens'.",
+    )
     remark = models.TextField(blank=True)
     create_time = models.DateTimeField("created", auto_now_add=True)
 
@@ -152,6 +158,10 @@ class Node(Resource, Named):
         return self.approval
 
     @property
+    def startup_seconds(self) -> float:
+        return Options.wsl_start_timeout if self.kind == Kind.WSL else 0
+
+    @property
     def address(self) -> str:
         if self.kind == Kind.LOCAL:
             return "this machine"
@@ -205,6 +215,11 @@ class Health(Leased):
     @staticmethod
     def fresh_since() -> datetime:
         return timezone.now() - timedelta(seconds=3 * settings.STARDUST_PROBE_INTERVAL + 30)
+
+    @classmethod
+    def node_is_online(cls) -> models.Q:
+        """`state == "online"`, as a filter on nodes."""
+        return models.Q(health__status=cls.Status.ONLINE, health__last_active__gte=cls.fresh_since())
 
     @property
     def state(self) -> str:
@@ -264,5 +279,6 @@ class Command(Resource, Requested, Leased):
         return f"Command {self.pk}"
 
     @classmethod
-    def covered_by(cls, scope: Scope, level: Level) -> models.Q:
-        return super().covered_by(scope, level) & cls.asked_by(scope.token_id)
+    def covered_by(cls, scope: Scope, level: int) -> models.Q:
+        """A command shows what a shell saw, so it is for its sender and for the project's admins."""
+        return (super().covered_by(scope, level) & cls.asked_by(scope.actor)) | super().covered_by(scope, MANAGE)

@@ -1,5 +1,6 @@
 """What actions may import to work with nodes: their health, commands, logs and the remote tools."""
 
+from stardust_mcp.fleet.commands import cancel as cancel_command
 from stardust_mcp.fleet.commands import result_of as command_result
 from stardust_mcp.fleet.commands import submit as submit_command
 from stardust_mcp.fleet.commands import wait_for as wait_for_command
@@ -30,6 +31,7 @@ __all__ = [
     "ScopedFleet",
     "ToolSpec",
     "UnitLog",
+    "cancel_command",
     "command_result",
     "describe_node",
     "diagnose",

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.db import models
-from django.db.models import Case, Q, QuerySet, When
+from django.db.models import Case, QuerySet, When
 
 from stardust_mcp.fleet.models import Health, Node
 
@@ -19,7 +19,7 @@ class NodeStatus(models.IntegerChoices):
 
 
 def with_status(nodes: QuerySet[Node]) -> QuerySet[Any]:
-    answers = Q(health__status=Health.Status.ONLINE, health__last_active__gte=Health.fresh_since())
+    answers = Health.node_is_online()
     status = Case(
         When(enable=False, then=NodeStatus.DISABLED.value),
         When(health__status=Health.Status.OFFLINE, then=NodeStatus.OFFLINE.value),

@@ -2,7 +2,7 @@ import json
 from typing import Any
 
 from django.contrib import admin
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import HttpRequest
 
 from stardust_mcp.admin_ui import ui
@@ -12,11 +12,13 @@ from stardust_mcp.core.addresses import public_url
 from stardust_mcp.gateway import credentials, traefik
 from stardust_mcp.gateway.backends import backends_of
 from stardust_mcp.gateway.models import Cluster, ProxySecret, Route
+from stardust_mcp.gateway.validators import domains_overlap
 
 
 @admin.register(Route)
 class RouteAdmin(ui.ModelAdmin):
     icon, position = "alt_route", 10
+    member_levels = ui.MANAGED_BY_ADMINS
     list_display = ("name", "matches", "leads_to", "priority", "project", "enable")
     list_filter = ("enable", "project")
     list_select_related = ("cluster", "project")
@@ -29,6 +31,17 @@ class RouteAdmin(ui.ModelAdmin):
         (None, {"fields": ("remark",)}),
     )
 
+    def check_member_edit(self, form: Any) -> None:
+        """Every team's routes are served by one proxy, where the best match wins."""
+        route = form.instance
+        if route.pk and {"domain", "path", "methods", "priority"}.isdisjoint(form.changed_data):
+            return
+        if not route.domain:
+            raise ValidationError({"domain": "A route for any domain needs a platform-wide permission."})
+        others = Route.objects.exclude(project=route.project_id).exclude(domain="").values_list("domain", flat=True)
+        if any(domains_overlap(route.domain, other) for other in others):
+            raise ValidationError({"domain": "A route outside this project serves this domain."})
+
     def matches(self, route: Route) -> str:
         return ui.code(f"{','.join(route.methods).upper()} {route.domain or '*'}{route.path}".strip())
 
@@ -38,7 +51,7 @@ class RouteAdmin(ui.ModelAdmin):
 
     @ui.page("What the proxy gets", permission="gateway.view_cluster")
     def proxy(self, request: HttpRequest) -> Outcome:
-        if not self.has_view_permission(request):  # it shows routes as well as clusters
+        if not self.holds(request, "view"):  # it shows routes as well as clusters
             raise PermissionDenied
         secret, served = ProxySecret.objects.first(), json.dumps(traefik.configuration(), indent=2)
         return self.render(request, "gateway/proxy.html", "What the proxy gets", secret=secret, served=served)
@@ -58,6 +71,7 @@ class RouteAdmin(ui.ModelAdmin):
 @admin.register(Cluster)
 class ClusterAdmin(ui.ModelAdmin):
     icon, position = "hub", 20
+    member_levels = ui.MANAGED_BY_ADMINS
     list_display = ("name", "follows", "in_use", "balancing", "project", "enable")
     list_filter = ("enable", "project")
     list_select_related = ("service", "project")
@@ -70,6 +84,9 @@ class ClusterAdmin(ui.ModelAdmin):
         ("Balancing", {"fields": ("load_balance", "session_sticky", "health_path", "health_interval")}),
         (None, {"fields": ("remark",)}),
     )
+
+    def platform_fields(self, row: Cluster | None) -> tuple[str, ...]:
+        return ("addresses",)  # they could be another team's servers
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         changelist = super().get_changelist_instance(request)

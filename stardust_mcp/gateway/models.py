@@ -29,7 +29,7 @@ class Shareable(Resource, Named):
         abstract = True
 
     @classmethod
-    def covered_by(cls, scope: Scope, level: Level) -> models.Q:
+    def covered_by(cls, scope: Scope, level: int) -> models.Q:
         granted = super().covered_by(scope, level)
         return granted | models.Q(project=None) if level == Level.READ else granted
 

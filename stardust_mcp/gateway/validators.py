@@ -50,3 +50,9 @@ def validate_methods(methods: list[str]) -> None:
             raise ValidationError(
                 f"{method[:40]!r} is not one of {', '.join(METHODS)}. Give each as an item of its own."
             )
+
+
+def domains_overlap(one: str, other: str) -> bool:
+    """Whether some host name matches both. A wildcard stands for one label."""
+    (first, _, rest), (other_first, _, other_rest) = one.lower().partition("."), other.lower().partition(".")
+    return rest == other_rest and (first == other_first or "*" in (first, other_first))

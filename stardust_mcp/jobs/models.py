@@ -8,7 +8,7 @@ from django.db import models
 
 from stardust_mcp.access.models import Requested
 from stardust_mcp.access.resource import Resource
-from stardust_mcp.access.scope import GrantType, Level, Scope
+from stardust_mcp.access.scope import GrantType, Scope
 from stardust_mcp.catalog.models import App
 from stardust_mcp.core.models import Leased
 from stardust_mcp.fleet.models import Node
@@ -73,7 +73,7 @@ class Job(Resource, Requested, Leased):
         return f"{self.kind.capitalize()} {self.pk}"
 
     @classmethod
-    def covered_by(cls, scope: Scope, level: Level) -> models.Q:
+    def covered_by(cls, scope: Scope, level: int) -> models.Q:
         """A grant on the app covers its starts and stops, but not its builds and installs."""
         by_app = scope.covering({GrantType.APP: "app_id"}, level) & models.Q(kind__in=cls.APP_KINDS)
         return scope.covering({GrantType.PROJECT: "app__project_id"}, level) | by_app

@@ -7,11 +7,9 @@ from django.db import transaction
 from django.db.models import Max, QuerySet
 from django.utils import timezone
 
-from stardust_mcp.access.authorization import check_gates
 from stardust_mcp.access.context import AuthContext
-from stardust_mcp.audit.changes import record_change
 from stardust_mcp.catalog.models import App
-from stardust_mcp.core.actor import Actor, ActorKind
+from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.waiting import wait_until
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.jobs.previews import JobPreview
@@ -25,7 +23,6 @@ Status = Job.Status
 @transaction.atomic
 def submit(auth: AuthContext, preview: JobPreview) -> tuple[Job, bool]:
     """The job, and whether it is new: a repeat of a job that is unfinished gets that job."""
-    check_gates(auth.level, preview.affected)
     open_jobs, fingerprint = lock_queue(preview.job.app), preview.fingerprint
     if same := open_jobs.filter(fingerprint=fingerprint, cancelled_by="").order_by("pk").last():
         # After a stop and a start, another stop is no repeat of the first.
@@ -51,9 +48,6 @@ def enqueue(auth: AuthContext, preview: JobPreview, fingerprint: str, *, held: b
     for step in preview.steps:
         step.job = job
     Step.objects.bulk_create(preview.steps)
-    if auth.actor.kind != ActorKind.TOKEN:  # a token's call is in the audit already
-        labels = [job.label, *(resource.label for resource in preview.affected.resources)]
-        record_change(auth.actor, auth.action, dict(preview.affected.resolved), labels)
     return job
 
 
@@ -87,8 +81,6 @@ def cancel(actor: Actor, job: Job) -> bool:
     if not rows.update(cancelled_by=actor.name):
         return False
     drop(job, f"Cancelled by {actor.name} before it began.")
-    if actor.kind != ActorKind.TOKEN:
-        record_change(actor, "job_cancel", {"job": str(job)}, [job.label])
     return True
 
 

@@ -157,7 +157,9 @@ class JobRunner:
         with under_lease(job):
             job.while_held().update(status=result, message=message, finished_time=timezone.now())
             if result not in (JobStatus.SUCCEEDED, JobStatus.CANCELLED):  # whoever asked may be long gone
-                notify(f"{job} of {job.subject}: {result.label}", f"Asked by {job.actor_name}. {message}")
+                notify(
+                    f"{job} of {job.subject}: {result.label}", f"Asked by {job.actor_name}. {message}", job.project_ids
+                )
 
 
 def _outcome(work: Callable[[StepContext], str], context: StepContext) -> tuple[Status, str]:

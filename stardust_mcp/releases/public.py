@@ -23,6 +23,7 @@ from stardust_mcp.releases.previews import installs_of, nodes_of
 from stardust_mcp.releases.previews import rollback as preview_rollback
 from stardust_mcp.releases.previews import rollout as preview_rollout
 from stardust_mcp.releases.previews import run as preview_run
+from stardust_mcp.releases.pushes import admit as admit_pushed_run
 from stardust_mcp.releases.reports import describe_preview, describe_run
 from stardust_mcp.releases.resource_types import DEPLOY_SEARCH_FIELDS, describe_deploy, describe_version, with_summary
 
@@ -38,6 +39,7 @@ __all__ = [
     "Pipeline",
     "Run",
     "Step",
+    "admit_pushed_run",
     "all_installs",
     "client_name",
     "command_receivers",

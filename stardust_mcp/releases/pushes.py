@@ -2,17 +2,18 @@
 
 from django.db import transaction
 
-from stardust_mcp.access import approvals
-from stardust_mcp.access.authorization import check_gates, needs_approval
+from stardust_mcp.access import approvals, principal
+from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.models import Approval
-from stardust_mcp.audit.changes import record_change
+from stardust_mcp.access.scope import Level
+from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core.actor import Actor, ActorKind
 from stardust_mcp.core.addresses import public_url
 from stardust_mcp.core.crypto import new_secret
+from stardust_mcp.dispatch.dispatcher import Caller, dispatch
 from stardust_mcp.jobs import queue
-from stardust_mcp.jobs.previews import JobPreview
-from stardust_mcp.protocol.failures import ApprovalRequired, Failed, Failure
-from stardust_mcp.releases import jobs, previews
+from stardust_mcp.protocol.failures import ApprovalRequired, Failed, Failure, Forbidden
+from stardust_mcp.releases import previews
 from stardust_mcp.releases.models import Job, Pipeline
 
 
@@ -20,24 +21,35 @@ from stardust_mcp.releases.models import Job, Pipeline
 def renew_secret(actor: Actor, pipeline: Pipeline) -> str:
     pipeline.secret = new_secret("sdhook_")
     pipeline.save(update_fields=["secret"])
-    record_change(actor, "pipeline_new_secret", {"name": pipeline.name}, [pipeline.label])
+    record_change(actor, "pipeline_new_secret", {"name": pipeline.name}, [pipeline])
     return pipeline.secret
 
 
-@transaction.atomic
 def start_run(pipeline: Pipeline, commit: str, body_digest: str, base_url: str) -> tuple[Job, bool]:
     """The run, and whether it is new. A delivery is known by its body, since the signature covers no header."""
-    queue.lock_queue(pipeline.deploy.app)
-    if earlier := pipeline.runs.filter(fingerprint=body_digest).first():
-        return earlier, False
-    auth = jobs.auth_for(Actor(ActorKind.WEBHOOK, f"webhook of {pipeline}", pipeline.pk), Job.Kind.PIPELINE)
-    preview = previews.run(pipeline, commit)
-    check_gates(auth.level, preview.affected)
-    held = needs_approval(auth.level, preview.affected)
-    job = queue.enqueue(auth, preview, body_digest, held=held)
-    if held:
-        _seek_approval(job, preview, base_url)
-    return job, True
+    actor = Actor(ActorKind.WEBHOOK, f"webhook of {pipeline}", pipeline.pk)
+    with transaction.atomic():
+        queue.lock_queue(pipeline.deploy.app)
+        if earlier := pipeline.runs.filter(fingerprint=body_digest).first():
+            return earlier, False
+        auth = AuthContext(actor, "pipeline_trigger", "deploy", Level.OPERATE)
+        job = queue.enqueue(auth, previews.run(pipeline, commit), body_digest, held=True)
+        try:
+            _trigger(job, base_url)
+        except Failure as failure:  # caught inside the transaction, so that the audit keeps the refusal
+            refusal = failure
+            job.delete()
+        else:
+            job.refresh_from_db()
+            return job, True
+    raise refusal
+
+
+def admit(job: Job, auth: AuthContext, config_version: int) -> None:
+    """Gives a held run its place in the queue. Call it under `lock_queue`."""
+    job.auth, job.message, job.queue_position = auth, "", queue.next_position(job.app)
+    job.config_version = None if job.config_version is None else config_version  # None: it only builds
+    job.save(update_fields=["auth_approval", "message", "queue_position", "config_version"])
 
 
 def release_decided() -> None:
@@ -48,12 +60,20 @@ def release_decided() -> None:
             if not held.select_for_update().filter(pk=job.pk).exists():
                 continue  # cancelled meanwhile
             try:
-                _seek_approval(job, _preview_again(job), public_url())
+                _require_approved_as_it_is(job)
+                _trigger(job, public_url())
             except Failure as refusal:
                 queue.drop(job, refusal.message)
 
 
-def _preview_again(job: Job) -> JobPreview:
+def load_webhook(actor: Actor) -> principal.Principal:
+    project_id = Pipeline.objects.filter(pk=actor.id or 0).values_list("deploy__app__project_id", flat=True).first()
+    if actor.id is None or project_id is None:
+        raise Forbidden("Its pipeline was deleted.")
+    return principal.for_webhook(actor.name, actor.id, project_id)
+
+
+def _require_approved_as_it_is(job: Job) -> None:
     approval = Approval.objects.filter(pk=job.auth_approval or 0).first()
     if approval is None or approval.state not in (Approval.Status.APPROVED, Approval.Status.DENIED):
         raise Failed("Nobody approved it in time.")
@@ -64,18 +84,17 @@ def _preview_again(job: Job) -> JobPreview:
     same_nodes = [step.node_id for step in preview.steps] == list(job.steps.values_list("node", flat=True))
     if not same_nodes or preview.job.branch != job.branch:
         raise Failed("The pipeline's branch or nodes changed while it waited for approval.")
-    return preview
 
 
-def _seek_approval(job: Job, preview: JobPreview, base_url: str) -> None:
+def _trigger(job: Job, base_url: str) -> None:
     """An approval holds for the config version that it showed. If another is published by now, this asks anew."""
-    arguments = {"pipeline_id": job.pipeline_id, "run_id": job.pk}
+    caller, arguments = (
+        Caller(load_webhook(job.auth.actor), base_url),
+        {"pipeline_id": job.pipeline_id, "run_id": job.pk},
+    )
     try:
-        approval = approvals.claim(job.auth, arguments, preview.affected, base_url=base_url, reason="A push.")
+        dispatch(caller, "pipeline_trigger", arguments, reason="A push.", trusted=True)
     except ApprovalRequired as asked:
         job.auth_approval = asked.details["approval_id"]
         job.message = f"It waits for a person's approval at {asked.details['url']}."
-    else:
-        job.auth_approval, job.message, job.queue_position = approval.pk, "", queue.next_position(job.app)
-    job.config_version = preview.job.config_version
-    job.save(update_fields=["auth_approval", "message", "queue_position", "config_version"])
+        job.save(update_fields=["auth_approval", "message"])

@@ -7,11 +7,15 @@ from django.db.models.signals import post_delete, post_save
 from django.dispatch import receiver
 from django.utils import timezone
 
+from stardust_mcp.access import principal
 from stardust_mcp.catalog import installs as catalog
 from stardust_mcp.catalog import services
+from stardust_mcp.core.actor import ActorKind
 from stardust_mcp.core.secret_values import register_secrets, secrets_changed
+from stardust_mcp.releases import pushes
 from stardust_mcp.releases.models import DeploySet, Install, Version
 
+principal.loaders[ActorKind.WEBHOOK] = pushes.load_webhook
 register_secrets(lambda: (each for deploy in DeploySet.objects.only("repository") for each in deploy.credentials))
 
 

@@ -1,9 +1,13 @@
 """For a set that should run only while the platform does, such as the demo's."""
 
+from django.db import transaction
+
+from stardust_mcp.access.principal import for_operator
 from stardust_mcp.core.actor import SYSTEM
+from stardust_mcp.dispatch.dispatcher import Caller, dispatch
 from stardust_mcp.fleet.targets import new_connector, target_of
-from stardust_mcp.releases import installs, jobs, previews
-from stardust_mcp.releases.models import DeploySet, Install, Job
+from stardust_mcp.releases import installs
+from stardust_mcp.releases.models import DeploySet, Install
 from stardust_mcp.releases.node import runners
 
 
@@ -16,7 +20,9 @@ def suspend(deploy: DeploySet) -> None:
         installs.update(install, state=Install.State.UNKNOWN, detail="It was stopped with the platform.")
 
 
-def resume(deploy: DeploySet) -> list[Job]:
+@transaction.atomic  # so that no thread is started for the action, which a fork would not survive
+def resume(deploy: DeploySet) -> None:
     """Submits a start for each install that is meant to run."""
-    wanted = installs.loaded().filter(Install.ACTIVE, deploy=deploy, deploy__enable=True, should_run=True)
-    return [jobs.submit_as(SYSTEM, previews.control(Job.Kind.START, deploy.app, each.node, deploy)) for each in wanted]
+    for install in installs.loaded().filter(Install.ACTIVE, deploy=deploy, deploy__enable=True, should_run=True):
+        params = {"app_id": deploy.app_id, "deploy_id": deploy.pk, "node_id": install.node_id}
+        dispatch(Caller(for_operator(SYSTEM)), "app_start", params)

@@ -13,7 +13,7 @@ from django.core.files import File
 from django.db import transaction
 from django.db.models import Q
 
-from stardust_mcp.audit.changes import record_change
+from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases import archives
@@ -68,7 +68,7 @@ def upload(actor: Actor, deploy: DeploySet, file: IO[bytes], *, name: str = "", 
     with transaction.atomic():
         who = {"actor_kind": actor.kind, "actor_name": actor.name}
         History.objects.create(deploy=deploy, action="upload", success=True, version=version.name, **who)
-        record_change(actor, "deploy_upload", {"version": version.name, "sha256": version.sha256}, [deploy.label])
+        record_change(actor, "deploy_upload", {"version": version.name, "sha256": version.sha256}, [deploy])
     return version
 
 

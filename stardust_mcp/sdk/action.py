@@ -1,87 +1,10 @@
-"""What an action declares."""
+from stardust_mcp.dispatch.action import BaseAction, Escalate, Need, Result
+from stardust_mcp.sdk.call import Call
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
-from typing import Any, ClassVar
-
-from django.db.models import QuerySet
-
-from stardust_mcp.access.context import AffectedResources
-from stardust_mcp.access.resource import Resource
-from stardust_mcp.access.scope import Level
-from stardust_mcp.protocol.arguments import Parameters
-from stardust_mcp.protocol.tools import DataResult, SummaryResult
-from stardust_mcp.sdk.call import Call, Params
-
-Result = dict[str, Any] | DataResult | SummaryResult
+__all__ = ["Action", "Escalate", "Need", "Result"]
 
 
-@dataclass(frozen=True)
-class Need:
-    """A parameter that names a resource, or a list of them. Each is authorized at the call's level."""
-
-    model: type[Resource]
-    field: str
-    _: KW_ONLY
-    # For an id that only narrows an earlier need, and so needs no grant: the rows that it may be.
-    within: Callable[[Call], QuerySet[Any]] | None = None
-    # For a parameter that is not an id, such as a tag: the rows that it selects from `call.visible(model)`.
-    select: Callable[[Call], Sequence[Resource]] | None = None
-
-
-class Escalate(Exception):
-    """Raised by `run`, before any effect, when the call turns out to need a higher level.
-
-    The call is then authorized and approved at that level, and `run` is called again.
-    """
-
-    def __init__(self, level: Level, reason: str) -> None:
-        super().__init__(reason)
-        self.level = level
-
-
-class Action(ABC):
+class Action(BaseAction[Call]):
     """Subclass this in a file under `actions/<module>/`. The docstring is the description that agents read."""
 
-    name: ClassVar[str]
-    module: ClassVar[str]
-    level: ClassVar[Level]  # with `level_for`, the lowest that it returns
-    input_schema: ClassVar[Mapping[str, Any]]
-    needs: ClassVar[Sequence[Need]] = ()
-    secret_params: ClassVar[Sequence[str]] = ()  # the audit keeps no value of these, only a mapping's keys
-
-    @abstractmethod
-    def run(self, call: Call) -> Result:
-        """Does the work. Everything that `call` hands out is authorized already."""
-
-    def level_for(self, params: Params) -> Level:
-        return self.level
-
-    def affects(self, call: Call) -> AffectedResources:
-        """What the call acts on beyond its needs, such as the nodes of a rollout. It must have no effect."""
-        return self.reach(call)
-
-    def reach(self, call: Call) -> AffectedResources:
-        """The name of `affects` in 0.1."""
-        return AffectedResources()
-
-    def wait_seconds(self, params: Params) -> float:
-        """How long the call may wait on nodes. Above 0, it counts against the cap on waiting calls."""
-        return float(params.get("timeout", 0))
-
-    @property
-    def description(self) -> str:
-        return " ".join((type(self).__doc__ or "").split())
-
-    @cached_property
-    def parameters(self) -> Parameters:
-        return Parameters(self.input_schema)
-
-    @property
-    def read_only(self) -> bool:
-        return self.level == Level.READ and type(self).level_for is Action.level_for
-
-    def is_optional(self, need: Need) -> bool:
-        return need.field not in self.input_schema.get("required", ())
+    call_class = Call

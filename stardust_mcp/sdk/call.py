@@ -1,95 +1,21 @@
-"""What an action is handed."""
+"""What an action is handed, with the means to run scripts on nodes."""
 
-import threading
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from datetime import datetime
 from functools import cached_property
-from typing import Any, TypeVar
 
 from django.conf import settings
-from django.db.models import Model, QuerySet
 
-from stardust_mcp.access.context import AffectedResources, AuthContext
-from stardust_mcp.access.resource import Resource
-from stardust_mcp.access.scope import Scope
-from stardust_mcp.core.times import parse_time
-from stardust_mcp.core.waiting import release_connection, wait_until
+from stardust_mcp.core.waiting import release_connection
+from stardust_mcp.dispatch.call import BaseCall, Params
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.fleet.targets import new_connector, target_of
-from stardust_mcp.protocol.failures import InvalidParams
 from stardust_mcp.remote.connector import Completed, Connector
 from stardust_mcp.remote.shell import Script
 from stardust_mcp.remote.target import Target
 
-Params = dict[str, Any]
-M = TypeVar("M", bound=Model)
-R = TypeVar("R", bound=Resource)
+__all__ = ["Call", "Params"]
 
 
-@dataclass
-class Call:
-    params: Params  # coerced and valid, with the defaults filled in
-    auth: AuthContext  # who asks, for what, at which level: what an operation takes
-    scope: Scope
-    base_url: str
-    found: dict[str, list[Resource]] = field(default_factory=dict)  # the authorized rows, by parameter
-    affected: AffectedResources = field(default_factory=AffectedResources)  # as authorized; set before `run`
-    cancelled: threading.Event = field(default_factory=threading.Event)  # set at the deadline
-
-    @property
-    def mandate(self) -> AuthContext:
-        """The name of `auth` in 0.1."""
-        return self.auth
-
-    @property
-    def reach(self) -> AffectedResources:
-        """The name of `affected` in 0.1."""
-        return self.affected
-
-    def one(self, model: type[R], parameter: str | None = None) -> R:
-        """The row that a required `Need` names."""
-        return self.many(model, parameter)[0]
-
-    def maybe(self, model: type[R], parameter: str | None = None) -> R | None:
-        return next(iter(self.many(model, parameter)), None)
-
-    def many(self, model: type[R], parameter: str | None = None) -> list[R]:
-        groups = [self.found.get(parameter, [])] if parameter else self.found.values()
-        return list(dict.fromkeys(row for rows in groups for row in rows if isinstance(row, model)))
-
-    def visible(self, model: type[R]) -> QuerySet[R]:
-        """The rows that the token may read."""
-        return model.restrict(self.scope)
-
-    def page(self, rows: QuerySet[M], describe: Callable[[M], dict[str, Any]]) -> dict[str, Any]:
-        """The asked-for page. Rows without an order of their own come by id."""
-        return self.page_at_once(rows, lambda shown: map(describe, shown))
-
-    def page_at_once(
-        self, rows: QuerySet[Any], describe_all: Callable[[list[Any]], Iterable[dict[str, Any]]]
-    ) -> dict[str, Any]:
-        """As `page`, for records that need further queries: these are then made once, not for each row."""
-        page, size = self.params["page"], min(self.params["page_size"], settings.STARDUST_MAX_PAGE_SIZE)
-        start = (page - 1) * size
-        records = list(describe_all(list((rows if rows.ordered else rows.order_by("pk"))[start : start + size])))
-        is_last = len(records) < size and (records or page == 1)
-        total = start + len(records) if is_last else rows.count()
-        return {"total": total, "page": page, "page_size": size, "records": records}
-
-    def time(self, parameter: str) -> datetime:
-        """A parameter that holds an ISO 8601 time or a time ago."""
-        try:
-            return parse_time(self.params[parameter])
-        except ValueError as error:
-            raise InvalidParams(f"Parameter '{parameter}': {error}.", field=parameter) from None
-
-    moment = time  # its name in 0.1
-
-    def wait_until(self, done: Callable[[], object]) -> bool:
-        """Waits for up to the `timeout` parameter."""
-        return wait_until(done, self.params["timeout"], self.cancelled)
-
+class Call(BaseCall):
     @cached_property
     def connector(self) -> Connector:
         """Masks what nodes print, and kills what still runs at the deadline."""

@@ -9,6 +9,7 @@ from django.utils import timezone
 from stardust_mcp.access import approvals, tokens
 from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.access.models import Approval
+from stardust_mcp.access.principal import for_operator, for_token
 from stardust_mcp.access.scope import Level
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.core.actor import Actor, ActorKind
@@ -40,7 +41,7 @@ def send(agent, node, command="uptime"):
 
 
 def approved(agent, node, **options):
-    return approvals.decide(PERSON, send(agent, node, **options).error["approval_id"], approve=True)
+    return approvals.decide(for_operator(PERSON), send(agent, node, **options).error["approval_id"], approve=True)
 
 
 def test_a_held_call_does_nothing_and_says_where_to_decide(agent, node):
@@ -121,7 +122,7 @@ def test_an_approval_is_bound_to_the_action_and_the_nodes_that_it_reaches(agent,
     reached = [node]
     for action in (drain, wipe):
         add_action(action, level=Level.SHELL, affects=lambda _self, _call: AffectedResources(touched=reached))
-    approvals.decide(PERSON, agent.refusal("drain").error["approval_id"], approve=True)
+    approvals.decide(for_operator(PERSON), agent.refusal("drain").error["approval_id"], approve=True)
 
     assert agent.refusal("wipe").kind == "approval_required"
     reached.append(rows.local_node("other"))
@@ -143,7 +144,7 @@ def test_an_approval_is_bound_to_the_token_the_node_and_the_arguments(agent, nod
 def test_an_approval_is_bound_to_what_the_arguments_resolved_to(node):
     agent = Agent(node, level="operate", approval=Level.OPERATE)
     held = agent.refusal("node_upgrade", node_id=node.pk, channel="security")
-    approvals.decide(PERSON, held.error["approval_id"], approve=True)
+    approvals.decide(for_operator(PERSON), held.error["approval_id"], approve=True)
     Node.objects.update(upgrade_channels={"security": "echo something else"})
     assert agent.refusal("node_upgrade", node_id=node.pk, channel="security").kind == "approval_required"
 
@@ -159,7 +160,7 @@ def test_an_expired_request_cannot_be_approved(agent, node):
     held = send(agent, node)
     Approval.objects.update(expire_time=timezone.now())
     with pytest.raises(Failed, match="expired"):
-        approvals.decide(PERSON, held.error["approval_id"], approve=True)
+        approvals.decide(for_operator(PERSON), held.error["approval_id"], approve=True)
 
 
 def test_an_approval_dies_with_its_grant_even_if_that_comes_back(agent, node):
@@ -186,7 +187,7 @@ def test_an_approval_dies_with_its_token_even_if_that_comes_back(agent, node):
 
 
 def test_a_denied_call_is_not_asked_again(agent, node):
-    approvals.decide(PERSON, send(agent, node).error["approval_id"], approve=False)
+    approvals.decide(for_operator(PERSON), send(agent, node).error["approval_id"], approve=False)
     refused = send(agent, node)
     assert (refused.kind, refused.message, Approval.objects.count()) == ("forbidden", "operator denied this call.", 1)
 
@@ -194,7 +195,9 @@ def test_a_denied_call_is_not_asked_again(agent, node):
 def test_no_token_can_approve(agent, node):
     with pytest.raises(Forbidden, match="Only a person"):
         approvals.decide(
-            Actor(ActorKind.TOKEN, "agent", agent.token.pk), send(agent, node).error["approval_id"], approve=True
+            for_token(agent.token.pk),
+            send(agent, node).error["approval_id"],
+            approve=True,
         )
 
 

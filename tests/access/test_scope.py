@@ -53,7 +53,7 @@ def test_restrict_follows_the_rules(db):
             )
             for kind, which, level, enable in drawn
         )
-        scope = principal.load(token.pk).scope
+        scope = principal.for_token(token.pk).scope
         assert scope == token.scope
         for model in (Project, Node, App):
             for level in Level:

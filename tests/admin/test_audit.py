@@ -34,7 +34,7 @@ def test_not_even_a_superuser_can_add_change_or_delete_an_entry(admin_client):
     admin_client.post(LIST, {"action": "delete_selected", "_selected_action": pk, "post": "yes"})
 
     assert [reply.status_code for reply in refused] == [403, 403, 403]
-    assert Entry.objects.count() == 1
+    assert Entry.objects.exclude(action="admin_page").count() == 1
 
 
 def test_each_filter_and_the_search_narrow_the_list(admin_client):

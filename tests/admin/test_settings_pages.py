@@ -48,7 +48,7 @@ def test_a_new_user_can_log_in_and_no_password_reaches_the_audit(admin_client, c
     user = User.objects.get(username="on-call")
     admin_client.post(f"/admin/auth/user/{user.pk}/password/", passwords)
 
-    created, changed = Entry.objects.order_by("pk")
+    created, changed = Entry.objects.filter(kind="change").order_by("pk")
     assert (created.action, json.loads(created.arguments)["groups"]) == ("user_create", ["approvers"])
     assert changed.action == "user_change"
     assert PASSWORD not in created.arguments + changed.arguments

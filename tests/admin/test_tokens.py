@@ -7,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from stardust_mcp.access.models import Grant, Token
+from stardust_mcp.access.principal import as_if_active
 from stardust_mcp.audit.models import Entry
 from tests.support import rows
 from tests.support.agent import Agent
@@ -41,7 +42,7 @@ def test_one_page_issues_a_token_with_its_grants(admin_client):
     admin_client.post(f"{LIST}add/", FORM | {"nodes": [node.pk, other.pk], "node_level": 2, "all_apps": "on"})
 
     token = Token.objects.get()
-    assert token.scope.grants == {("node", node.pk, 2), ("node", other.pk, 2), ("app", 0, 1)}
+    assert as_if_active(token.pk).scope.grants == {("node", node.pk, 2), ("node", other.pk, 2), ("app", 0, 1)}
     assert timedelta(hours=23) < token.expire_time - timezone.now() <= timedelta(hours=24)
     assert list(Entry.objects.order_by("pk").values_list("action", "actor_name")) == [
         (action, "admin") for action in ("token_create", *["grant_create"] * 3)
@@ -166,12 +167,12 @@ def test_grants_are_added_changed_and_removed_with_the_tokens_own_permission(sta
     editor, token, node = staff("change_token"), Agent().token, rows.local_node()
 
     editor.post(f"{LIST}{token.pk}/add-grants/", {"nodes": [node.pk], "node_level": 3})
-    assert token.scope.grants == {("node", node.pk, 3)}
+    assert as_if_active(token.pk).scope.grants == {("node", node.pk, 3)}
     editor.post(f"{LIST}{token.pk}/change/", edit_form(token, **{"grants-0-level": 1}))
-    assert token.scope.grants == {("node", node.pk, 1)}
+    assert as_if_active(token.pk).scope.grants == {("node", node.pk, 1)}
     editor.post(f"{LIST}{token.pk}/change/", edit_form(token, **{"grants-0-DELETE": "on"}))
 
-    assert not token.scope.grants
+    assert not as_if_active(token.pk).scope.grants
     by_editor = Entry.objects.filter(actor_kind="user").order_by("pk").values_list("action", flat=True)
     assert list(by_editor) == ["grant_create", "grant_change", "grant_delete"]
 

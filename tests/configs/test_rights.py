@@ -1,6 +1,7 @@
 import pytest
 
 from stardust_mcp.access import approvals
+from stardust_mcp.access.principal import for_operator
 from stardust_mcp.access.scope import Level
 from stardust_mcp.core.actor import Actor, ActorKind
 from tests.configs.writers import Writer
@@ -91,13 +92,13 @@ def test_a_read_only_config_refuses_every_change(app, trusted):
 def test_an_approval_does_not_cover_what_was_staged_after_it(app, writer):
     careful, person = Writer(app, approval=Level.OPERATE), Actor(ActorKind.USER, "admin")
     writer.stage(B="harmless")
-    approvals.decide(person, careful.refused(A="1").error["approval_id"], approve=True)
+    approvals.decide(for_operator(person), careful.refused(A="1").error["approval_id"], approve=True)
     writer.stage(B="something else")
 
     asked_again = careful.refused(A="1")
 
     assert (asked_again.kind, writer.in_effect) == ("approval_required", {})
-    approvals.decide(person, asked_again.error["approval_id"], approve=True)
+    approvals.decide(for_operator(person), asked_again.error["approval_id"], approve=True)
     assert careful.publish(A="1")["publish_version"] == 1
 
 
@@ -105,7 +106,7 @@ def test_a_loader_key_needs_one_approval_at_shell(app):
     careful = Writer(app, "shell", approval=Level.OPERATE)
 
     approval = approvals.decide(
-        Actor(ActorKind.USER, "admin"), careful.refused(PATH="/x").error["approval_id"], approve=True
+        for_operator(Actor(ActorKind.USER, "admin")), careful.refused(PATH="/x").error["approval_id"], approve=True
     )
 
     assert (approval.auth_level, careful.publish(PATH="/x")["publish_version"]) == (Level.SHELL, 1)

@@ -5,6 +5,7 @@ import base64
 import pytest
 
 from stardust_mcp.access import approvals
+from stardust_mcp.access.principal import for_operator
 from stardust_mcp.access.scope import Level
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.core.actor import Actor, ActorKind
@@ -86,7 +87,7 @@ def test_a_read_outside_them_waits_for_approval_like_any_shell_call(node, logs):
     agent, outside = Agent(node, level="shell"), {"target": "web-1", "operation": "list", "remotePath": "/etc"}
     assert agent.invoke("remote_files", **outside | {"remotePath": str(logs)})["ok"]
     held = agent.refusal("remote_files", **outside)
-    approvals.decide(Actor(ActorKind.USER, "admin"), held.error["approval_id"], approve=True)
+    approvals.decide(for_operator(Actor(ActorKind.USER, "admin")), held.error["approval_id"], approve=True)
     assert agent.invoke("remote_files", **outside)["data"]["entries"]
 
 

@@ -3,6 +3,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from stardust_mcp.access import approvals
+from stardust_mcp.access.principal import for_operator
 from stardust_mcp.access.scope import Level
 from stardust_mcp.core.actor import Actor, ActorKind
 from stardust_mcp.dispatch import deadline
@@ -73,7 +74,7 @@ def test_nothing_runs_unless_every_node_is_granted(agent, logs, choice):
 def test_an_approval_does_not_cover_a_node_that_got_the_tag_later(agent):
     rows.local_node("protected", tags=["web"], approval=Level.SHELL)
     held = agent.refusal("node_run_many", tag="web", command="true")
-    approvals.decide(Actor(ActorKind.USER, "admin"), held.error["approval_id"], approve=True)
+    approvals.decide(for_operator(Actor(ActorKind.USER, "admin")), held.error["approval_id"], approve=True)
     rows.local_node("newcomer", tags=["web"])
     assert agent.refusal("node_run_many", tag="web", command="true").kind == "approval_required"
 

@@ -1,6 +1,7 @@
 import pytest
 
 from stardust_mcp.access import approvals
+from stardust_mcp.access.principal import for_operator
 from stardust_mcp.access.scope import Level
 from stardust_mcp.catalog.models import App
 from stardust_mcp.core.actor import Actor, ActorKind
@@ -56,7 +57,7 @@ def test_a_plan_can_be_seen_without_approval(protected, agent):
 @pytest.mark.parametrize("change", ["version", "config", "nodes"])
 def test_an_approval_does_not_hold_once_the_call_resolves_to_something_else(protected, agent, change):
     approved = ask(agent)
-    approvals.decide(PERSON, approved, approve=True)
+    approvals.decide(for_operator(PERSON), approved, approve=True)
 
     if change == "version":
         upload(protected, "two")
@@ -69,14 +70,14 @@ def test_an_approval_does_not_hold_once_the_call_resolves_to_something_else(prot
 
 
 def test_an_approved_rollout_runs(protected, worker, agent):
-    approvals.decide(PERSON, ask(agent), approve=True)
+    approvals.decide(for_operator(PERSON), ask(agent), approve=True)
 
     assert finish(agent, roll_out(agent, timeout=0))["status"] == "succeeded"
     assert protected.editions() == ["one"]
 
 
 def test_a_config_published_after_the_approval_does_not_ride_along(protected, agent, request):
-    approvals.decide(PERSON, ask(agent), approve=True)
+    approvals.decide(for_operator(PERSON), ask(agent), approve=True)
     job = roll_out(agent, timeout=0)
     publish(agent, COLOUR="red")
     request.getfixturevalue("worker")

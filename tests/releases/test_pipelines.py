@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from stardust_mcp.access import approvals
 from stardust_mcp.access.models import Approval
+from stardust_mcp.access.principal import for_operator
 from stardust_mcp.access.scope import Level
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.jobs import queue
@@ -113,7 +114,7 @@ def test_a_push_for_a_protected_node_waits_for_approval_and_holds_up_nothing(hel
     assert not queue.due().exists()
     assert "waits for a person's approval" in agent.invoke("pipeline_get_run", run_id=held.pk)["message"]
 
-    approvals.decide(PERSON, held.auth_approval, approve=True)
+    approvals.decide(for_operator(PERSON), held.auth_approval, approve=True)
     request.getfixturevalue("worker")
 
     assert (ended(agent, held.pk)["status"], shop.editions()) == ("Success", ["one"])
@@ -121,7 +122,7 @@ def test_a_push_for_a_protected_node_waits_for_approval_and_holds_up_nothing(hel
 
 def test_an_approved_push_does_not_ship_a_later_commit(held, shop, worker, agent):
     shop.commit("two")
-    approvals.decide(PERSON, held.auth_approval, approve=True)
+    approvals.decide(for_operator(PERSON), held.auth_approval, approve=True)
 
     assert "approval was for commit" in ended(agent, held.pk)["message"]
     assert shop.editions() == [None]
@@ -129,7 +130,7 @@ def test_an_approved_push_does_not_ship_a_later_commit(held, shop, worker, agent
 
 def test_a_config_published_while_a_push_waits_needs_a_new_approval(held, agent):
     publish(agent, COLOUR="red")
-    approvals.decide(PERSON, held.auth_approval, approve=True)
+    approvals.decide(for_operator(PERSON), held.auth_approval, approve=True)
 
     pushes.release_decided()
 
@@ -140,7 +141,7 @@ def test_a_config_published_while_a_push_waits_needs_a_new_approval(held, agent)
 @pytest.mark.parametrize("fate", ["denied", "in time"])
 def test_a_push_that_is_not_approved_is_cancelled(held, agent, fate):
     if fate == "denied":
-        approvals.decide(PERSON, held.auth_approval, approve=False)
+        approvals.decide(for_operator(PERSON), held.auth_approval, approve=False)
     else:
         Approval.objects.update(expire_time=timezone.now())
 

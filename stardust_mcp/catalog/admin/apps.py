@@ -2,12 +2,13 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, Q
 from django.forms.fields import InvalidJSONInput
 from django.http import HttpRequest, HttpResponseBase
 from django.utils import timezone
 from unfold.widgets import UnfoldAdminTextareaWidget
 
+from stardust_mcp.access.scope import MANAGE
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.catalog import credentials
 from stardust_mcp.catalog.models import App
@@ -40,6 +41,7 @@ class AppForm(forms.ModelForm[App]):
 @admin.register(App)
 class AppAdmin(ui.ModelAdmin):
     icon, position = "apps", 10
+    member_levels = ui.MANAGED_BY_ADMINS
     form = AppForm
     change_form_template = "catalog/app.html"
     list_display = ("name", "display_name", "project", "category", "version", "online", "enable")
@@ -50,13 +52,17 @@ class AppAdmin(ui.ModelAdmin):
         ("What tokens may do", {"fields": ("commands", "config_read_only", "writable_keys")}),
     )
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[App]:
+    def get_queryset(self, request: HttpRequest) -> Any:
         online = Count("instances", filter=Q(instances__expire_time__gt=timezone.now()))
-        return App.objects.select_related("project").annotate(online=online).order_by("name")
+        return super().get_queryset(request).select_related("project").annotate(online=online).order_by("name")
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if app := kwargs.get("obj"):
-            context |= {"panels": render_panels(request, app), "secrets": app.secrets.order_by("pk")}
+            context |= {
+                "panels": render_panels(request, app),
+                "secrets": ui.allows(request, app, "catalog.view_appsecret", MANAGE) and app.secrets.order_by("pk"),
+                "may_revoke": ui.allows(request, app, "catalog.delete_appsecret", MANAGE),
+            }
         return super().render_change_form(request, context, *args, **kwargs)
 
     @admin.display(description="instances online", ordering="online")
@@ -64,15 +70,15 @@ class AppAdmin(ui.ModelAdmin):
         return int(vars(app)["online"])
 
     # A full secret reads the app's config in clear, so the right to edit the app is not enough to issue one.
-    @ui.button("Issue a secret", permission="catalog.add_appsecret")
+    @ui.button("Issue a secret", permission="catalog.add_appsecret", level=MANAGE)
     def issue_secret(self, request: HttpRequest, app: App) -> HttpResponseBase:
         return self._issue(request, app, ingest_only=False)
 
-    @ui.button("Issue an ingest-only secret", permission="catalog.add_appsecret")
+    @ui.button("Issue an ingest-only secret", permission="catalog.add_appsecret", level=MANAGE)
     def issue_ingest_secret(self, request: HttpRequest, app: App) -> HttpResponseBase:
         return self._issue(request, app, ingest_only=True)
 
-    @ui.button("", permission="catalog.delete_appsecret")
+    @ui.button("", permission="catalog.delete_appsecret", level=MANAGE)
     def revoke_secret(self, request: HttpRequest, app: App) -> str:
         for secret in app.secrets.all():
             if str(secret.pk) == request.POST.get("id"):

@@ -3,6 +3,7 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
+from stardust_mcp.access.scope import MANAGE
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.catalog.models import Instance, InstanceCommand
 from stardust_mcp.catalog.models.instances import RuntimeRecord
@@ -22,6 +23,7 @@ def source(row: RuntimeRecord) -> str:
 @admin.register(Instance)
 class InstanceAdmin(ui.ReadOnlyAdmin):
     icon, position = "memory", 20
+    member_levels = ui.READ_BY_MEMBERS
     list_display = ("client", "app", "state", "version", "ip", "node", source, "polls", seen)
     list_filter = ("app",)
     list_select_related = ("app", "node")
@@ -40,6 +42,7 @@ class InstanceAdmin(ui.ReadOnlyAdmin):
 @admin.register(InstanceCommand)
 class InstanceCommandAdmin(ui.ReadOnlyAdmin):
     icon, position = "terminal", 50
+    member_levels = {"view": MANAGE}
     list_display = ("id", "app", "client", "sent", "state", "actor_name", "create_time")
     list_filter = ("status", "app")
     list_select_related = ("app",)

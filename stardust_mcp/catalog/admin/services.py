@@ -4,6 +4,7 @@ from django.contrib import admin
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest
 
+from stardust_mcp.access.scope import MANAGE, Level, Scope
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.catalog.admin.instances import seen, source
 from stardust_mcp.catalog.models import Service, ServiceProvider
@@ -30,19 +31,20 @@ def provider_table(providers: QuerySet[ServiceProvider], empty: str, limit: int 
 @admin.register(Service)
 class ServiceAdmin(ui.ModelAdmin):
     icon, position = "hub", 30
+    member_levels = ui.MANAGED_BY_ADMINS
     change_form_template = "catalog/service.html"
     list_display = ("name", "project", "serving", "private", "enable")
     list_filter = ("project", "private", "enable")
     search_fields = ("name",)
     fields = ("name", "project", "enable", "private", "remark")
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Service]:
+    def get_queryset(self, request: HttpRequest) -> Any:
         healthy = Count("providers", filter=Q(providers__in=healthy_providers()))
-        services = Service.objects.select_related("project").order_by("name")
+        services = super().get_queryset(request).select_related("project").order_by("name")
         return services.annotate(healthy=healthy, known=Count("providers"))
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        if (service := kwargs.get("obj")) and self.permits(request, "catalog.view_serviceprovider"):
+        if (service := kwargs.get("obj")) and ui.allows(request, service, "catalog.view_serviceprovider"):
             context["providers"] = provider_table(service.providers.all(), "Nothing provides it now.")
         return super().render_change_form(request, context, *args, **kwargs)
 
@@ -56,6 +58,7 @@ class ServiceAdmin(ui.ModelAdmin):
 @admin.register(ServiceProvider)
 class ServiceProviderAdmin(ui.ModelAdmin):
     icon, position = "lan", 40
+    member_levels = {"view": Level.READ, "change": MANAGE, "delete": MANAGE}
     list_display = ("client", "service", "app", "state", "address", "version", "weight", source, seen)
     list_filter = ("service", "app", "enable", "healthy")
     list_select_related = ("service", "app")
@@ -63,6 +66,10 @@ class ServiceProviderAdmin(ui.ModelAdmin):
     ordering = ("service__name", "client")
     readonly_fields = ("service", "app", "client", "state", "address", "version", "scope", "tag", "update_time")
     fields = ("enable", "weight", *readonly_fields)
+
+    def restrict(self, scope: Scope, level: int) -> QuerySet[ServiceProvider]:
+        """Without the public providers of other projects, which only discovery needs."""
+        return ServiceProvider.objects.filter(scope.covering(ServiceProvider.grant_paths, level))
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

@@ -3,7 +3,7 @@ from django.utils import timezone
 
 from stardust_mcp.access.models import Requested
 from stardust_mcp.access.resource import Resource
-from stardust_mcp.access.scope import GrantType, Level, Scope
+from stardust_mcp.access.scope import MANAGE, GrantType, Scope
 from stardust_mcp.catalog.models.apps import App
 from stardust_mcp.core.fields import EncryptedTextField
 from stardust_mcp.fleet.models import Command, Node
@@ -82,8 +82,8 @@ class InstanceCommand(Resource, Requested):
         return f"Command {self.pk} for {self.client}"
 
     @classmethod
-    def covered_by(cls, scope: Scope, level: Level) -> models.Q:
-        return super().covered_by(scope, level) & cls.asked_by(scope.token_id)
+    def covered_by(cls, scope: Scope, level: int) -> models.Q:
+        return (super().covered_by(scope, level) & cls.asked_by(scope.actor)) | super().covered_by(scope, MANAGE)
 
     @property
     def failed(self) -> bool:

@@ -1,7 +1,8 @@
 from django.core.validators import MaxValueValidator, RegexValidator
 from django.db import models
 
-from stardust_mcp.access.scope import Level, Scope
+from stardust_mcp.access.resource import Resource
+from stardust_mcp.access.scope import GrantType, Level, Scope
 from stardust_mcp.catalog.models.instances import RuntimeRecord
 from stardust_mcp.core.fields import LinesField
 from stardust_mcp.core.models import Named
@@ -13,7 +14,10 @@ validate_service_name = RegexValidator(
 )
 
 
-class Service(Named):
+class Service(Resource, Named):
+    resource_type = "service"
+    grant_paths = {GrantType.PROJECT: "project_id"}
+
     name = models.CharField(max_length=100, validators=[validate_service_name])
     project = models.ForeignKey(
         Project, models.CASCADE, related_name="services", help_text="Only this project's apps can provide it."
@@ -50,7 +54,7 @@ class ServiceProvider(RuntimeRecord):
         return self.client
 
     @classmethod
-    def covered_by(cls, scope: Scope, level: Level) -> models.Q:
+    def covered_by(cls, scope: Scope, level: int) -> models.Q:
         granted = super().covered_by(scope, level)
         return granted | models.Q(service__private=False) if level == Level.READ else granted
 

@@ -1,33 +1,24 @@
 """What the config pages share."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from django.db.models import QuerySet
-from django.http import HttpRequest
 from django.utils.html import format_html
 
-from stardust_mcp.access.context import AuthContext
-from stardust_mcp.access.scope import Level
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.configs import history
-from stardust_mcp.configs.editing import Written
 from stardust_mcp.configs.entries import Change, Entry
 from stardust_mcp.configs.models import ConfigVersion
 from stardust_mcp.configs.redaction import ConfigRedactor
-from stardust_mcp.core.actor import Actor
 
-MAY_EDIT = "configs.change_configuration"
 _TONES = {"added": "success", "changed": "info", "removed": "danger"}
 
 
-def auth_of(request: HttpRequest, action: str) -> AuthContext:
-    return AuthContext(Actor.of_request(request), action, "config", Level.SHELL)
-
-
-def wording(written: Written) -> str:
-    if written.published:
-        return f"Published version {written.version}. An app has it from its next start."
-    return "Staged. Nothing is in effect until it is published." if written.staged else "Nothing changed."
+def wording(result: dict[str, Any]) -> str:
+    if result["changes_total"]:
+        return f"Published version {result['publish_version']}. An app has it from its next start."
+    return "Staged. Nothing is in effect until it is published." if result["staged_total"] else "Nothing changed."
 
 
 def value_of(shown: Entry | None) -> str | None:

@@ -1,20 +1,20 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Exists, Max, OuterRef, QuerySet
+from django.db.models import Exists, Max, OuterRef
 from django.http import HttpRequest
 
+from stardust_mcp.access.scope import Level
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.catalog.models import App
-from stardust_mcp.configs import editing, published
+from stardust_mcp.configs import published
 from stardust_mcp.configs.admin import components
 from stardust_mcp.configs.admin.forms import EntryForm
 from stardust_mcp.configs.entries import Entry
 from stardust_mcp.configs.models import Configuration, Draft
 from stardust_mcp.configs.previews import Edit
 from stardust_mcp.configs.redaction import ConfigRedactor
-from stardust_mcp.core.actor import Actor
 from stardust_mcp.protocol.failures import Failed
 
 
@@ -29,6 +29,7 @@ def _has_staged(app: App) -> bool:
 @admin.register(Configuration)
 class ConfigurationAdmin(ui.ReadOnlyAdmin):
     icon, position = "tune", 15
+    member_levels = ui.READ_BY_MEMBERS
     change_form_template = "configs/configuration.html"
     list_display = ("name", "project", "published_version", "staged", "changed")
     list_filter = ("project", "config_read_only")
@@ -37,8 +38,8 @@ class ConfigurationAdmin(ui.ReadOnlyAdmin):
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         return []
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[App]:
-        apps = Configuration.objects.select_related("project").order_by("name")
+    def get_queryset(self, request: HttpRequest) -> Any:
+        apps = super().get_queryset(request).select_related("project").order_by("name")
         return apps.annotate(
             latest=Max("config_versions__number"),
             latest_time=Max("config_versions__create_time"),
@@ -60,7 +61,7 @@ class ConfigurationAdmin(ui.ReadOnlyAdmin):
                 for shown in map(redactor.show, draft.config.entries)
             ],
             "versions": components.version_table(app.config_versions.all(), 10),
-            "may_edit": _is_open(app) and self.permits(request, components.MAY_EDIT),
+            "may_edit": _is_open(app) and self.permits(request, "change", app, Level.OPERATE),
         }
         return super().render_change_form(request, context, *args, **kwargs)
 
@@ -78,7 +79,7 @@ class ConfigurationAdmin(ui.ReadOnlyAdmin):
     def changed(self, app: App) -> str:
         return ui.ago(vars(app)["latest_time"])
 
-    @ui.page("Add a key", permission="change", on_row=True, when=_is_open)
+    @ui.page("Add a key", action="config_set", on_row=True, when=_is_open)
     def entry(self, request: HttpRequest, app: App) -> Outcome:
         entry = _staged_entry(app, request.GET.get("scope", ""), request.GET.get("key", ""))
         if "key" in request.GET and entry is None:
@@ -89,24 +90,30 @@ class ConfigurationAdmin(ui.ReadOnlyAdmin):
             edit = form.as_edit()
             if entry is None and _staged_entry(app, edit.scope.lower(), edit.key):
                 raise Failed(f"{edit.key} exists already. Edit it from the list.")
-            return _write(request, app, [edit], publish=form.cleaned_data["publish"])
+            return _write(request, app, edit, publish=form.cleaned_data["publish"])
 
         return self.form_page(
             request, form, save, f"Edit {entry.key} of {app}" if entry else f"Add a key to {app}", app
         )
 
-    @ui.button("")
+    @ui.button("", action="config_set")
     def remove(self, request: HttpRequest, app: App) -> str:
         edit = Edit(key=request.POST.get("key", ""), scope=request.POST.get("scope", ""), remove=True)
-        return _write(request, app, [edit], publish=False)
+        return _write(request, app, edit, publish=False)
 
-    @ui.button("Publish", when=_has_staged)
+    @ui.button("Publish", action="config_set", when=_has_staged)
     def publish(self, request: HttpRequest, app: App) -> str:
-        return _write(request, app, [], publish=True)
+        return _write(request, app, None, publish=True)
 
-    @ui.button("Discard staged changes", when=_has_staged, confirm="Discard all staged changes?", danger=True)
+    @ui.button(
+        "Discard staged changes",
+        action="config_discard",
+        when=_has_staged,
+        confirm="Discard all staged changes?",
+        danger=True,
+    )
     def discard(self, request: HttpRequest, app: App) -> str:
-        editing.discard(Actor.of_request(request), app)
+        ui.run_action(request, "config_discard", {"app_id": app.pk})
         return "Discarded the staged changes."
 
 
@@ -114,5 +121,10 @@ def _staged_entry(app: App, scope: str, key: str) -> Entry | None:
     return published.draft_on(published.latest(app)).config.get(scope, key)
 
 
-def _write(request: HttpRequest, app: App, edits: list[Edit], *, publish: bool) -> str:
-    return components.wording(editing.write(components.auth_of(request, "config_set"), app, edits, publish=publish))
+def _write(request: HttpRequest, app: App, edit: Edit | None, *, publish: bool) -> str:
+    params: dict[str, Any] = {"app_id": app.pk, "configs": {}, "publish": publish}
+    if edit:
+        given = {name: value for name in ("value", "secret", "comment") if (value := getattr(edit, name)) is not None}
+        params |= {"configs": {edit.key: None if edit.remove else given}, "scope": edit.scope}
+    button = "config_publish" if publish else "config_stage"
+    return components.wording(ui.run_action(request, "config_set", params, button=button))

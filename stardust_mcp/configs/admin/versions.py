@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 
 from stardust_mcp.admin_ui import ui
-from stardust_mcp.configs import editing, history, published
+from stardust_mcp.configs import history, published
 from stardust_mcp.configs.admin import components
 from stardust_mcp.configs.models import ConfigVersion
 from stardust_mcp.configs.redaction import ConfigRedactor
@@ -19,6 +19,7 @@ def _can_return_to(version: ConfigVersion) -> bool:
 @admin.register(ConfigVersion)
 class ConfigVersionAdmin(ui.ReadOnlyAdmin):
     in_sidebar = False
+    member_levels = ui.READ_BY_MEMBERS
     change_form_template = "configs/version.html"
     list_display = ("number", "app", "actor_name", "summary", "create_time")
     list_filter = ("app",)
@@ -28,7 +29,7 @@ class ConfigVersionAdmin(ui.ReadOnlyAdmin):
         return []
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[ConfigVersion]:
-        return ConfigVersion.objects.select_related("app").defer("entries_json").order_by("-pk")
+        return super().get_queryset(request).select_related("app").defer("entries_json").order_by("-pk")
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         version = kwargs["obj"]
@@ -47,11 +48,13 @@ class ConfigVersionAdmin(ui.ReadOnlyAdmin):
 
     @ui.button(
         "Roll back to this version",
-        permission=components.MAY_EDIT,
+        action="config_rollback",
         when=_can_return_to,
         confirm="Publish this version anew? An app has it from its next start.",
     )
     def roll_back(self, request: HttpRequest, version: ConfigVersion) -> HttpResponseBase:
-        written = editing.roll_back(components.auth_of(request, "config_rollback"), version.app, version.number)
-        messages.success(request, components.wording(written) if written.published else "That is what is published.")
+        result = ui.run_action(request, "config_rollback", {"app_id": version.app_id, "version": version.number})
+        messages.success(
+            request, components.wording(result) if result["changes_total"] else "That is what is published."
+        )
         return redirect("admin:configs_configuration_change", version.app_id)

@@ -9,9 +9,8 @@ from django.utils import timezone
 from django.utils.text import Truncator
 
 from stardust_mcp.access import approvals
-from stardust_mcp.access.models import Approval
+from stardust_mcp.access.models import Approval, Token
 from stardust_mcp.admin_ui import ui
-from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.text import visible
 
 
@@ -22,19 +21,35 @@ def _is_pending(approval: Approval) -> bool:
 @admin.register(Approval)
 class ApprovalAdmin(ui.ReadOnlyAdmin):
     icon, position = "how_to_reg", 20
-    list_display = ("call", "state", "actor_name", "reaches", "asked", "decided_by")
+    list_display = ("call", "state", "actor_name", "affects", "asked", "decided_by")
     list_filter = ("status",)
     search_fields = ("actor_name", "auth_action", "reason")
 
-    def sidebar_count(self) -> int:
-        return approvals.pending().count()
+    def sidebar_count(self, request: HttpRequest) -> int:
+        return (approvals.pending() & self.permitted(request, "view")).count()
+
+    def permits(self, request: HttpRequest, permission: str, row: Any = None, level: int | None = None) -> bool:
+        person = ui.principal_of(request)
+        if permission == "approve" and row:
+            return approvals.may_approve(person, row.auth.actor, row.project_ids)
+        if permission in ("approve", "deny"):
+            decidable = Approval.objects.filter(Approval.decidable_by(person.scope))
+            return decidable.filter(pk=row.pk).exists() if row else bool(person.scope.approves)
+        if permission == "view" and row is None:
+            return self.holds(request, "view") or bool(person.scope.grants or self.permitted(request, "view").exists())
+        return self.permitted(request, "view").filter(pk=row.pk).exists() if permission == "view" else False
+
+    def permitted(self, request: HttpRequest, permission: str) -> QuerySet[Approval]:
+        """Whoever asked sees their request, also if a permission and no role let them ask."""
+        everything = Approval.objects.all()
+        return everything if self.holds(request, "view") else Approval.restrict(ui.principal_of(request).scope)
 
     def get_ordering(self, request: HttpRequest) -> list[Any]:
         pending = Q(status=Approval.Status.PENDING, expire_time__gt=timezone.now())
         return [Case(When(pending, then=0), default=1).asc(), "-pk"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
-        return Approval.objects.defer("request_json")
+        return super().get_queryset(request).defer("request_json")
 
     def call(self, approval: Approval) -> str:
         return f"#{approval.pk} {approval.auth_action}"
@@ -42,7 +57,7 @@ class ApprovalAdmin(ui.ReadOnlyAdmin):
     def state(self, approval: Approval) -> str:
         return ui.badge(approval.state)
 
-    def reaches(self, approval: Approval) -> str:
+    def affects(self, approval: Approval) -> str:
         return visible(Truncator(approval.target_names).chars(60))
 
     @admin.display(ordering="create_time")
@@ -62,16 +77,22 @@ class ApprovalAdmin(ui.ReadOnlyAdmin):
                 "Resolves to": _spelled(asked.get("resolved", {})),
             },
             controls=self.controls(request, approval),
+            token=ui.visible_rows(request, Token).filter(pk=approval.auth.actor.token_id or 0).first(),
+            is_own=_is_pending(approval)
+            and self.permits(request, "deny", approval)
+            and not self.permits(request, "approve", approval),
         )
 
-    @ui.button("Approve", when=_is_pending)
+    @ui.button("Approve", permission="approve", when=_is_pending)
     def approve(self, request: HttpRequest, approval: Approval) -> str:
-        approvals.decide(Actor.of_request(request), approval.pk, approve=True)
-        return "Approved. The same call, repeated, now runs once."
+        approvals.decide(ui.principal_of(request), approval.pk, approve=True)
+        return "Approved. " + (
+            "It runs now." if approval.runs_when_approved else "The same call, repeated, now runs once."
+        )
 
-    @ui.button("Deny", when=_is_pending, danger=True)
+    @ui.button("Deny", permission="deny", when=_is_pending, danger=True)
     def deny(self, request: HttpRequest, approval: Approval) -> str:
-        approvals.decide(Actor.of_request(request), approval.pk, approve=False)
+        approvals.decide(ui.principal_of(request), approval.pk, approve=False)
         return "Denied."
 
 

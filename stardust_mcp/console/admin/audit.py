@@ -3,9 +3,12 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 from django.utils import timezone
 
+from stardust_mcp.access.models import Token
+from stardust_mcp.access.scope import Scope
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.theme import apply_theme
 from stardust_mcp.audit import export
@@ -13,6 +16,7 @@ from stardust_mcp.audit.labels import rows_of
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.audit.selection import MAX_ID, Selection
 from stardust_mcp.console import audit_listing
+from stardust_mcp.core.id_sets import all_among
 
 
 class PagedSelection(Selection):
@@ -22,6 +26,12 @@ class PagedSelection(Selection):
 @admin.register(Entry)
 class EntryAdmin(ui.ReadOnlyAdmin):
     icon, position = "receipt_long", 30
+    member_levels = ui.READ_BY_MEMBERS
+
+    def restrict(self, scope: Scope, level: int) -> QuerySet[Entry]:
+        """The rows that concern none but the person's projects, and the calls of the tokens that they own."""
+        own_tokens = Token.objects.filter(owner=scope.actor.id or 0).values("pk")
+        return Entry.objects.filter(all_among("projects", scope.project_ids(level)) | Q(token_id__in=own_tokens))
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
         """Pages by id and counts nothing, so that it opens as fast with millions of rows as with ten."""
@@ -29,7 +39,7 @@ class EntryAdmin(ui.ReadOnlyAdmin):
             raise PermissionDenied
         form, entries = PagedSelection(request.GET), []
         if form.is_valid():
-            chosen = form.entries().filter(pk__lt=form.cleaned_data["before"] or MAX_ID)
+            chosen = form.entries(self.get_queryset(request)).filter(pk__lt=form.cleaned_data["before"] or MAX_ID)
             entries = list(chosen.defer("full_arguments", "output")[: self.list_per_page + 1])
         shown = entries[: self.list_per_page]
         return self.render(
@@ -56,16 +66,16 @@ class EntryAdmin(ui.ReadOnlyAdmin):
 
     @ui.page()
     def export_csv(self, request: HttpRequest) -> HttpResponseBase:
-        return _download(request, "csv", "text/csv")
+        return _download(request, self.get_queryset(request), "csv", "text/csv")
 
     @ui.page()
     def export_jsonl(self, request: HttpRequest) -> HttpResponseBase:
-        return _download(request, "jsonl", "application/jsonl")
+        return _download(request, self.get_queryset(request), "jsonl", "application/jsonl")
 
 
-def _download(request: HttpRequest, form: str, content_type: str) -> StreamingHttpResponse:
+def _download(request: HttpRequest, rows: QuerySet[Entry], form: str, content_type: str) -> StreamingHttpResponse:
     return StreamingHttpResponse(
-        export.FORMATS[form](Selection(request.GET).entries()),
+        export.FORMATS[form](Selection(request.GET).entries(rows)),
         content_type=f"{content_type}; charset=utf-8",
         headers={"Content-Disposition": f'attachment; filename="audit-{timezone.localdate()}.{form}"'},
     )

@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 
 from stardust_mcp.admin_ui import ui
-from stardust_mcp.audit.changes import record_change
+from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core.actor import Actor
 
 

@@ -6,6 +6,7 @@ from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminPasswordWidget
 
+from stardust_mcp.access.scope import MANAGE, GrantType, Scope
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.core import notifications
 from stardust_mcp.core.models import Receiver
@@ -30,18 +31,22 @@ class ReceiverForm(forms.ModelForm[Receiver]):
 @admin.register(Receiver)
 class ReceiverAdmin(ui.ModelAdmin):
     icon, position = "notifications", 10
+    member_levels = dict.fromkeys(("view", "add", "change", "delete"), MANAGE)
     form = ReceiverForm
-    list_display = ("name", "service", "enable", "undelivered")
+    list_display = ("name", "service", "project", "enable", "undelivered")
     readonly_fields = ("service",)
     search_fields = ("name",)
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Receiver]:
+    def restrict(self, scope: Scope, level: int) -> QuerySet[Receiver]:
+        return Receiver.objects.filter(scope.covering({GrantType.PROJECT: "project_id"}, level))
+
+    def get_queryset(self, request: HttpRequest) -> Any:
         failing = Count("notification", filter=Q(notification__attempts__gt=0))
-        return Receiver.objects.annotate(failing=failing).order_by("name")
+        return super().get_queryset(request).select_related("project").annotate(failing=failing).order_by("name")
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        may_write = self.permits(request, "change" if obj else "add")
-        return ("name", "url" if may_write else "service", "enable")
+        may_write = self.permits(request, "change" if obj else "add", obj)
+        return ("name", "url" if may_write else "service", "project", "enable")
 
     def service(self, receiver: Receiver) -> str:
         return receiver.url.partition("://")[0]

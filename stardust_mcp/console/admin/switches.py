@@ -9,7 +9,7 @@ from stardust_mcp.access import action_set
 from stardust_mcp.access.models import Switches
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.dispatch import registry
-from stardust_mcp.sdk import Action
+from stardust_mcp.dispatch.action import BaseAction
 
 
 @admin.register(Switches)
@@ -26,7 +26,7 @@ class SwitchesAdmin(ui.SingleRowAdmin):
         return self.render(request, "console/actions.html", "Actions", modules=modules, action_set=enabled, opts=None)
 
 
-def _describe(action: Action, enabled: str) -> dict[str, Any]:
+def _describe(action: BaseAction[Any], enabled: str) -> dict[str, Any]:
     required = action.input_schema.get("required", ())
     parameters = (
         (
@@ -39,7 +39,7 @@ def _describe(action: Action, enabled: str) -> dict[str, Any]:
     )
     return {
         "action": action,
-        "level_varies": type(action).level_for is not Action.level_for,
+        "level_varies": type(action).level_for is not BaseAction.level_for,
         "enabled": action_set.includes(enabled, action.name, action.module),
         "parameters": ui.table((), parameters, "No parameters."),
     }

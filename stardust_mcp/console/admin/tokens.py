@@ -1,7 +1,6 @@
 from typing import Any
 
 import unfold.admin
-from django import forms
 from django.contrib import admin, messages
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db.models import Prefetch, QuerySet, TextField
@@ -9,13 +8,14 @@ from django.http import HttpRequest, HttpResponseBase, JsonResponse
 from unfold.widgets import UnfoldAdminTextareaWidget
 
 from stardust_mcp.access import tokens
-from stardust_mcp.access.models import Grant, Token, granted_model
-from stardust_mcp.access.scope import GrantType
+from stardust_mcp.access.models import Grant, Token
+from stardust_mcp.access.principal import as_if_active
+from stardust_mcp.access.scope import MANAGE, GrantType, Level, Scope
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.console import clients, effective_access
-from stardust_mcp.console.admin.token_forms import GrantsForm, IssueForm
+from stardust_mcp.console.admin.token_forms import GrantsForm, IssueForm, grantable
 from stardust_mcp.console.audit_listing import entries_table
 from stardust_mcp.core.addresses import public_url
 from stardust_mcp.core.queries import containing
@@ -35,7 +35,7 @@ class StateFilter(admin.SimpleListFilter):
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Token]) -> QuerySet[Token]:
         state = self.value() or ""
-        return queryset.filter(tokens.in_state(state)) if state in tokens.STATES else queryset
+        return tokens.in_state(queryset, state) if state in tokens.STATES else queryset
 
 
 class GrantInline(unfold.admin.TabularInline):
@@ -60,7 +60,7 @@ class GrantInline(unfold.admin.TabularInline):
         return False
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return request.user.has_perm("access.change_token")
+        return admin.site.get_model_admin(Token).has_change_permission(request, obj)
 
     has_delete_permission = has_change_permission
 
@@ -68,22 +68,36 @@ class GrantInline(unfold.admin.TabularInline):
 @admin.register(Token)
 class TokenAdmin(ui.ModelAdmin):
     icon, position = "key", 10
+    member_levels = {"view": Level.READ} | dict.fromkeys(("add", "change", "delete"), Level.OPERATE)
     records_changes = False  # access.signals does
     change_form_template = "console/token.html"
-    list_display = ("name", "state", "granted", "expires", "last_used", "calls")
+    list_display = ("name", "state", "owner", "granted", "expires", "last_used", "calls")
     list_filter = (StateFilter, "tools")
     search_fields = ("name", "prefix", "remark")
     ordering = ("-pk",)
     actions = ("disable_selected",)
     # Without `enable`: saving a page that was opened earlier must not bring a disabled token back.
-    fields = ("name", "expire_time", "approval", "tools", "actions", "rate", "networks", "remark")
+    fields = ("name", "owner", "expire_time", "approval", "tools", "actions", "rate", "networks", "remark")
     formfield_overrides = {TextField: {"widget": UnfoldAdminTextareaWidget(attrs={"rows": 2})}}  # type: ignore[misc, assignment]
     inlines = (GrantInline,)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:
-        return Token.objects.select_related("usage").prefetch_related(
-            Prefetch("grants", effective_access.named_grants())
+        return (
+            super()
+            .get_queryset(request)
+            .select_related("usage", "owner")
+            .prefetch_related(Prefetch("grants", effective_access.named_grants()))
         )
+
+    def platform_fields(self, row: Token) -> tuple[str, ...]:
+        return ("owner",)
+
+    def permits(self, request: HttpRequest, permission: str, row: Any = None, level: int | None = None) -> bool:
+        """A new secret is for the owner: with another's token, a member would escape four_eyes, and removal."""
+        if permission != "reset":
+            return super().permits(request, permission, row, level)
+        is_own = row is None or row.owner_id == request.user.pk
+        return self.holds(request, "change") or (is_own and super().permits(request, "change", row))
 
     def state(self, token: Token) -> str:
         return ui.badge(token.state)
@@ -112,7 +126,11 @@ class TokenAdmin(ui.ModelAdmin):
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> Any:
         if not self.has_add_permission(request):
             raise PermissionDenied
-        form = IssueForm(request.POST if request.method == "POST" else None)
+        form = IssueForm(
+            request.POST if request.method == "POST" else None,
+            scope=self._granting(request, "add"),
+            needed=Level.OPERATE,
+        )
 
         def issue() -> Outcome:
             return self._show_secret(request, form.issue(), form.instance)
@@ -123,18 +141,24 @@ class TokenAdmin(ui.ModelAdmin):
         token = kwargs["obj"]
         context |= {
             "warnings": effective_access.warnings(token),
-            "covered": effective_access.covered(token.scope),
+            "covered": effective_access.covered(as_if_active(token.pk).scope),
             "callable_actions": effective_access.callable_actions(token),
             "show_save_and_add_another": False,
         }
-        if request.user.has_perm("audit.view_entry"):
-            latest = Entry.objects.filter(token_id=token.pk).defer("full_arguments", "output").order_by("-pk")
+        if admin.site.get_model_admin(Entry).has_view_permission(request):
+            latest = (
+                ui.visible_rows(request, Entry)
+                .filter(token_id=token.pk)
+                .defer("full_arguments", "output")
+                .order_by("-pk")
+            )
             context["latest_calls"] = entries_table(list(latest[:LATEST_CALLS]), "It has made no call.")
         return super().render_change_form(request, context, *args, **kwargs)
 
     @ui.page("Add grants", permission="change", on_row=True)
     def add_grants(self, request: HttpRequest, token: Token) -> Outcome:
-        form = GrantsForm(request.POST if request.method == "POST" else None)
+        scope, needed = self._granting(request, "change"), Level.OPERATE if token.owner == request.user else MANAGE
+        form = GrantsForm(request.POST if request.method == "POST" else None, scope=scope, needed=needed)
 
         def add() -> Outcome:
             if not (grants := form.grants()):
@@ -144,11 +168,11 @@ class TokenAdmin(ui.ModelAdmin):
 
         return self._grants_page(request, form, add, f"Add grants to {token}", token, "Add", "console/grants.html")
 
-    @ui.page(permission="add|change")
+    @ui.page(permission="add|change", level=Level.OPERATE)
     def pick(self, request: HttpRequest) -> JsonResponse:
         if (kind := request.GET.get("type", "")) not in GrantType.values:
             raise BadRequest("No such type of grant.")
-        rows = granted_model(kind)._default_manager.filter(
+        rows = grantable(kind, self._granting(request, "add|change"), Level.OPERATE).filter(
             containing(request.GET.get("term", "").strip()[:100], "name")
         )
         found = rows.order_by("name").values_list("pk", "name")[:MAX_SUGGESTIONS]
@@ -164,20 +188,26 @@ class TokenAdmin(ui.ModelAdmin):
         tokens.set_enabled(token, True)
         return f"{token} is enabled."
 
-    @ui.button("Reset secret", confirm="The present secret stops working at once. Reset it?")
+    @ui.button("Reset secret", permission="reset", confirm="The present secret stops working at once. Reset it?")
     def reset(self, request: HttpRequest, token: Token) -> HttpResponseBase:
         return self._show_secret(request, tokens.reset(token), token)
 
     @admin.action(description="Disable the selected tokens", permissions=["change"])
     def disable_selected(self, request: HttpRequest, selected: QuerySet[Token]) -> None:
+        selected = selected.filter(pk__in=self.permitted(request, "change"))
         for token in selected:
             tokens.set_enabled(token, False)
         messages.success(request, f"Disabled: {len(selected)}.")
 
+    def _granting(self, request: HttpRequest, permission: str) -> Scope:
+        """What the person can hand on."""
+        person = ui.principal_of(request)
+        return Scope.everything(person.actor) if self.holds(request, permission) else person.scope
+
     def _grants_page(
-        self, request: HttpRequest, form: forms.Form, done: Any, title: str, token: Any, submit: str, template: str
+        self, request: HttpRequest, form: GrantsForm, done: Any, title: str, token: Any, submit: str, template: str
     ) -> Outcome:
-        local_nodes = Node.objects.filter(kind=Kind.LOCAL).select_related("project")[:5]
+        local_nodes = Node.restrict(form.scope, Level.SHELL).filter(kind=Kind.LOCAL).select_related("project")[:5]
         return self.form_page(
             request, form, done, title, token, submit=submit, template=template, local_nodes=local_nodes
         )

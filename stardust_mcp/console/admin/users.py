@@ -26,7 +26,7 @@ class UserAdmin(plain.UserAdmin[User], ui.ModelAdmin):
     add_fieldsets: Any = ((None, {"fields": ("username", "password1", "password2", "is_superuser", "groups")}),)
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
-        obj.is_staff = obj.is_staff or not change  # the admin is all that a user is for
+        obj.is_staff = obj.is_staff or not change  # so that the permissions of their groups count
         super().save_model(request, obj, form, change)
 
 

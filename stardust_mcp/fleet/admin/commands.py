@@ -2,9 +2,8 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from stardust_mcp.access.scope import MANAGE
 from stardust_mcp.admin_ui import ui
-from stardust_mcp.core.actor import Actor
-from stardust_mcp.fleet import commands
 from stardust_mcp.fleet.models import Command
 from stardust_mcp.protocol.failures import Failed
 
@@ -12,6 +11,7 @@ from stardust_mcp.protocol.failures import Failed
 @admin.register(Command)
 class CommandAdmin(ui.ReadOnlyAdmin):
     icon, position = "terminal", 20
+    member_levels = {"view": MANAGE}
     list_display = ("id", "line", "node", "state", "exit_code", "actor_name", "sent")
     list_display_links = ("id", "line")
     list_filter = ("status",)
@@ -25,7 +25,7 @@ class CommandAdmin(ui.ReadOnlyAdmin):
     )
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Command]:
-        return Command.objects.select_related("node").defer("script", "stdout", "stderr")
+        return super().get_queryset(request).select_related("node").defer("script", "stdout", "stderr")
 
     @admin.display(description="command")
     def line(self, command: Command) -> str:
@@ -51,12 +51,14 @@ class CommandAdmin(ui.ReadOnlyAdmin):
 
     @ui.button(
         "Cancel",
+        action="node_cancel_command",
         when=lambda command: command.status in Command.OPEN,
         confirm="A waiting command is never sent, and a running one is killed. Cancel it?",
         danger=True,
     )
     def cancel(self, request: HttpRequest, command: Command) -> str:
-        if not commands.cancel(Actor.of_request(request), command):
+        params = {"command_id": command.pk}
+        if not ui.run_action(request, "node_cancel_command", params, button="command_cancel")["cancelled"]:
             raise Failed(f"{command} has ended already.")
         return f"{command} was cancelled."
 

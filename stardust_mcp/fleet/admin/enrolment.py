@@ -24,6 +24,7 @@ from stardust_mcp.protocol.failures import Failed, Failure
 from stardust_mcp.remote.enrolment import HostKey
 
 MAX_ROWS = 500  # Django takes 1,000 fields in a form
+PINS_KEYS = "fleet.change_node"  # by its full name, so that no role stands in for it
 
 _SHOWN_KEYS = "stardust_mcp.fleet.shown_keys"
 _SHOWN_FOR = 3600  # seconds
@@ -45,12 +46,12 @@ class ImportForm(forms.Form):
 class EnrolmentPages(ui.ModelAdmin):
     @ui.page("Import", permission="add", route="import")
     def import_file(self, request: HttpRequest) -> Outcome:
-        if not self.permits(request, "change"):  # it also updates the nodes that exist
+        if not self.holds(request, "change"):  # it also updates the nodes that exist
             raise PermissionDenied
         form = ImportForm(request.POST or None, request.FILES or None)
         return self.form_page(request, form, partial(self._import, request, form), "Import nodes", submit="Import")
 
-    @ui.page("Pin new host keys", permission="change")
+    @ui.page("Pin new host keys", permission=PINS_KEYS)
     def trust_new(self, request: HttpRequest) -> HttpResponseBase:
         return self.trust_selected(request, _unpinned())
 
@@ -62,7 +63,7 @@ class EnrolmentPages(ui.ModelAdmin):
     def public_key(self, request: HttpRequest) -> HttpResponseBase:
         return self.render(request, "fleet/public_key.html", "The platform's SSH key", key=ssh_key.public_key())
 
-    @ui.page("Pin host key", permission="change", on_row=True, when=lambda node: node.kind == "ssh")
+    @ui.page("Pin host key", permission=PINS_KEYS, on_row=True, when=lambda node: node.kind == "ssh")
     def trust(self, request: HttpRequest, node: Node) -> HttpResponseBase:
         return self.trust_selected(request, Node.objects.filter(pk=node.pk))
 
@@ -70,15 +71,19 @@ class EnrolmentPages(ui.ModelAdmin):
     def test(self, request: HttpRequest, node: Node) -> HttpResponseBase:
         return self.test_selected(request, Node.objects.filter(pk=node.pk))
 
-    @admin.action(description="Show and pin host keys", permissions=["change"])
+    @admin.action(description="Show and pin host keys", permissions=["pin"])
     def trust_selected(self, request: HttpRequest, nodes: QuerySet[Node]) -> HttpResponseBase:
         return self._checklist(request, nodes.filter(kind="ssh"), "fleet/trust.html", "Pin host keys", "scan")
 
     @admin.action(description="Test connections", permissions=["change"])
     def test_selected(self, request: HttpRequest, nodes: QuerySet[Node]) -> HttpResponseBase:
+        nodes = nodes.filter(pk__in=self.permitted(request, "change"))
         return self._checklist(request, nodes, "fleet/checklist.html", "Test connections", "connect")
 
-    @ui.button("")
+    def has_pin_permission(self, request: HttpRequest) -> bool:
+        return self.holds(request, PINS_KEYS)
+
+    @ui.button("", permission=PINS_KEYS)
     def scan(self, request: HttpRequest, node: Node) -> HttpResponseBase:
         try:
             with waiting_slot(f"user-{request.user.pk}"):
@@ -100,7 +105,7 @@ class EnrolmentPages(ui.ModelAdmin):
             return render(request, "fleet/tested.html", {"stage": failure.kind, "message": failure.message})
         return render(request, "fleet/tested.html", {"stage": stage, "message": message})
 
-    @ui.button("", on_row=False)
+    @ui.button("", permission=PINS_KEYS, on_row=False)
     def pin(self, request: HttpRequest) -> Outcome:
         with transaction.atomic():
             pinned = [_pin(Actor.of_request(request), shown) for shown in set(request.POST.getlist("shown"))]

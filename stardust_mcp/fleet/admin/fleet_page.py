@@ -22,14 +22,18 @@ class FleetPage(ui.ModelAdmin):
     @ui.page()
     def fleet(self, request: HttpRequest) -> HttpResponseBase:
         if "X-Fleet-Refresh" in request.headers:
-            return render(request, "fleet/cards.html", _figures(request))
-        projects = Project.objects.order_by("name").values_list("name", flat=True)
-        return self.render(request, "fleet/fleet.html", "Fleet", projects=projects, **_figures(request))
+            return render(request, "fleet/cards.html", _cards(request))
+        projects = (
+            Project.objects.filter(pk__in=self.get_queryset(request).values("project"))
+            .order_by("name")
+            .values_list("name", flat=True)
+        )
+        return self.render(request, "fleet/fleet.html", "Fleet", projects=projects, **_cards(request))
 
 
-def _figures(request: HttpRequest) -> dict[str, Any]:
+def _cards(request: HttpRequest) -> dict[str, Any]:
     query = request.GET
-    nodes = Node.objects.filter(containing(query.get("q", "").strip()[:200], *NODE_SEARCH_FIELDS))
+    nodes = ui.visible_rows(request, Node).filter(containing(query.get("q", "").strip()[:200], *NODE_SEARCH_FIELDS))
     if project := query.get("project"):
         nodes = nodes.filter(project__name=project)
     totals = overview.totals(nodes)

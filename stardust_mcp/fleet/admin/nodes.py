@@ -5,9 +5,9 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html_join
 
+from stardust_mcp.access.scope import MANAGE
 from stardust_mcp.admin_ui import ui
-from stardust_mcp.core.waiting import waiting_slot
-from stardust_mcp.fleet import enrolment, probes
+from stardust_mcp.fleet import enrolment
 from stardust_mcp.fleet.admin.enrolment import EnrolmentPages
 from stardust_mcp.fleet.admin.fleet_page import FleetPage
 from stardust_mcp.fleet.models import Health, Node, Project
@@ -32,6 +32,7 @@ class StatusFilter(admin.SimpleListFilter):
 @admin.register(Node)
 class NodeAdmin(EnrolmentPages, FleetPage):  # type: ignore[misc]  # the theme retypes an attribute of Django's
     icon, position = "dns", 10
+    member_levels = ui.CHANGED_BY_ADMINS
     sidebar_links = [("Fleet", "monitor_heart", "admin:fleet_node_fleet")]
     change_form_template = "fleet/node.html"
     list_display = ("name", "status", "address", "project", "tag_list", "trust_state", "probed")
@@ -46,6 +47,11 @@ class NodeAdmin(EnrolmentPages, FleetPage):  # type: ignore[misc]  # the theme r
         ("What agents may do", {"fields": ("allow_mutations", "sudo", "approval", "readable_paths")}),
         ("Upkeep", {"fields": ("services", "upgrade_channels", "remark")}),
     )
+
+    def platform_fields(self, row: Node) -> tuple[str, ...]:
+        """The platform's key opens every team's hosts, so where it is used is not for one team to say."""
+        connection = ("project", "kind", "host", "port", "user", "identity_file", "host_key", "jump")
+        return (*connection, "approval") if row.project.four_eyes else connection
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Node]:
         nodes = super().get_queryset(request).select_related("project", "health")
@@ -66,6 +72,7 @@ class NodeAdmin(EnrolmentPages, FleetPage):  # type: ignore[misc]  # the theme r
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if node := kwargs.get("obj"):
             context |= {"card": Card(node), "host_keys": enrolment.pinned_keys(node)}
+            context["may_view_commands"] = ui.allows(request, node, "fleet.view_command", MANAGE)
         return super().render_change_form(request, context, *args, **kwargs)
 
     @admin.display(ordering="status")
@@ -84,12 +91,9 @@ class NodeAdmin(EnrolmentPages, FleetPage):  # type: ignore[misc]  # the theme r
     def probed(self, node: Node) -> str:
         return ui.ago(node.health.probed_at, "never")
 
-    @ui.button("Probe now", when=lambda node: node.enable)
+    @ui.button("Probe now", action="remote_status", when=lambda node: node.enable)
     def probe(self, request: HttpRequest, node: Node) -> str:
-        if not node.enable:
-            raise Failed(f"{node} is disabled.")
-        with waiting_slot(f"user-{request.user.pk}"):
-            probes.probe_node(node)
+        ui.run_action(request, "remote_status", {"target": str(node.pk), "refresh": True})
         if error := Health.objects.filter(node=node).values_list("error", flat=True).first():
             raise Failed(error)
         return f"{node} is online."

@@ -10,7 +10,7 @@ from typing import IO, Any
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from stardust_mcp.audit.changes import record_change
+from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.cli import explain
 from stardust_mcp.core.text import storable
@@ -103,7 +103,7 @@ class _Importer:
             node = Node.by_name(change.name)
             if change.verb != "unchanged":
                 details = {"name": node.name, "change": change.verb, **{key: row[key] for key in change.keys}}
-                record_change(self.actor, "node_import", details, [node.label])
+                record_change(self.actor, "node_import", details, [node])
             transaction.set_rollback(self.dry_run)
         return Imported(node.name, change.verb, node.address, host.jump.name if host.jump else "", note)
 

@@ -2,6 +2,7 @@ from django.contrib import admin
 from django.http import HttpRequest
 from django.utils.timesince import timesince
 
+from stardust_mcp.access.scope import Level
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.text import visible
@@ -12,6 +13,7 @@ from stardust_mcp.monitor.models import Alarm, Thresholds
 @admin.register(Alarm)
 class AlarmAdmin(ui.ReadOnlyAdmin):
     icon, position = "notifications_active", 10
+    member_levels = {"view": Level.READ, "change": Level.OPERATE}
     list_display = ("title", "state", "category", "on_app", "on_node", "times", "started", "lasted")
     list_filter = ("status", "category", "app")
     list_select_related = ("app", "node")

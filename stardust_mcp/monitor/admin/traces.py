@@ -46,6 +46,7 @@ class PeriodFilter(admin.SimpleListFilter):
 @admin.register(Figure)
 class FigureAdmin(ui.ReadOnlyAdmin):
     icon, position = "monitoring", 20
+    member_levels = ui.READ_BY_MEMBERS
     list_display = ("start_time", "of_app", "operation", "of_client", "total", "failed", "average", "slowest", "traces")
     list_display_links = None
     list_filter = (PeriodFilter, "app")
@@ -53,8 +54,8 @@ class FigureAdmin(ui.ReadOnlyAdmin):
     show_full_result_count = False
     fields = ("kind", *list_display)
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Figure]:
-        figures = Figure.objects.exclude(name=Figure.CALLS).select_related("app")
+    def get_queryset(self, request: HttpRequest) -> Any:
+        figures = super().get_queryset(request).exclude(name=Figure.CALLS).select_related("app")
         return figures.alias(mean=F("total_cost") / F("total")).order_by("-start_time", "-mean")
 
     @admin.display(description="app", ordering="app__name")
@@ -89,6 +90,7 @@ class FigureAdmin(ui.ReadOnlyAdmin):
 @admin.register(Sample)
 class SampleAdmin(ui.ReadOnlyAdmin):
     icon, position = "account_tree", 30
+    member_levels = ui.READ_BY_MEMBERS
     list_display = ("trace", "of_app", "operation", "outcome", "took", "minute")
     list_display_links = None
     list_filter = ("error", "app")
@@ -119,7 +121,9 @@ class SampleAdmin(ui.ReadOnlyAdmin):
 
     @ui.page(route="trace/<slug:trace_id>")
     def waterfall(self, request: HttpRequest, trace_id: str) -> Outcome:
-        trace = tree.assemble(Fragment.objects.filter(trace_id=trace_id.lower()))
+        scope = ui.principal_of(request).scope
+        fragments = Fragment.objects.all() if self.holds(request, "view") else Fragment.restrict(scope)
+        trace = tree.assemble(fragments.filter(trace_id=trace_id.lower()))
         if trace is None:
             raise Failed("This trace is not kept, or no longer.")
         bars = [_bar(branch, trace.cost or 1) for branch in trace.branches]

@@ -1,14 +1,15 @@
 """Raising, repeating and ending alarms, and telling people of it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, QuerySet, prefetch_related_objects
 from django.utils import timezone
 
-from stardust_mcp.audit.changes import record_change
+from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.addresses import public_url
 from stardust_mcp.core.notifications import notify
@@ -90,14 +91,23 @@ def close(actor: Actor, alarms: QuerySet[Alarm]) -> int:
     """Ends alarms by hand. A condition that still holds raises a new one."""
     closed = recover(alarms)
     if closed:
-        record_change(actor, "alarm_close", {"alarms": list(map(str, closed))}, (alarm.label for alarm in closed))
+        record_change(actor, "alarm_close", {"alarms": list(map(str, closed))}, closed)
     return len(closed)
 
 
 def _announce(verb: str, alarms: list[Alarm]) -> None:
     """One message for all that changed together: a lost network is one event, not one for each node behind it."""
-    if not alarms:
-        return
+    by_project: dict[int, list[Alarm]] = defaultdict(list)
+    prefetch_related_objects(alarms, "app", "node")
+    for alarm in alarms:
+        by_project[min(alarm.project_ids)].append(alarm)
+    if alarms:
+        notify(*_message(verb, alarms))
+    for project_id, own in by_project.items():
+        notify(*_message(verb, own), [project_id], to_platform=False)
+
+
+def _message(verb: str, alarms: list[Alarm]) -> tuple[str, str]:
     first, others = alarms[0], len(alarms) - 1
     if others:
         unlisted = len(alarms) - MAX_LISTED
@@ -105,4 +115,4 @@ def _announce(verb: str, alarms: list[Alarm]) -> None:
         title = f"{verb}: {first.name[:150]}, and {others} more"
     else:
         title, lines = f"{verb}: {first.name}", [first.content if verb == "Alarm" else f"It was: {first.content}"]
-    notify(title, "\n".join([*lines, public_url() + first.get_absolute_url()]))
+    return title, "\n".join([*lines, public_url() + first.get_absolute_url()])

@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from stardust_mcp.access.resource import Resource
-from stardust_mcp.access.scope import GrantType, Level, Scope
+from stardust_mcp.access.scope import GrantType, Scope
 from stardust_mcp.catalog.models import App
 from stardust_mcp.fleet.models import Node
 
@@ -57,9 +57,14 @@ class Alarm(Resource):
         return reverse("admin:monitor_alarm_change", args=[self.pk])
 
     @classmethod
-    def covered_by(cls, scope: Scope, level: Level) -> models.Q:
+    def covered_by(cls, scope: Scope, level: int) -> models.Q:
         """An app's alarm follows the app, also when it names a node."""
         return super().covered_by(scope, level) | (models.Q(app=None) & scope.covering(_BY_NODE, level))
+
+    @property
+    def project_ids(self) -> set[int]:
+        subject = self.app or self.node
+        return subject.project_ids if subject else super().project_ids
 
     @classmethod
     def open(cls) -> models.QuerySet[Self]:

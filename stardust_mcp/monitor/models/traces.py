@@ -84,8 +84,11 @@ class Figure(Resource):
         return 100 * self.errors / self.total
 
 
-class Sample(models.Model):
+class Sample(Resource):
     """The slowest span that failed, or the slowest that did not, of one operation and client in one minute."""
+
+    resource_type = "sample"
+    grant_paths = {GrantType.PROJECT: "app__project_id"}
 
     app = models.ForeignKey(App, models.DO_NOTHING, related_name="+", db_index=False)
     minute = models.DateTimeField()

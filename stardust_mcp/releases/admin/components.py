@@ -1,22 +1,22 @@
 """What several of these pages show or do."""
 
+from typing import Any
+
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 from django.utils.safestring import SafeString
 
 from stardust_mcp.admin_ui import ui
-from stardust_mcp.core.actor import Actor
-from stardust_mcp.jobs.previews import JobPreview
-from stardust_mcp.releases import jobs
 from stardust_mcp.releases.models import Install, Job
 
 RECENT = 6
 
 
-def submit(request: HttpRequest, preview: JobPreview) -> HttpResponseBase:
-    job = jobs.submit_as(Actor.of_request(request), preview)
-    return redirect(f"admin:releases_{'run' if job.pipeline_id else 'job'}_change", job.pk)
+def submit(request: HttpRequest, action: str, **params: Any) -> HttpResponseBase:
+    """Runs an action that makes a job, and leads to the job's page."""
+    result = ui.run_action(request, action, params)
+    return redirect(f"admin:releases_{'run' if 'run_id' in result else 'job'}_change", result["job_id"])
 
 
 def state_badge(install: Install) -> SafeString:

@@ -5,16 +5,15 @@ from django.contrib import admin
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest, HttpResponseBase
 from django.template.defaultfilters import filesizeformat
-from unfold.admin import TabularInline
 from unfold.widgets import UnfoldAdminTextareaWidget, UnfoldAdminTextInputWidget
 
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.jobs.runner import MAX_BATCH
-from stardust_mcp.releases import installs, previews, versions
+from stardust_mcp.releases import installs, versions
 from stardust_mcp.releases.admin.components import RECENT, recent_jobs, state_badge, submit
-from stardust_mcp.releases.models import DeploySet, Install, Job, Version
+from stardust_mcp.releases.models import DeploySet, Install, Version
 from stardust_mcp.releases.resource_types import with_summary
 
 _COMMAND_FIELDS = ("build_command", "start_command", "stop_command", "status_command", "health_check", "remark")
@@ -46,11 +45,9 @@ class UploadForm(forms.Form):
     version = forms.CharField(required=False, max_length=64, help_text="Empty: the next number.")
 
 
-class TargetInline(TabularInline):
+class TargetInline(ui.Inline):
     model = Install
     fields = ("node", "port", "directory", "enable")
-    extra = 0
-    hide_title = True
 
 
 def _has_targets(deploy: DeploySet) -> bool:
@@ -60,6 +57,7 @@ def _has_targets(deploy: DeploySet) -> bool:
 @admin.register(DeploySet)
 class DeploySetAdmin(ui.ModelAdmin):
     icon, position = "rocket_launch", 10
+    member_levels = ui.MANAGED_BY_ADMINS
     form = DeploySetForm
     inlines = [TargetInline]
     change_form_template = "releases/deploy.html"
@@ -68,7 +66,7 @@ class DeploySetAdmin(ui.ModelAdmin):
     search_fields = ("name", "app__name", "shown_repository")
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
-        repository = "repository" if self.permits(request, "change" if obj else "add") else "shown_repository"
+        repository = "repository" if self.permits(request, "change" if obj else "add", obj) else "shown_repository"
         build = (repository, "branch"), ("build_node", "output_path"), "build_command", "build_timeout"
         run = ("runner", "directory"), "start_command", ("stop_command", "status_command"), ("unit", "container")
         serve = ("port", "service"), "health_check", ("health_timeout", "config_scope")
@@ -80,7 +78,7 @@ class DeploySetAdmin(ui.ModelAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[DeploySet]:
         healthy = Count("installs", filter=Q(installs__state=Install.State.HEALTHY))
-        return with_summary(DeploySet.objects.all()).annotate(healthy_count=healthy).order_by("name")
+        return with_summary(super().get_queryset(request)).annotate(healthy_count=healthy).order_by("name")
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if deploy := kwargs.get("obj"):
@@ -95,28 +93,31 @@ class DeploySetAdmin(ui.ModelAdmin):
         healthy, total = vars(deploy)["healthy_count"], vars(deploy)["node_count"]
         return ui.badge(f"{healthy} of {total}", "success" if healthy == total else "warning") if total else "-"
 
-    @ui.button("Build", when=lambda deploy: deploy.repository)
+    @ui.button(
+        "Build", action="deploy_compile", when=lambda deploy: deploy.repository, confirm="Build it on its build node?"
+    )
     def build(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:
-        return submit(request, previews.build(deploy))
+        return submit(request, "deploy_compile", deploy_id=deploy.pk)
 
-    @ui.page("Roll out", permission="change", on_row=True, when=lambda deploy: deploy.versions.exists())
+    @ui.page("Roll out", action="deploy_rollout", on_row=True, when=lambda deploy: deploy.versions.exists())
     def roll_out(self, request: HttpRequest, deploy: DeploySet) -> Outcome:
         form = RolloutForm(deploy, request.POST or None)
 
         def done() -> Outcome:
-            chosen = form.cleaned_data
-            return submit(request, previews.rollout(deploy, chosen["version"].name, chosen["batch_size"]))
+            version, size = form.cleaned_data["version"].name, form.cleaned_data["batch_size"]
+            return submit(request, "deploy_rollout", deploy_id=deploy.pk, version=version, batch_size=size)
 
         intro = "The first target is the canary. If any is not healthy, all that were changed return to what they ran."
         return self.form_page(request, form, done, f"Roll out {deploy}", deploy, submit="Roll out", intro=intro)
 
     @ui.button(
         "Roll back",
+        action="deploy_rollback",
         when=lambda deploy: deploy.installs.exclude(previous_version=None).exists(),
         confirm="Return each target to its previous version?",
     )
     def roll_back(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:
-        return submit(request, previews.rollback(deploy))
+        return submit(request, "deploy_rollback", deploy_id=deploy.pk)
 
     @ui.page("Upload", permission="change", on_row=True)
     def upload(self, request: HttpRequest, deploy: DeploySet) -> Outcome:
@@ -129,17 +130,17 @@ class DeploySetAdmin(ui.ModelAdmin):
 
         return self.form_page(request, form, done, f"Upload a version of {deploy}", deploy, submit="Upload")
 
-    @ui.button("Start", when=_has_targets)
+    @ui.button("Start", action="app_start", when=_has_targets, confirm="Start it on every target?")
     def start(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:
-        return submit(request, previews.control(Job.Kind.START, deploy.app, deploy=deploy))
+        return submit(request, "app_start", app_id=deploy.app_id, deploy_id=deploy.pk)
 
-    @ui.button("Restart", when=_has_targets, confirm="Restart it on every target, one at a time?")
+    @ui.button("Restart", action="app_restart", when=_has_targets, confirm="Restart it on every target, one at a time?")
     def restart(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:
-        return submit(request, previews.control(Job.Kind.RESTART, deploy.app, deploy=deploy))
+        return submit(request, "app_restart", app_id=deploy.app_id, deploy_id=deploy.pk)
 
-    @ui.button("Stop", when=_has_targets, confirm="Stop it on every target?", danger=True)
+    @ui.button("Stop", action="app_stop", when=_has_targets, confirm="Stop it on every target?", danger=True)
     def stop(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:
-        return submit(request, previews.control(Job.Kind.STOP, deploy.app, deploy=deploy))
+        return submit(request, "app_stop", app_id=deploy.app_id, deploy_id=deploy.pk)
 
     @ui.page(on_row=True)
     def overview(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:

@@ -4,14 +4,19 @@ from django.contrib import admin
 from django.http import HttpRequest, HttpResponseBase
 
 from stardust_mcp.admin_ui import ui
-from stardust_mcp.core.actor import Actor
-from stardust_mcp.jobs import queue
 from stardust_mcp.releases.models import History, Job, Run
+
+_CONFIRM_CANCEL = "Stop it, and undo what it has changed?"
+
+
+def _wording(job: Job, result: dict[str, Any]) -> str:
+    return f"{job} is being cancelled." if result["cancelled"] else f"{job} had ended."
 
 
 @admin.register(Job)
 class JobAdmin(ui.ReadOnlyAdmin):
     icon, position = "manufacturing", 50
+    member_levels = ui.READ_BY_MEMBERS
     change_form_template = "releases/job.html"
     list_display: Any = ("title", "outcome", "app", "deploy", "version", "actor_name", "submitted")
     list_filter = ["status", "kind", "deploy"]
@@ -39,9 +44,9 @@ class JobAdmin(ui.ReadOnlyAdmin):
     def submitted(self, job: Job) -> str:
         return ui.ago(job.create_time)
 
-    @ui.button("Cancel", when=lambda job: job.is_open, confirm="Stop it, and undo what it has changed?", danger=True)
+    @ui.button("Cancel", action="job_cancel", when=lambda job: job.is_open, confirm=_CONFIRM_CANCEL, danger=True)
     def cancel(self, request: HttpRequest, job: Job) -> str:
-        return f"{job} is being cancelled." if queue.cancel(Actor.of_request(request), job) else f"{job} had ended."
+        return _wording(job, ui.run_action(request, "job_cancel", {"job_id": job.pk, "timeout": 0}))
 
     @ui.page(on_row=True)
     def progress(self, request: HttpRequest, job: Job) -> HttpResponseBase:
@@ -60,10 +65,16 @@ class RunAdmin(JobAdmin):
     list_display = ("title", "outcome", "pipeline", "branch", "version", "actor_name", "submitted")
     list_filter = ["status", "pipeline"]
 
+    @ui.button("Cancel", action="pipeline_cancel", when=lambda job: job.is_open, confirm=_CONFIRM_CANCEL, danger=True)
+    def cancel(self, request: HttpRequest, job: Job) -> str:
+        params = {"run_id": job.pk, "timeout": 0}
+        return _wording(job, ui.run_action(request, "pipeline_cancel", params, button="job_cancel"))
+
 
 @admin.register(History)
 class HistoryAdmin(ui.ReadOnlyAdmin):
     icon, position = "history", 60
+    member_levels = ui.READ_BY_MEMBERS
     list_display = ("create_time", "deploy", "action", "node", "version", "outcome", "actor_name")
     list_filter = ("deploy", "action", "success")
     list_select_related = ("deploy", "node")

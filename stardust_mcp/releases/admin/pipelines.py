@@ -7,7 +7,7 @@ from django.urls import reverse
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.addresses import public_url
-from stardust_mcp.releases import previews, pushes
+from stardust_mcp.releases import pushes
 from stardust_mcp.releases.admin.components import recent_jobs, submit
 from stardust_mcp.releases.models import Pipeline, Run
 
@@ -15,6 +15,7 @@ from stardust_mcp.releases.models import Pipeline, Run
 @admin.register(Pipeline)
 class PipelineAdmin(ui.ModelAdmin):
     icon, position = "conversion_path", 30
+    member_levels = ui.MANAGED_BY_ADMINS
     change_form_template = "releases/pipeline.html"
     list_display = ("name", "deploy", "follows", "auto_deploy", "webhook", "enable")
     list_filter = ("deploy", "enable")
@@ -37,9 +38,9 @@ class PipelineAdmin(ui.ModelAdmin):
     def webhook(self, pipeline: Pipeline) -> bool:
         return bool(pipeline.secret)
 
-    @ui.button("Run", confirm="Run this pipeline now?")
+    @ui.button("Run", action="pipeline_trigger", confirm="Run this pipeline now?")
     def run(self, request: HttpRequest, pipeline: Pipeline) -> HttpResponseBase:
-        return submit(request, previews.run(pipeline))
+        return submit(request, "pipeline_trigger", pipeline_id=pipeline.pk)
 
     @ui.button("New webhook secret", confirm="Any earlier secret stops working. Go on?")
     def new_secret(self, request: HttpRequest, pipeline: Pipeline) -> HttpResponseBase:

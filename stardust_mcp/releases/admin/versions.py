@@ -4,6 +4,7 @@ from django.contrib import admin
 from django.http import FileResponse, HttpRequest
 from django.template.defaultfilters import filesizeformat
 
+from stardust_mcp.access.scope import MANAGE, Level
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.releases import versions
 from stardust_mcp.releases.models import Version
@@ -12,6 +13,7 @@ from stardust_mcp.releases.models import Version
 @admin.register(Version)
 class VersionAdmin(ui.ModelAdmin):
     icon, position = "inventory_2", 20
+    member_levels = {"view": Level.READ, "change": MANAGE, "delete": MANAGE}
     list_display = ("name", "deploy", "commit", "archive_size", "created_by", "create_time", "enable")
     list_filter = ("deploy", "enable")
     list_select_related = ("deploy",)
@@ -33,7 +35,7 @@ class VersionAdmin(ui.ModelAdmin):
     def archive_size(self, version: Version) -> str:
         return filesizeformat(version.size)
 
-    @ui.page("Download", on_row=True)
+    @ui.page("Download", level=MANAGE, on_row=True)  # an archive is not masked
     def download(self, request: HttpRequest, version: Version) -> FileResponse:
         name = f"{version.release}.{'tar.gz' if version.is_compressed else 'tar'}"
         return FileResponse(versions.open_archive(version), as_attachment=True, filename=name)

@@ -137,8 +137,11 @@ class DeploySet(Resource, Named):
             raise Forbidden(f"The deploy set {self.name} is disabled.")
 
 
-class Version(models.Model):
+class Version(Resource):
     """An archive that can be installed. Only `enable` ever changes."""
+
+    resource_type = "version"
+    grant_paths = {GrantType.PROJECT: "deploy__app__project_id"}
 
     deploy = models.ForeignKey(DeploySet, models.CASCADE, related_name="versions")
     name = models.CharField("version", max_length=64, validators=[validate_version])

@@ -2,12 +2,14 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
+from stardust_mcp.access.resource import Resource
+from stardust_mcp.access.scope import GrantType
 from stardust_mcp.core.models import Leased
 from stardust_mcp.fleet.models import PORT_RANGE, Node
 from stardust_mcp.releases.models.deploys import DeploySet, Runner, Version, validate_directory
 
 
-class Install(Leased):
+class Install(Resource, Leased):
     """One target of a deploy set, and what was last seen on its node. The lease is that of the periodic check."""
 
     class State(models.TextChoices):
@@ -20,6 +22,9 @@ class Install(Leased):
 
     ACTIVE = models.Q(enable=True, node__enable=True)
     DOWN = ACTIVE & models.Q(should_run=True, state__in=[State.UNHEALTHY, State.STOPPED])
+
+    resource_type = "install"
+    grant_paths = {GrantType.PROJECT: "deploy__app__project_id"}
 
     deploy = models.ForeignKey(DeploySet, models.CASCADE, related_name="installs")
     node = models.ForeignKey(Node, models.PROTECT, related_name="installs")

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from django.db import models
 
+from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import GrantType
 from stardust_mcp.core.actor import ActorKind
 from stardust_mcp.fleet.models import Node
@@ -32,10 +33,13 @@ class Run(Job):
         return f"Run {self.pk}"
 
 
-class History(models.Model):
+class History(Resource):
     """One thing that was done to a deploy set. It outlives its job."""
 
     ACTIONS = ("build", "upload", "install", "rollback", "start", "stop", "restart")
+
+    resource_type = "history"
+    grant_paths = {GrantType.PROJECT: "deploy__app__project_id"}
 
     deploy = models.ForeignKey(DeploySet, models.CASCADE, related_name="history", verbose_name="deploy set")
     node = models.ForeignKey(Node, models.SET_NULL, null=True, related_name="+")

@@ -5,17 +5,16 @@ from contextlib import contextmanager
 
 from django.db import transaction
 
-from stardust_mcp.access.context import AuthContext
-from stardust_mcp.access.scope import Level
+from stardust_mcp.access.principal import for_operator
 from stardust_mcp.catalog import credentials
 from stardust_mcp.catalog.models import App
-from stardust_mcp.configs import editing, published
-from stardust_mcp.configs.previews import Edit
+from stardust_mcp.configs import published
 from stardust_mcp.console import clients
 from stardust_mcp.core.actor import SYSTEM
+from stardust_mcp.dispatch.dispatcher import Caller, dispatch
 from stardust_mcp.fleet.models import Project
 from stardust_mcp.protocol.failures import Failure
-from stardust_mcp.releases import jobs, previews, suspension
+from stardust_mcp.releases import suspension
 from stardust_mcp.releases.models import DeploySet
 from stardust_mcp.server.demo import creation
 
@@ -56,7 +55,7 @@ def _start(deploy: DeploySet, base_url: str, say: Say) -> None:
         if deploy.installs.exclude(version=None).exists():
             suspension.resume(deploy)
         elif pipeline := deploy.pipelines.first():
-            jobs.submit_as(SYSTEM, previews.run(pipeline))
+            _run("pipeline_trigger", pipeline_id=pipeline.pk)
     except Failure as refusal:
         say(f"The demo's app is not started. {refusal.message}")
     else:
@@ -64,5 +63,9 @@ def _start(deploy: DeploySet, base_url: str, say: Say) -> None:
 
 
 def _publish(app: App, **values: str) -> None:
-    edits = [Edit(key=key, value=value) for key, value in values.items()]
-    editing.write(AuthContext(SYSTEM, "config_set", "config", Level.OPERATE), app, edits, publish=True)
+    _run("config_set", app_id=app.pk, configs=values, publish=True)
+
+
+@transaction.atomic  # so that no thread is started for the action, which the fork that follows would not survive
+def _run(action: str, **params: object) -> None:
+    dispatch(Caller(for_operator(SYSTEM)), action, params)

@@ -4,6 +4,7 @@ from typing import Any
 
 from stardust_mcp.access import approvals
 from stardust_mcp.access.models import Approval
+from stardust_mcp.access.principal import for_operator
 from stardust_mcp.core import cli
 from stardust_mcp.core.times import iso
 
@@ -29,11 +30,11 @@ class Command(cli.Command):
 
     def approve(self, approval_id: int, **_: Any) -> None:
         """Let the same call, repeated, run once."""
-        self.say(f"Approved {approvals.decide(self.actor, approval_id, approve=True)}.")
+        self.say(f"Approved {approvals.decide(for_operator(self.actor), approval_id, approve=True)}.")
 
     def deny(self, approval_id: int, **_: Any) -> None:
         """Refuse the call."""
-        self.say(f"Denied {approvals.decide(self.actor, approval_id, approve=False)}.")
+        self.say(f"Denied {approvals.decide(for_operator(self.actor), approval_id, approve=False)}.")
 
 
 def _describe(approval: Approval) -> dict[str, Any]:

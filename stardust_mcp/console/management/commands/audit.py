@@ -92,7 +92,7 @@ def _selected(filters: dict[str, Any]) -> QuerySet[Entry]:
     if name := filters["node"]:
         node = row_named("node", name)  # here a name of digits comes before an id
         filters["resource"] = f"node:{node.pk if node else name}"
-    return Selection(filters).entries()
+    return Selection(filters).entries(Entry.objects.all())
 
 
 def _brief(entry: Entry) -> dict[str, Any]:

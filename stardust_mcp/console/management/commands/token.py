@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db.models import Prefetch, QuerySet
 
-from stardust_mcp.access import tokens
+from stardust_mcp.access import members, tokens
 from stardust_mcp.access.models import Grant, Token, ToolSet, granted_model
 from stardust_mcp.access.scope import ALL, APPROVAL_LEVELS, GrantType, Level
 from stardust_mcp.console import effective_access
@@ -39,6 +39,7 @@ class Command(cli.Command):
         add("--actions", default="*", metavar="LIST", help="only these modules and actions, between commas")
         approvals = [label for _, label in APPROVAL_LEVELS]
         add("--approval", type=str.lower, choices=approvals, help="a person must approve calls from this level upward")
+        add("--owner", metavar="USER", help="the token never has more rights than this person's roles give")
         add("--rate", type=int, metavar="N", help="calls a minute; 0: no limit (default: the server's limit)")
 
     def issue(
@@ -47,6 +48,7 @@ class Command(cli.Command):
         """Issue a token, and print its secret alone on stdout."""
         token = Token(
             name=name.strip(),
+            owner=None if options["owner"] is None else members.user_named(options["owner"]),
             expire_time=tokens.end_of(expires),
             approval=Level[approval.upper()] if approval else None,
             **{field: options[field] for field in ("tools", "actions", "rate")},
@@ -94,7 +96,9 @@ class Command(cli.Command):
 
 
 def _with_grants() -> QuerySet[Token]:
-    return Token.objects.select_related("usage").prefetch_related(Prefetch("grants", effective_access.named_grants()))
+    return Token.objects.select_related("usage", "owner").prefetch_related(
+        Prefetch("grants", effective_access.named_grants())
+    )
 
 
 def _describe(token: Token) -> dict[str, Any]:
@@ -102,6 +106,7 @@ def _describe(token: Token) -> dict[str, Any]:
         "id": token.pk,
         "name": token.name,
         "prefix": token.prefix,
+        "owner": token.owner and token.owner.username,
         "state": token.state,
         "enable": token.enable,
         "grants": [

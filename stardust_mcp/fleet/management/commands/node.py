@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
-from stardust_mcp.audit.changes import record_change
+from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core import cli
 from stardust_mcp.fleet import enrolment, ssh_key
 from stardust_mcp.fleet.importing.importer import import_hosts, read_hosts
@@ -93,7 +93,7 @@ class Command(cli.Command):
             if dry_run:
                 return None
             Projects().apply({"name": name})
-            record_change(self.actor, "project_create", {"name": name}, [Project.by_name(name).label])
+            record_change(self.actor, "project_create", {"name": name}, [Project.by_name(name)])
         return Project.by_name(name)
 
     def _confirmed(self, scans: list[enrolment.Scan]) -> bool:

@@ -1,8 +1,8 @@
 from django.apps import AppConfig
 
 
-class EndpointConfig(AppConfig):
-    name = "stardust_mcp.endpoint"
+class DispatchConfig(AppConfig):
+    name = "stardust_mcp.dispatch"
 
     def ready(self) -> None:
         from stardust_mcp.dispatch import registry

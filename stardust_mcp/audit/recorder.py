@@ -1,25 +1,27 @@
-"""The audit record of one tool call, filled in as the call goes."""
+"""Builds a row of the audit in memory, and hands it over: for a call, once for its intent and once for its outcome."""
 
 import json
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
 from django.db import Error as DatabaseError
+from django.db.models import Model
 from django.utils import timezone
 
-from stardust_mcp.access.principal import Principal
 from stardust_mcp.audit import writer
-from stardust_mcp.audit.changes import join_resources
-from stardust_mcp.audit.models import Outcome
+from stardust_mcp.audit.labels import join_labels, label_of
+from stardust_mcp.audit.models import Kind, Outcome
 from stardust_mcp.audit.record import Record, short_name
-from stardust_mcp.core.masking import MASK, Masker
-from stardust_mcp.core.secret_values import masker_at
+from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.id_sets import PLATFORM, join_ids
+from stardust_mcp.core.masking import Masker
+from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.protocol.failures import Failed, Failure, Forbidden, InvalidParams, NotFound, TimedOut
-from stardust_mcp.protocol.tools import DataResult, SummaryResult, ToolCall
+from stardust_mcp.protocol.tools import DataResult, SummaryResult
 
 _OUTCOMES = {
     Forbidden.code: Outcome.DENIED,
@@ -30,37 +32,35 @@ _OUTCOMES = {
 _SETTLING = 60  # seconds past its deadline before a call that left no outcome is sealed as unknown
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
-    token: Principal
-    address: str
-    user_agent: str
-    base_url: str
-
-
 class AuditRecorder:
-    def __init__(self, caller: Caller, call: ToolCall) -> None:
-        token = caller.token
-        self.masker: Masker = masker_at(token.secrets_stamp)
-        self.arguments = call.arguments  # replaced by the coerced ones once they are accepted
-        self.changes = False
+    def __init__(self, actor: Actor, kind: Kind, masker: Masker | None = None, **origin: str) -> None:
+        """`origin` is any of the record's tool, caller_ip, user_agent and client_name."""
+        self.masker = masker or current_masker()
+        self.arguments: object = None
+        self.envelope: dict[str, Any] | None = None  # the arguments of a tool that carries the action's as `params`
+        self.changes = False  # a call that changes something keeps more of its arguments, and its output
+        self.default_projects: Iterable[int] = ()  # whom it concerns if it names no resource
         self._labels: list[str] = []
+        self._projects: set[int] = set()
         self._began = time.monotonic()
+        names: dict[str, Any] = {field: short_name(text, self.masker) for field, text in origin.items()}
         self._record = Record(
-            actor_kind="token",
-            actor_name=token.name,
-            token_id=token.id,
-            tool=short_name(call.name, self.masker),
-            caller_ip=caller.address,
-            user_agent=short_name(caller.user_agent, self.masker),
-            client_name=short_name(call.client_name, self.masker) or token.last_client,
+            kind=kind.value, actor_kind=actor.kind.value, actor_name=actor.name, token_id=actor.token_id, **names
         )
 
     def note_action(self, name: str) -> None:
         self._record.action = short_name(name, self.masker)
 
-    def note_resources(self, labels: Iterable[str]) -> None:
+    def note_params(self, params: object) -> None:
+        self.arguments = params if self.envelope is None else self.envelope | {"params": params}
+
+    def note_rows(self, rows: Iterable[Model]) -> None:
+        for row in rows:
+            self.note_labels([label_of(row)], getattr(row, "project_ids", [PLATFORM]))
+
+    def note_labels(self, labels: Iterable[str], project_ids: Iterable[int] = ()) -> None:
         self._labels += labels
+        self._projects.update(project_ids)
 
     def note_approver(self, name: str) -> None:
         self._record.approver = name
@@ -92,6 +92,11 @@ class AuditRecorder:
     def record_failure(self, failure: Failure) -> None:
         self._finish(_OUTCOMES.get(failure.code, Outcome.FAILED), failure.message)
 
+    def record_in_transaction(self) -> None:
+        """Raises the database's error, so that a change and its record stand or fall together."""
+        self._fill()
+        writer.store(replace(self._record, outcome=Outcome.OK.value))
+
     def _finish(self, outcome: Outcome, error: str) -> None:
         self._fill()
         self._record.outcome = outcome.value
@@ -101,19 +106,20 @@ class AuditRecorder:
 
     def _fill(self) -> None:
         self._record.set_arguments(self.arguments or {}, self.masker, whole=self.changes)
-        self._record.resources = join_resources(self._labels)
+        self._record.resources = join_labels(self._labels)
+        self._record.projects = join_ids(self._projects or self.default_projects)
 
 
-def concealed(params: object, secret_params: Sequence[str]) -> object:
-    """The parameters without the values of the secret ones, which the masker cannot know before they are stored."""
-    if not secret_params:
-        return params
-    if not isinstance(params, dict):
-        return MASK
-    return {
-        name: (dict.fromkeys(value, MASK) if isinstance(value, dict) else MASK) if name in secret_params else value
-        for name, value in params.items()
-    }
+def record_change(
+    actor: Actor, action: str, details: object, rows: Iterable[Model] = (), labels: Iterable[str] = ()
+) -> None:
+    """For an edit of rows, which is no call. `labels` name further rows that may be gone."""
+    recorder = AuditRecorder(actor, Kind.CHANGE)
+    recorder.arguments, recorder.changes = details, True
+    recorder.note_action(action)
+    recorder.note_rows(rows)
+    recorder.note_labels(labels)
+    recorder.record_in_transaction()
 
 
 def _outcome_of(data: dict[str, Any]) -> Outcome:

@@ -1,0 +1,19 @@
+from actions.config._changes import describe_changes
+from stardust_mcp.configs.public import ConfigRedactor, discard_config
+from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, schema
+
+
+class ConfigDiscard(Action):
+    """Discard all that is staged in an app's config, whoever staged it. What is published stays."""
+
+    name = "config_discard"
+    module = "config"
+    level = Level.OPERATE
+    input_schema = schema.params("app_id", app_id=schema.ref("app"))
+    needs = [Need(App, "app_id")]
+    permissions = ["configs.change_configuration"]
+
+    def run(self, call: Call) -> Result:
+        app = call.one(App)
+        discarded = describe_changes(ConfigRedactor(app), discard_config(call.auth, app), "discarded")
+        return {"app_id": app.pk, "app_name": app.name, **discarded}
