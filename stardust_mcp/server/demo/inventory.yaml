@@ -2,6 +2,11 @@
 projects:
   - name: demo
     remark: Made by serve --demo
+    members:  # empty groups: put a user in one to see the admin in that role
+      - {group: demo-viewers, role: viewer}
+      - {group: demo-operators, role: operator}
+      - {group: demo-approvers, role: approver}
+      - {group: demo-admins, role: admin}
 
 nodes:
   - name: this-machine
