@@ -16,9 +16,12 @@ class GetAuditLog(Action):
     )
 
     def run(self, call: Call) -> Result:
+        actor = call.scope.actor
         entries = Entry.objects.filter(
-            containing(call.params.get("key"), "tool", "action", "arguments", "error"), token_id=call.scope.token_id
+            containing(call.params.get("key"), "tool", "action", "arguments", "error"), token_id=actor.token_id
         )
+        if actor.token_id is None:  # which is so in the rows of every person, webhook and command
+            entries = entries.filter(actor_kind=actor.kind, actor_name=actor.name)
         if "success" in call.params:
             entries = (entries.filter if call.params["success"] else entries.exclude)(outcome=Outcome.OK)
         return call.page(entries.defer("full_arguments", "output").order_by("-pk"), _describe)
