@@ -41,17 +41,20 @@ def claim(
     base_url: str,
     reason: str = "",
     runs_when_approved: bool = False,
+    unattended: bool = False,
 ) -> Approval:
     """Uses up the approval of this very call. Without one, asks for it (once) and raises ApprovalRequired.
 
-    A caller who could approve the call has confirmed it by making it, which is recorded as their approval.
+    A caller who could approve the call has confirmed it by making it, which is recorded as their approval. That does
+    not hold for an `unattended` call, which is made in their name.
     """
     request = json.dumps({"arguments": arguments, "resolved": affected.resolved}, sort_keys=True, default=str)
     targets = {resource.label: str(resource) for resource in affected.resources}
     bound = json.dumps([auth.actor.kind, auth.actor.id, auth.action, auth.level, sorted(targets), request])
     fingerprint = hmac.new(derived_key("approval"), bound.encode(), hashlib.sha256).hexdigest()
 
-    projects, own_call = join_ids(affected.project_ids), may_approve(caller, auth.actor, affected.project_ids)
+    projects = join_ids(affected.project_ids)
+    own_call = not unattended and may_approve(caller, auth.actor, affected.project_ids)
 
     same_call, now = Approval.objects.filter(fingerprint=fingerprint), timezone.now()
     still_open = same_call.filter(status__in=Approval.OPEN)

@@ -28,6 +28,7 @@ class Caller:
     principal: Principal
     base_url: str = ""
     repeats_when_approved: bool = True  # False for a person, whose held call the worker repeats
+    approved_level: Level | None = None  # set for that repeat, which may do only what was approved
 
 
 def dispatch(
@@ -51,8 +52,9 @@ def dispatch(
         authorization.require_action(caller.principal, action.name, action.module)
         names = [need.field for need in action.needs]
         params = dict(arguments) if trusted else action.parameters.accept(arguments, names=names)
+        level = max(action.level_for(params), caller.approved_level or Level.READ)
         try:
-            result = _attempt(caller, recorder, action, params, action.level_for(params), reason)
+            result = _attempt(caller, recorder, action, params, level, reason)
         except Escalate as higher:
             try:
                 result = _attempt(caller, recorder, action, params, higher.level, reason)
@@ -89,7 +91,7 @@ def _attempt(
     with ExitStack() as held:
         if wait:  # before the approval, which a busy server must not use up
             held.enter_context(waiting_slot(f"{auth.actor.kind}-{auth.actor.id}"))
-        if needs_approval:
+        if needs_approval or caller.approved_level:
             approval = approvals.claim(
                 principal,
                 auth,
@@ -98,6 +100,7 @@ def _attempt(
                 base_url=caller.base_url,
                 reason=reason,
                 runs_when_approved=not caller.repeats_when_approved,
+                unattended=caller.approved_level is not None,
             )
             call.auth = replace(call.auth, approval_id=approval.pk)
             recorder.note_approver(approval.decided_by)

@@ -12,7 +12,10 @@ from stardust_mcp.worker.scheduler import periodic
 def repeat_approved_calls() -> None:
     """A person does not wait at their button as an agent waits at approval_get, so their call is repeated for them."""
     approved = Approval.objects.filter(status=Approval.Status.APPROVED, expire_time__gt=timezone.now())
-    for approval in approved.filter(runs_when_approved=True).order_by("pk"):
+    due = approved.filter(runs_when_approved=True, outcome="")
+    for approval in due.order_by("pk"):
+        if not due.filter(pk=approval.pk).update(outcome="The worker began it. The audit shows how far it got."):
+            continue  # another worker has it, or the person has pressed the button again
         outcome = _repeat(approval)
         approved.filter(pk=approval.pk).update(status=Approval.Status.REVOKED)  # unless the call has used it
         Approval.objects.filter(pk=approval.pk).update(outcome=outcome)
@@ -20,7 +23,8 @@ def repeat_approved_calls() -> None:
 
 def _repeat(approval: Approval) -> str:
     try:
-        caller = Caller(principal.load(approval.auth.actor), public_url(), repeats_when_approved=False)
+        person = principal.load(approval.auth.actor)
+        caller = Caller(person, public_url(), repeats_when_approved=False, approved_level=approval.auth.level)
         data = dispatch(caller, approval.auth_action, approval.request["arguments"]).data or {}
     except ApprovalRequired as asked:
         return f"It did not run, since what it would do has changed. Request {asked.details['approval_id']} asks anew."
