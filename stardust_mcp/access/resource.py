@@ -27,7 +27,10 @@ class Resource(models.Model):
     def restrict(cls, scope: Scope, level: int = Level.READ) -> models.QuerySet[Self]:
         """Every list, look-up and check comes from this, for agents and for the admin."""
         rows = cls._default_manager.filter(cls.covered_by(scope, level))
-        return rows.filter(cls.covered_by(scope.limit, level)) if scope.limit else rows
+        if scope.limit is None:
+            return rows
+        # An owner without any role is no longer on the platform, and does not see even what all teams share.
+        return rows.filter(cls.covered_by(scope.limit, level) if scope.limit.grants else models.Q(pk__in=[]))
 
     @property
     def label(self) -> str:

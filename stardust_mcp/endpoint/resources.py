@@ -67,14 +67,19 @@ def _grants(scope: Scope, kind: str) -> list[dict[str, Any]]:
     # Sorted, so that the highest of two grants on one row wins.
     levels = {target: level for each, target, level in sorted(scope.grants) if each == kind}
     resource_type = registry.resource_types[kind]
+    rows, on_all = resource_type.model.restrict(scope), levels.get(ALL, 0)
     entries: list[dict[str, Any]] = []
-    if level := min(levels.get(ALL, 0), scope.highest):
-        which = "that its owner's roles cover" if scope.limit else "future ones too"
-        everything = {"id": ALL, "name": "*", "description": f"All {kind}s, {which}", "level": Level(level).label}
-        entries.append(everything | ({"ip": None} if kind == GrantType.NODE else {}))
-    for row in resource_type.prepare(resource_type.model.restrict(scope).filter(pk__in=levels), scope).order_by("pk"):
-        allowed = (each for each in Level if not scope.limit or row.project_ids <= scope.limit.project_ids(each))
-        level = Level(min(levels[row.pk], max(allowed)))
-        entry = {"id": row.pk, "name": row.name, "description": row.remark, "level": level.label}
+    if not (on_all and scope.limit):  # else the owner's roles decide, so each row is listed with its own level
+        rows = rows.filter(pk__in=levels)
+        if on_all:
+            description = f"All {kind}s, future ones too"
+            everything = {"id": ALL, "name": "*", "description": description, "level": Level(on_all).label}
+            entries.append(everything | ({"ip": None} if kind == GrantType.NODE else {}))
+    for row in resource_type.prepare(rows, scope).order_by("pk"):
+        level = levels.get(row.pk, 0)
+        if scope.limit:
+            owners = max(each for each in Level if row.project_ids <= scope.limit.project_ids(each))
+            level = min(max(level, on_all), owners)
+        entry = {"id": row.pk, "name": row.name, "description": row.remark, "level": Level(level).label}
         entries.append(entry | ({"ip": row.ip} if isinstance(row, Node) else {}))
     return entries
