@@ -137,6 +137,11 @@ class TokenAdmin(ui.ModelAdmin):
 
         return self._grants_page(request, form, issue, "Issue a token", None, "Issue", "console/issue.html")
 
+    def change_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        if "_saveasnew" in request.POST:  # Django would add a row, past the rules for issuing one
+            raise PermissionDenied
+        return super().change_view(request, *args, **kwargs)
+
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         token = kwargs["obj"]
         context |= {
