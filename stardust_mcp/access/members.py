@@ -1,6 +1,7 @@
 """A project's members, as an inventory lists them."""
 
 from typing import Any, TypeVar
+from unicodedata import normalize
 
 from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
@@ -36,10 +37,13 @@ def group_named(name: str) -> Group | None:
 
 def _named(model: type[M], field: str, name: str) -> M | None:
     """In any letter case, unless that leaves a choice: Django tells Ops from ops."""
-    found = list(model._default_manager.filter(**{f"{field}__iexact": name.strip()}))
-    found = [row for row in found if getattr(row, field) == name.strip()] or found
+    name = normalize("NFC", name.strip())  # macOS may write é as e and an accent
+    rows = model._default_manager.all()
+    # Compared here, since SQLite ignores the case of ASCII letters only.
+    alike = [each for each in rows.values_list(field, flat=True) if normalize("NFC", each).lower() == name.lower()]
+    found = list(rows.filter(**{f"{field}__in": [name] if name in alike else alike}))
     if len(found) > 1:
-        raise ValidationError(f"{name.strip()!r} could be {' or '.join(map(str, found))}. Give the exact letter case.")
+        raise ValidationError(f"{name!r} could be {' or '.join(map(str, found))}. Give the exact letter case.")
     return found[0] if found else None
 
 
@@ -48,11 +52,12 @@ def _resolve(row: dict[str, Any]) -> tuple[int | None, int | None, str]:
     if not all(isinstance(value, str) for value in (user, group, role)) or bool(user.strip()) == bool(group.strip()):
         raise ValidationError("Each member has a role and either a user or a group, as in {user: lead, role: admin}.")
     if (role := role.strip().lower()) not in Role.values:
-        raise ValidationError(f"The role of {user or group} is {role!r}; expected one of {', '.join(Role.values)}.")
+        given = repr(role) if role else "missing"
+        raise ValidationError(f"The role of {user or group} is {given}; expected one of {', '.join(Role.values)}.")
     if user.strip():
         return user_named(user).pk, None, role
     if (found := group_named(group)) is None:
-        found = Group(name=group.strip())
+        found = Group(name=normalize("NFC", group.strip()))
         found.full_clean()
         found.save()
     return None, found.pk, role
