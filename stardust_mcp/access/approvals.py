@@ -75,9 +75,10 @@ def claim(
             decide(caller, approval.pk, approve=True)
         elif approval.status == Status.PENDING:
             url = base_url + approval.get_absolute_url()
+            then = "repeat the call with the same arguments; approval_get waits for the decision"
             raise ApprovalRequired(
                 f"Nothing was done: a person must approve this call at {url} (approval_id {approval.pk}). "
-                "Once they have, repeat the call with the same arguments; approval_get waits for the decision.",
+                f"Once they have, {'it runs by itself' if approval.runs_when_approved else then}.",
                 approval_id=approval.pk,
                 url=url,
                 expire_time=iso(approval.expire_time),

@@ -31,7 +31,7 @@ class Project(Resource, Named):
     four_eyes = models.BooleanField(
         default=False,
         db_default=False,
-        help_text="Nobody approves their own request, or one of their tokens'.",
+        help_text="Nobody approves their own request, or one from a token that they own.",
     )
     remark = models.TextField(blank=True)
     create_time = models.DateTimeField("created", auto_now_add=True)

@@ -13,7 +13,9 @@ class Migration(migrations.Migration):
             model_name="project",
             name="four_eyes",
             field=models.BooleanField(
-                db_default=False, default=False, help_text="Nobody approves their own request, or one of their tokens'."
+                db_default=False,
+                default=False,
+                help_text="Nobody approves their own request, or one from a token that they own.",
             ),
         ),
     ]
