@@ -1,5 +1,6 @@
 """`stardust-mcp` and `manage.py`."""
 
+import gc
 import os
 import sys
 
@@ -55,10 +56,12 @@ def _run_django_command() -> None:
 
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a name need not fit the locale
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "stardust_mcp.settings")
+    gc.disable()  # loading makes many objects and no garbage
     try:
         django.setup()
     except (ImproperlyConfigured, OSError) as error:
         sys.exit(f"error: {error}")
+    gc.enable()
     from stardust_mcp.core.actor import Actor, acting_as
 
     with acting_as(Actor.of_command_line):  # for Django's own commands too, such as createsuperuser

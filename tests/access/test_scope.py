@@ -54,7 +54,6 @@ def test_restrict_follows_the_rules(db):
             for kind, which, level, enable in drawn
         )
         scope = principal.for_token(token.pk).scope
-        assert scope == token.scope
         for model in (Project, Node, App):
             for level in Level:
                 expected = [row for row in things[model.resource_type] if level_on(row, grants) >= level]

@@ -173,7 +173,7 @@ def test_grants_are_added_changed_and_removed_with_the_tokens_own_permission(sta
     editor.post(f"{LIST}{token.pk}/change/", edit_form(token, **{"grants-0-DELETE": "on"}))
 
     assert not as_if_active(token.pk).scope.grants
-    by_editor = Entry.objects.filter(actor_kind="user").order_by("pk").values_list("action", flat=True)
+    by_editor = Entry.objects.filter(kind="change", actor_kind="user").order_by("pk").values_list("action", flat=True)
     assert list(by_editor) == ["grant_create", "grant_change", "grant_delete"]
 
 

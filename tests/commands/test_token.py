@@ -7,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from stardust_mcp.access.models import Token
+from stardust_mcp.access.principal import as_if_active
 from stardust_mcp.audit.models import Entry
 from tests.support import rows
 from tests.support.agent import Agent
@@ -50,7 +51,10 @@ def test_all_is_three_wildcards_at_level_read_for_ever(run):
     run("token", "issue", "ci", "--all")
 
     token = Token.objects.get()
-    assert (token.scope.grants, token.expire_time) == ({("project", 0, 1), ("node", 0, 1), ("app", 0, 1)}, None)
+    assert (as_if_active(token.pk).scope.grants, token.expire_time) == (
+        {("project", 0, 1), ("node", 0, 1), ("app", 0, 1)},
+        None,
+    )
 
 
 @pytest.mark.parametrize(
@@ -113,11 +117,11 @@ def test_disable_and_enable_hold_from_the_next_call(run):
 
 def test_reset_replaces_the_secret_and_keeps_the_grants(run):
     agent = Agent(rows.project(), name="ci")
-    before = agent.token.scope
+    before = as_if_active(agent.token.pk).scope
 
     secret = run("token", "reset", "ci").out
 
-    assert (status_with(agent.secret), status_with(secret), agent.token.scope) == (401, 200, before)
+    assert (status_with(agent.secret), status_with(secret), as_if_active(agent.token.pk).scope) == (401, 200, before)
 
 
 def test_changes_are_audited_as_the_person_at_the_keyboard(run, monkeypatch):

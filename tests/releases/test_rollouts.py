@@ -63,7 +63,7 @@ def test_a_rollback_that_fails_is_reported_as_that_and_people_are_told(shop, wor
     (Path(shop.installs[0].directory) / "current/server.py").unlink()
     upload(shop, "two", sick_on=shop.installs)
     told = []
-    monkeypatch.setattr(runner, "notify", lambda title, _body: told.append(title))
+    monkeypatch.setattr(runner, "notify", lambda title, _body, _projects: told.append(title))
 
     job = roll_out(agent)
 

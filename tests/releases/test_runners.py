@@ -11,7 +11,7 @@ from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.jobs import queue
 from stardust_mcp.releases import suspension, versions
 from stardust_mcp.releases.execution import install_steps
-from stardust_mcp.releases.models import Install
+from stardust_mcp.releases.models import Install, Job
 from stardust_mcp.releases.node import process
 from tests.releases.archive_files import tar
 from tests.releases.calls import control, publish, reported, roll_out, steps, upload
@@ -173,7 +173,8 @@ def test_a_suspended_set_starts_again_when_resumed(running):
     suspension.suspend(running.deploy)
     assert running.editions() == [None]
 
-    (job,) = suspension.resume(running.deploy)
+    suspension.resume(running.deploy)
+    job = Job.objects.get(actor_kind="system")
 
     assert (queue.wait_for(job, 120).status, running.editions()) == ("succeeded", ["one"])
 
