@@ -7,22 +7,29 @@ from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
 
 from stardust_mcp.access.models import Membership
+from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import Role
+from stardust_mcp.audit.recorder import record_change
+from stardust_mcp.core.actor import current_actor
 
 M = TypeVar("M", User, Group)
 
 
-def replace_all(project_id: int, rows: list[dict[str, Any]]) -> bool:
-    """Makes these the project's members, and returns whether that changed anything."""
+def replace_all(project: Resource, rows: list[dict[str, Any]]) -> list[str]:
+    """Makes these the project's members, and returns who gained or lost which role."""
     wanted = set(map(_resolve, rows))
-    members = Membership.objects.filter(project_id=project_id)
-    present = list(members.values_list("pk", "user", "group", "role"))
-    removed, _ = members.filter(pk__in=[row[0] for row in present if row[1:] not in wanted]).delete()
+    members = Membership.objects.filter(project_id=project.pk).select_related("user", "group").order_by("pk")
+    present = {each: (each.user_id, each.group_id, each.role) for each in members}
+    removed = [each for each, key in present.items() if key not in wanted]
+    members.filter(pk__in=[each.pk for each in removed]).delete()
     added = Membership.objects.bulk_create(
-        Membership(project_id=project_id, user_id=user, group_id=group, role=role)
-        for user, group, role in sorted(wanted - {row[1:] for row in present}, key=str)
+        Membership(project_id=project.pk, user_id=user, group_id=group, role=role)
+        for user, group, role in sorted(wanted - set(present.values()), key=str)
     )
-    return bool(removed or added)
+    changes = [*(f"added {each}" for each in added), *(f"removed {each}" for each in removed)]
+    if changes:
+        record_change(current_actor(), "project_change", {"name": str(project), "members": changes}, [project])
+    return changes
 
 
 def user_named(name: str) -> User:

@@ -1,4 +1,5 @@
 import json
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from ipaddress import ip_network
 from typing import Any, Self
@@ -55,6 +56,7 @@ def token_state(enable: bool, expire_time: datetime | None, owner_is_active: boo
 class Token(Resource, Named):
     resource_type = "token"
     grant_paths = {}
+    first_grants: Sequence["Grant"] = ()  # while it is issued, so that their projects' audit has its creation
 
     owner = models.ForeignKey(
         User,
@@ -118,7 +120,7 @@ class Token(Resource, Named):
 
     @property
     def project_ids(self) -> set[int]:
-        return {pk for grant in self.grants.all() for pk in grant.project_ids}
+        return {pk for grant in (*self.grants.all(), *self.first_grants) for pk in grant.project_ids}
 
     @property
     def state(self) -> str:

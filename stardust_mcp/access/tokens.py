@@ -36,6 +36,7 @@ def issue(token: Token, grants: Iterable[Grant]) -> str:
     """Saves a new token with its grants, and returns the secret, which nothing stores."""
     secret = token.new_secret()
     token.full_clean()
+    token.first_grants = grants = list(grants)
     token.save()
     add_grants(token, grants)
     return secret

@@ -35,7 +35,7 @@ def covered(scope: Scope) -> list[Covered]:
         for level in reversed(Level):
             rows = model.restrict(scope, level).order_by("name")
             if level < Level.SHELL:
-                rows = rows.exclude(pk__in=model.restrict(scope, level + 1).values("pk"))
+                rows = rows.exclude(pk__in=model.restrict(scope, level + 1).values_list("pk", flat=True))
             if count := rows.count():
                 found.append(Covered(model.resource_type, level.label, count, list(rows.only("name")[:MAX_NAMED])))
     return found

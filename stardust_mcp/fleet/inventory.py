@@ -24,7 +24,8 @@ class Projects(Section[Project]):
             rows = [plain_keys(each) for each in written if each is not None]
             for each in rows:
                 refuse_unknown_keys(each, ("user", "group", "role"))
-            return ["members"] if members.replace_all(instance.pk, rows) else []
+            changes = members.replace_all(instance, rows)
+            return [f"members ({', '.join(changes)})"] if changes else []
         except ValidationError as error:
             raise ValidationError({"members": explain(error)}) from None
 

@@ -4,6 +4,7 @@ from django.contrib.auth.models import Group, User
 from stardust_mcp.access.models import Membership
 from stardust_mcp.access.principal import for_user
 from stardust_mcp.access.scope import Level
+from stardust_mcp.audit.models import Entry
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.releases.models import DeploySet, Job
 from tests.support import rows
@@ -50,11 +51,12 @@ def test_a_role_does_not_wake_the_rights_of_someone_taken_off_the_staff(shop, va
 
 def test_the_inventory_replaces_the_whole_list_and_creates_a_missing_group(apply, shop, owner, teammate):
     listed = "four_eyes: true, members: [{group: devs, role: operator}, {user: Owner, role: ADMIN}]"
-    assert apply(listed, "--dry-run").code == 0
+    assert "added group devs as operator, removed teammate as operator" in apply(listed, "--dry-run").out
     assert (members(shop), Group.objects.count()) == (["owner as admin", "teammate as operator"], 0)
     assert apply(listed).code == apply("remark: members stay").code == 0
     shop.refresh_from_db()
     assert (members(shop), shop.four_eyes) == (["group devs as operator", "owner as admin"], True)
+    assert "removed teammate as operator" in Entry.objects.get(projects=str(shop.pk)).arguments
     assert (apply("members: []").code, members(shop)) == (0, [])
 
 

@@ -4,6 +4,7 @@ import pytest
 from django.contrib.auth.models import User
 
 from stardust_mcp.access.models import Token
+from stardust_mcp.audit.models import Entry
 from stardust_mcp.fleet.delivery import deliver
 from stardust_mcp.fleet.models import Command
 from stardust_mcp.gateway.models import Cluster
@@ -96,3 +97,8 @@ def test_an_admin_disables_the_projects_tokens_but_resets_only_their_own(owner, 
     for token in (owned, unowned, shared):
         owner.press(token, "disable")
     assert list(Token.objects.filter(enable=True)) == [shared]
+
+
+def test_the_team_whose_rows_a_token_is_granted_finds_its_creation_in_the_audit(shop, node):
+    Agent(node)
+    assert Entry.objects.get(action="token_create").projects == str(shop.pk)
