@@ -13,8 +13,8 @@ from stardust_mcp.fleet.models import Project
 @pytest.mark.parametrize("written", [normalize("NFD", "équipe"), "ÉQUIPE", " équipe "])
 def test_another_spelling_names_the_same_group(db, written):
     project = Project.default()
-    assert members.replace_all(project.pk, [{"group": "équipe", "role": "viewer"}])
-    assert not members.replace_all(project.pk, [{"group": written, "role": "viewer"}])
+    assert members.replace_all(project, [{"group": "équipe", "role": "viewer"}])
+    assert not members.replace_all(project, [{"group": written, "role": "viewer"}])
     assert [group.name for group in Group.objects.all()] == ["équipe"]
 
 
@@ -27,4 +27,4 @@ def test_the_exact_letter_case_settles_a_choice(db):
 
 def test_a_missing_role_is_named(db):
     with pytest.raises(ValidationError, match="The role of ops is missing"):
-        members.replace_all(Project.default().pk, [{"group": "ops"}])
+        members.replace_all(Project.default(), [{"group": "ops"}])
