@@ -11,7 +11,9 @@ from unfold.sites import UnfoldAdminSite
 
 from stardust_mcp.access import principal
 from stardust_mcp.admin_ui.rights import principal_of
+from stardust_mcp.audit.attempts import count_failure
 from stardust_mcp.audit.people import record_refused_page
+from stardust_mcp.core.addresses import caller_address
 
 
 class LoginForm(AuthenticationForm):
@@ -22,6 +24,7 @@ class LoginForm(AuthenticationForm):
 
     def confirm_login_allowed(self, user: Any) -> None:
         if not (user.is_staff or principal.for_user(user).scope.grants):
+            count_failure(caller_address(self.request), "A user without a role tried to log in to the admin.")
             self.add_error(None, "You have no role in any project. Ask a project's admin to add you.")
 
 

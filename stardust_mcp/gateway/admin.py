@@ -1,6 +1,7 @@
 import json
 from typing import Any
 
+from django.conf import settings
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import HttpRequest
@@ -39,8 +40,8 @@ class RouteAdmin(ui.ModelAdmin):
         if not route.domain:
             raise ValidationError({"domain": "A route for any domain needs a platform-wide permission."})
         others = Route.objects.exclude(project=route.project_id).exclude(domain="").values_list("domain", flat=True)
-        if any(domains_overlap(route.domain, other) for other in others):
-            raise ValidationError({"domain": "A route outside this project serves this domain."})
+        if any(domains_overlap(route.domain, other) for other in (*others, *settings.ALLOWED_HOSTS)):
+            raise ValidationError({"domain": "A route outside this project serves this domain, or the platform does."})
 
     def matches(self, route: Route) -> str:
         return ui.code(f"{','.join(route.methods).upper()} {route.domain or '*'}{route.path}".strip())

@@ -9,6 +9,7 @@ from stardust_mcp.core.models import Receiver
 from stardust_mcp.fleet.models import Node, Project
 from stardust_mcp.gateway.models import Cluster, Route
 from stardust_mcp.releases.models import Install, Pipeline
+from tests.support.agent import Agent
 from tests.teams.people import Person, url
 
 
@@ -84,3 +85,17 @@ def test_four_eyes_and_the_approval_rules_under_it_are_the_platforms(owner, shop
     assert (stored(node)["approval"], Project.objects.get().four_eyes) == (Level.OPERATE, True)
     assert not platform.edit(node, approval="")
     assert stored(node)["approval"] is None
+
+
+def test_a_member_cannot_lift_their_tokens_rate_limit(teammate, node):
+    token = Agent(node, owner=teammate.user).token
+    assert not teammate.edit(token, rate=0, remark="mine")
+    token.refresh_from_db()
+    assert (token.rate, token.remark) == (None, "mine")
+
+
+def test_a_member_cannot_route_the_platforms_own_host(owner, shop, settings):
+    settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, "stardust.example"]
+    cluster = Cluster.objects.create(name="web", project=shop, addresses=["127.0.0.1:1"])
+    route = Route.objects.create(name="web", project=shop, cluster=cluster, domain="shop.example")
+    assert "or the platform does" in owner.edit(route, domain="stardust.example")

@@ -4,7 +4,7 @@ from django.contrib.auth.models import Group, User
 from stardust_mcp.access.models import Membership
 from stardust_mcp.access.principal import for_user
 from stardust_mcp.access.scope import Level
-from stardust_mcp.audit.models import Entry
+from stardust_mcp.audit.models import Entry, FailedAttempts
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.releases.models import DeploySet, Job
 from tests.support import rows
@@ -42,6 +42,7 @@ def test_any_role_lets_an_active_user_log_in(shop, client, role, is_active, gets
         Membership.objects.create(project=shop, user=user, role=role)
     client.post("/admin/login/", {"username": "ann", "password": "a long password"})
     assert (client.get("/admin/").status_code == 200, "_auth_user_id" in client.session) == (gets_in, gets_in)
+    assert FailedAttempts.objects.exists() != gets_in
 
 
 def test_a_role_does_not_wake_the_rights_of_someone_taken_off_the_staff(shop, vault):

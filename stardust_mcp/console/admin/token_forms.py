@@ -90,7 +90,7 @@ class IssueForm(GrantsForm, forms.ModelForm[Token]):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if not self.is_platform_wide:
-            del self.fields["owner"]
+            del self.fields["owner"], self.fields["rate"]
             self.instance.owner_id = self.scope.actor.id
 
     def further_fields(self) -> list[forms.BoundField]:

@@ -90,7 +90,7 @@ class TokenAdmin(ui.ModelAdmin):
         )
 
     def platform_fields(self, row: Token) -> tuple[str, ...]:
-        return ("owner",)
+        return ("owner", "rate")  # the rate limit guards the server, which all teams share
 
     def permits(self, request: HttpRequest, permission: str, row: Any = None, level: int | None = None) -> bool:
         """A new secret is for the owner: with another's token, a member would escape four_eyes, and removal."""
