@@ -12,6 +12,7 @@ from django.http import Http404, HttpRequest, HttpResponseBase, HttpResponseNotA
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
+from unfold.forms import PaginationInlineFormSet
 
 from stardust_mcp.access.scope import MANAGE, Level
 from stardust_mcp.admin_ui import rights
@@ -203,9 +204,17 @@ class ReadOnlyAdmin(_ReadOnly, ModelAdmin):
         return obj is not None and not own_page
 
 
+class _OwnRowsFormSet(PaginationInlineFormSet):
+    def add_fields(self, form: Any, index: int | None) -> None:
+        """Django looks a row's id up in the whole table, which would tell which ids exist."""
+        super().add_fields(form, index)
+        form.fields[self.model._meta.pk.name].queryset = self.queryset
+
+
 class Inline(unfold.admin.TabularInline):
     """Rows that are part of their parent, which a project's members see and its admins edit."""
 
+    formset = _OwnRowsFormSet
     extra = 0
     hide_title = True
 

@@ -32,7 +32,7 @@ def remember_request(get_response: View) -> View:
 
 def principal_of(request: HttpRequest) -> Principal:
     user: Any = request.user
-    if "principal" not in vars(user):
+    if not hasattr(user, "principal"):
         user.principal = principal.for_user(user)
     found: Principal = user.principal
     return found

@@ -95,7 +95,7 @@ class Scoped(admin.ModelAdmin[Any]):
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change=change, **kwargs)
-        if self.holds(request, "change" if obj else "add"):
+        if self.holds(request, "change" if obj else "add") or not self.member_levels:
             return form
         return for_member(form, rights.principal_of(request).scope, self.check_member_edit)
 

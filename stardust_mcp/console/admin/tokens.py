@@ -42,6 +42,7 @@ class GrantInline(unfold.admin.TabularInline):
     """A grant is part of its token, so the token's permissions decide."""
 
     model = Grant
+    formset = ui.Inline.formset
     fields = ("target", "level", "enable")
     readonly_fields = ("target",)
     extra = 0
