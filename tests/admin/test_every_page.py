@@ -1,4 +1,4 @@
-"""Every registered admin and each of its own pages and buttons. None is listed by name to be covered."""
+"""Every admin URL, for those with platform-wide permissions or none. None is listed by name to be covered."""
 
 import re
 
@@ -14,14 +14,16 @@ from django.urls import reverse
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.fields import EncryptedTextField
 from stardust_mcp.core.models import Receiver
+from stardust_mcp.fleet import ssh_key
+from tests.admin.pages import Page, admin_routes, paths_of
 from tests.support.agent import Agent
+from tests.support.tables import Snapshot
 from tests.support.world import MARK, World
 
 admin.autodiscover()
 MODELS = sorted(admin.site._registry, key=lambda model: model._meta.label)
-EVERY_ADMIN = pytest.mark.parametrize("model", MODELS, ids=lambda model: model._meta.label)
+ROUTES = [route for route in admin_routes() if not route.template.endswith("{object_id}/")]  # those only redirect
 MARKUP = "\"'><xss>"
-DJANGOS_OWN = ("changelist", "add", "history", "delete", "change", "password_change")
 
 
 @pytest.fixture
@@ -31,36 +33,28 @@ def world(db):
     Receiver.objects.create(name=f"{MARK}-receiver", url="json://127.0.0.1:9")
     Group.objects.create(name=f"{MARK}-group")
     AccessAttempt.objects.create(ip_address="192.0.2.1", username=MARK, failures_since_start=1)
+    ssh_key.public_key()
     return world
 
 
 def urls_of(model):
-    """Each URL with its custom view, or with None for those of Django."""
-    model_admin, row = admin.site.get_model_admin(model), model._default_manager.order_by("pk").last()
-    urls = {model_admin.url(name): None for name in ("changelist", "add")}
-    if row:
-        urls |= {model_admin.url(name, row.pk): None for name in ("change", "delete", "history")}
-    for view in model_admin.custom_views:
-        if row or not view.on_row:
-            urls[model_admin.url(view.name, *[row.pk] if view.on_row else [], *[1] * view.route.count("<"))] = view
-    return urls
+    row = model._default_manager.order_by("pk").last()
+    ids, routes = {model: [row.pk] if row else []}, [route for route in ROUTES if route.model is model]
+    return [path for route in routes for path in paths_of(route, ids, dict.fromkeys(route.parameters, 1))]
 
 
 def open_all(client, model):
-    """The pages that open. Only a page that needs more than we know here may answer otherwise."""
+    """The pages that open. A button takes no GET, and a page may need more than we know here."""
     pages = {}
-    for url, view in urls_of(model).items():
+    for url in urls_of(model):
         reply = client.get(url, follow=True)
-        if view and view.post_only:
-            assert reply.status_code == 405, url
-        elif reply.status_code == 200:
-            assert not (reply.context and reply.context.get("perms_lacking")), (
-                url
-            )  # a read-only child blocks no deletion
+        if reply.status_code == 200:
+            assert not (reply.context and reply.context.get("perms_lacking")), url  # a child blocks no deletion
             pages[url] = reply.getvalue().decode(errors="replace") if "html" in reply["Content-Type"] else ""
         else:
             forbidden_to_all = reply.status_code == 403 and url.endswith(("/add/", "/delete/"))
-            assert forbidden_to_all or (view and not view.label and reply.status_code in (400, 404)), url
+            is_djangos = url.count("/") == 4 or url.endswith(("/add/", "/change/", "/delete/", "/history/"))
+            assert forbidden_to_all or (not is_djangos and reply.status_code in (400, 404, 405)), url
     return pages
 
 
@@ -82,14 +76,8 @@ def put_markup_everywhere():
                     continue
 
 
-@EVERY_ADMIN
-def test_it_stands_on_our_base_and_guards_its_own_urls(model):
-    model_admin = admin.site.get_model_admin(model)
-    assert isinstance(model_admin, ui.ModelAdmin)
-
-    known = {f"{model._meta.app_label}_{model._meta.model_name}_{name}" for name in DJANGOS_OWN}
-    own = [url.name for url in model_admin.urls if url.name and url.name not in known]
-    assert len(own) == len(model_admin.custom_views)
+def test_every_admin_stands_on_our_base():
+    assert [model for model in MODELS if not isinstance(admin.site.get_model_admin(model), ui.ModelAdmin)] == []
 
 
 def test_every_page_opens_in_an_empty_database(admin_client):
@@ -115,20 +103,27 @@ def test_every_url_refuses_a_user_without_permission_and_sends_a_stranger_to_the
     nobody = staff()
 
     for url in (url for model in MODELS for url in urls_of(model)):
-        assert (nobody.get(url).status_code, nobody.post(url).status_code) == (403, 403), url
+        for reply in nobody.get(url), nobody.post(url):
+            no_such_row = url.endswith("/history/") and reply.get("Location") == "/admin/"  # Django looks it up first
+            assert reply.status_code == 403 or no_such_row, url
         assert client.post(url)["Location"].startswith(reverse("admin:login")), url
     assert MARK not in nobody.get("/admin/").text
 
 
-def test_a_user_who_may_only_view_gets_no_button_that_changes(staff, world):
+def test_a_user_who_may_only_view_changes_nothing_and_gets_no_button_that_refuses(staff, world):
     viewer = staff(*Permission.objects.filter(codename__startswith="view_").values_list("codename", flat=True))
+    before = Snapshot()
 
     for model in MODELS:
         urls = urls_of(model)
-        shown = "".join(viewer.get(url).text for url in urls if url.endswith("/change/"))
-        for url, view in urls.items():
-            if view and "view" not in view.permission:
-                assert (viewer.post(url).status_code, url in shown) == (403, False), url
+        pages = [Page(url, viewer.get(url).text) for url in urls if url.endswith("/change/")]
+        offered = {form.url for page in pages for form in page.forms if form.has_button}
+        offered |= {link for page in pages for link in page.links if link != page.url}
+        for url in urls:
+            refused = viewer.post(url, {"post": "yes"}).status_code == 403
+            assert not (refused and url in offered), url
+
+    assert {model._meta.app_label for model, _ in before.changes()} <= {"audit"}
 
 
 def test_no_query_string_crashes_a_list(admin_client, world):

@@ -1,13 +1,17 @@
 """The whole database at one moment, to compare with and to return to."""
 
+from functools import cache
+
 from django.apps import apps
 from django.db import connection, transaction
 
 
+@cache
 def _models():
     return [each for each in apps.get_models(include_auto_created=True) if each._meta.managed and not each._meta.proxy]
 
 
+@cache
 def _columns(model):
     """The primary key first."""
     fields = sorted(model._meta.local_concrete_fields, key=lambda field: not field.primary_key)
