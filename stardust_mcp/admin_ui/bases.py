@@ -208,7 +208,7 @@ class _OwnRowsFormSet(PaginationInlineFormSet):
     def add_fields(self, form: Any, index: int | None) -> None:
         """Django looks a row's id up in the whole table, which would tell which ids exist."""
         super().add_fields(form, index)
-        form.fields[self.model._meta.pk.name].queryset = self.queryset
+        form.fields[form.instance._meta.pk.name].queryset = self.queryset
 
 
 class Inline(unfold.admin.TabularInline):
