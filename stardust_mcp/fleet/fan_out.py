@@ -77,7 +77,9 @@ def _verdict(done: Completed) -> tuple[Status, str]:
         return (Status.DONE if done.ok else Status.ERROR), done.hint.strip()
     if done.lost:
         return Status.UNKNOWN, "The connection broke while it ran. It may have run in part, or in full."
-    return Status.EXPIRED, "It was still running at the time-out, and was killed."
+    if done.cancelled:
+        return Status.CANCELLED, f"The call ended first, and the command {done.kill_outcome}."
+    return Status.EXPIRED, f"It was still running at the time-out, and {done.kill_outcome}."
 
 
 def _describe(outcome: Outcome, targets: list[Target], share: int) -> dict[str, Any]:

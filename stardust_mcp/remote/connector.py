@@ -70,7 +70,7 @@ class Connector:
 
         `stdin` is streamed from its present position. `stdout` takes raw, unredacted bytes instead of the result.
         `on_start` runs once the node's shell is waiting, just before the script: if it raises, nothing runs.
-        The time-out, like `cancel`, kills the script's process group and keeps the output so far.
+        The time-out, like `cancel`, kills the script with what it started, and keeps the output so far.
         """
         with ExitStack() as stack:
             began = time.monotonic()
@@ -151,6 +151,7 @@ class Connector:
             cancelled=stopped and self._cancelled,
             timed_out=stopped and not self._cancelled,
             lost=code is None and ended,
+            survivors=session.out.survivors if stopped and session.started else (),
         )
 
     def _follow(self, call: _Call, session: Session, channel: str) -> bool:
@@ -169,10 +170,11 @@ class Connector:
             return True
         finally:
             if session.out.exit_code is None:
-                session.abort()
-                if call.stdin and not session.out.finished:
-                    with suppress(Failure):
-                        Connector(self.options).run(call.target, wrapper.interrupt(session.out.values[0]), timeout=3)
+                session.abort(lambda: self._interrupt(call.target, session.out.values[0]))
+
+    def _interrupt(self, target: Target, watchdog_pid: int) -> None:
+        with suppress(Failure):
+            Connector(self.options).run(target, wrapper.interrupt(watchdog_pid), timeout=3)
 
     def _so_far(self, call: _Call, channel: str) -> Completed:
         return Completed(

@@ -37,6 +37,8 @@ class Completed:
     timed_out: bool = False
     cancelled: bool = False
     lost: bool = False  # the connection broke after the start, so the outcome is unknown
+    # After a time-out or a cancel: what the node saw still running, as "pid (name)". None if it did not say.
+    survivors: tuple[str, ...] | None = ()
     stdout: Output = Output()
     stderr: Output = Output()
     duration_ms: int = 0
@@ -45,6 +47,15 @@ class Completed:
     @property
     def ok(self) -> bool:
         return self.exit_code == 0
+
+    @property
+    def kill_outcome(self) -> str:
+        """What became of a script that timed out or was cancelled. It ends a sentence that starts with "It"."""
+        if self.survivors is None:
+            return "may still be running, since the node did not confirm the kill"
+        if self.survivors:
+            return f"left processes behind. Still running: {', '.join(self.survivors)}"
+        return "was killed"
 
     @property
     def hint(self) -> str:
@@ -57,10 +68,11 @@ class Completed:
         """This result if the script succeeded. Otherwise a failure that starts "Could not <doing>"."""
         if self.ok:
             return self
+        left = "" if self.survivors == () else f" It {self.kill_outcome}."
         if self.timed_out:
-            raise TimedOut(f"Could not {doing}: timed out after {self.duration_ms / 1000:.0f} s.")
+            raise TimedOut(f"Could not {doing}: timed out after {self.duration_ms / 1000:.0f} s.{left}")
         if self.cancelled:
-            raise Failed(f"Could not {doing}: cancelled.")
+            raise Failed(f"Could not {doing}: cancelled.{left}")
         if self.lost:
             raise Failed(f"Could not {doing}: the connection was lost, so the outcome is unknown.")
         said = (self.stderr.text.strip() or self.stdout.text.strip())[-1000:] or f"exit code {self.exit_code}"

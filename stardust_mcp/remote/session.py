@@ -13,6 +13,7 @@ from stardust_mcp.remote.shell import Script
 _CHUNK = 262144
 _CANCEL_CHECK = 0.1
 _GRACE = 1.0
+_KILL_REPORT = 4.0  # within the time that the platform gives an action to report after its time-out
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Session:
         self.out = wrapper.MarkedStream(token, stdout)
         self.err = wrapper.MarkedStream(token, stderr)
         self.error: Exception | None = None  # raised by the caller's own source or sink
+        self.started = False
         self._child = child
         self._stdin = stdin
         self._cancel = cancel
@@ -53,6 +55,7 @@ class Session:
         return self.out.ready and not self.out.closed
 
     def start(self) -> None:
+        self.started = True
         if self._stdin:
             self._spawn(self._send_input, self._stdin)
         else:
@@ -66,10 +69,14 @@ class Session:
             self._cancel,
         )
 
-    def abort(self) -> None:
-        """Have the watchdog kill the script, and give its last output a moment to arrive."""
+    def abort(self, interrupt: Callable[[], None]) -> None:
+        """Have the watchdog kill the script, and wait for its report. `interrupt` reaches it behind unread input."""
+        give_up = time.monotonic() + _KILL_REPORT
         self._child.close_input()
-        self._wait(lambda: self.out.finished and self.err.finished, time.monotonic() + _GRACE)
+        if self._stdin and not self._wait(lambda: self.out.finished, time.monotonic() + _GRACE):
+            interrupt()
+        if self._wait(lambda: self.out.finished or self.error is not None, give_up):
+            self._wait(lambda: self.err.finished, min(give_up, time.monotonic() + _GRACE))
 
     def close(self) -> None:
         self._child.kill()
@@ -106,7 +113,7 @@ class Session:
                 stream.feed(chunk)
             else:
                 stream.close()
-            if stream.closed or len(stream.values) > markers:
+            if stream.finished or len(stream.values) > markers:
                 self._changed.set()
 
     def _send_block(self, script: Script, token: str) -> None:

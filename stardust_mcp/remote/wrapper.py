@@ -5,7 +5,8 @@ The exchange over `sh -s`:
 1. We send one braced block. A shell runs nothing until it has the whole of it, and reads no further after it.
 2. The node prints a ready marker on both streams. What came before is the login shell's or ssh's.
 3. We send an empty line, then any input. Until that line is sent the script has provably not started.
-4. A watchdog goes on reading our stdin, and kills the process group if it closes: time-out, cancel or crash.
+4. A watchdog goes on reading our stdin, and kills the script if it closes: time-out, cancel or crash. Its marker
+   then ends the output, and names what still runs. See `killing`.
 5. The node stops the watchdog and prints an end marker with the exit code. We stop reading there, because a
    daemon that the script left behind may hold the streams open for ever.
 
@@ -13,15 +14,21 @@ Output passes through relays that go on draining after we have left, so such a d
 The script itself runs in the foreground, since a background job would inherit an ignored SIGINT.
 """
 
+import re
 import secrets
 from collections.abc import Callable
 
+from stardust_mcp.remote import killing
 from stardust_mcp.remote.output import Capture
 from stardust_mcp.remote.shell import Script, sh
 
 GO = b"\n"
 
-_WATCHDOG = """trap 'kill -s KILL 0' USR1
+_VALUE = re.compile(rb"\d+|%b \d+ .*" % killing.REPORT)
+
+# The killer is a child, so that it finishes even if the script ends just then and stops the watchdog.
+_WATCHDOG = """stop() { trap 'kill -s KILL 0' EXIT; sh -c 'trap "kill -s KILL 0" EXIT; eval "$_kill_all"' >&7; exit; }
+trap stop USR1
 echo $$
 read -r _ <&3 || exit
 echo
@@ -29,17 +36,17 @@ echo
 exec >/dev/null
 wait
 read -r _ <&3
-kill -s KILL 0"""
+stop"""
 
 _BLOCK = """{
-exec 3<&0 4>&2 </dev/null 2>/dev/null
-_relay() { exec 6<&0; { cat || exec cat >/dev/null; } <&6 3<&- 4>&- 5>&- 6<&- & }
+exec 3<&0 4>&2 7>&1 </dev/null 2>/dev/null
+_relay() { exec 6<&0; { cat || exec cat >/dev/null; } <&6 3<&- 4>&- 5>&- 6<&- 7>&- & }
 _mark() { printf '\\036%s %s\\n' @token@ "$1" >&2; printf '\\036%s %s\\n' @token@ "$1"; }
 {
-  { sh -c @watchdog@ 4>&- 5>&- & } | {
-    exec 2>&1 >&5 3<&- 4>&- 5>&-
+  { _kill_all=@kill_all@ _shell=$$ _token=@token@ sh -c @watchdog@ 4>&- 5>&- & } | {
+    exec 2>&1 >&5 3<&- 4>&- 5>&- 7>&-
     read -r _watchdog && _mark "$_watchdog" && read -r _ || exit
-    (eval @script@) @no_input@
+    (export @tracking@=@token@; eval @script@) @no_input@
     _code=$?
     kill -s KILL "$_watchdog" 2>/dev/null
     _mark "$_code"
@@ -55,11 +62,13 @@ def new_token() -> str:
 
 
 def wrap(script: Script, token: str, input_size: int | None) -> bytes:
-    feed = sh("") if input_size is None else sh("head -c @size@ <&3 &", size=input_size)
+    feed = sh("") if input_size is None else sh("head -c @size@ <&3 7>&- &", size=input_size)
     return sh(
         _BLOCK,
         token=token,
         watchdog=sh(_WATCHDOG, feed=feed).text,
+        kill_all=killing.KILL_ALL.text,
+        tracking=killing.TRACKING_VARIABLE,
         script=script.text,
         no_input=sh("</dev/null" if input_size is None else ""),
     ).text.encode(errors="surrogateescape")
@@ -73,11 +82,12 @@ def interrupt(watchdog_pid: int) -> Script:
 class MarkedStream:
     """Splits stdout or stderr into what came before the ready marker, the script's output, and the end."""
 
-    _LONGEST_VALUE = 12
+    _LONGEST_VALUE = 700
 
     def __init__(self, token: str, write: Callable[[bytes], object]) -> None:
         self.preamble = Capture(0, "tail")
         self.values: list[int] = []  # the watchdog's pid, then the exit code
+        self.survivors: tuple[str, ...] | None = None  # once the watchdog has killed the script, and looked
         self.closed = False
         self._marker = f"\x1e{token} ".encode()
         self._write = write
@@ -93,18 +103,21 @@ class MarkedStream:
 
     @property
     def finished(self) -> bool:
-        return self.closed or self.exit_code is not None
+        return self.closed or self.exit_code is not None or self.survivors is not None
 
     def feed(self, chunk: bytes) -> None:
         data, self._held = self._held + chunk, b""
-        while self.exit_code is None:
+        while not self.finished:
             before, marker, rest = data.partition(self._marker)
             value, newline, after = rest.partition(b"\n")
-            if not (marker and newline and value.isdigit()):
+            if not (marker and newline and _VALUE.fullmatch(value)):
                 self._emit_all_but_a_partial_marker(data)
                 return
             self._emit(before)
-            self.values.append(int(value))
+            if value.isdigit():
+                self.values.append(int(value))
+            else:
+                self.survivors = killing.survivors(value)
             data = after
 
     def close(self) -> None:

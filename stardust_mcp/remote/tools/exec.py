@@ -37,9 +37,9 @@ def run(call: Call) -> SummaryResult:
 
 def _outcome(done: Completed, timeout: float) -> str:
     if done.timed_out:
-        return f"timed out after {timeout:g} s and was killed"
+        return f"timed out after {timeout:g} s and {done.kill_outcome}"
     if done.cancelled:
-        return "cancelled"
+        return f"was cancelled and {done.kill_outcome}"
     if done.lost:
         return "the connection was lost after the command started, so its outcome is unknown"
     return f"exit {done.exit_code} in {done.duration_ms} ms"
