@@ -49,7 +49,7 @@ class AppLogs(Action):
 
         def read(install: Install) -> dict[str, Any]:
             try:
-                log = read_install_log(connector, install, targets[install], max_bytes=share, **options)
+                log = read_install_log(connector, install.launch, targets[install], max_bytes=share, **options)
             except InvalidParams:
                 raise
             except Failure as failure:

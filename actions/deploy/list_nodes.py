@@ -42,6 +42,7 @@ def _describe(install: Install) -> dict[str, Any]:
         "config_version": install.config_version,
         "state": install.state,
         "detail": install.detail,
-        "port": install.port_in_use,
+        "port": install.launch.port,
+        "pending_changes": install.pending_changes,
         "last_active": iso(install.last_active),
     }

@@ -8,6 +8,8 @@ from typing import Any
 
 from django.db import Error as DatabaseError
 from django.db import transaction
+from django.db.models import TextField, Value
+from django.db.models.functions import Concat
 
 from stardust_mcp.core.waiting import release_connection
 from stardust_mcp.fleet.targets import new_connector, target_of
@@ -60,6 +62,12 @@ class StepContext:
 
     def log(self, text: str) -> None:
         self.save(log=self._appended(self.connector.redact(text)))
+
+    def warn(self, text: str) -> None:
+        """For what the job's own message must say even if it succeeds."""
+        line = " ".join(self.connector.redact(text).split())
+        with under_lease(self.job):
+            self.job.while_held().update(warnings=Concat("warnings", Value(f"{line}\n"), output_field=TextField()))
 
     def run(self, script: Script, description: str, *, timeout: float = 120, **options: Any) -> Completed:
         """Logs what the script prints, as it goes. Raises a Failure unless it succeeds."""

@@ -61,6 +61,7 @@ class Job(Resource, Requested, Leased):
     queue_position = models.BigIntegerField(null=True, db_column="turn", help_text="Empty while it awaits approval.")
     status = models.CharField(max_length=16, choices=Status, default=Status.SUBMITTED, db_index=True)
     message = models.TextField(blank=True)
+    warnings = models.TextField(blank=True, default="", db_default="", help_text="One to a line. Masked.")
     cancelled_by = models.CharField(max_length=200, blank=True)
     create_time = models.DateTimeField("submitted", auto_now_add=True)
     started_time = models.DateTimeField("started", null=True)

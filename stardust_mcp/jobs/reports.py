@@ -21,6 +21,7 @@ def describe_job(job: Job, log_bytes: int = LOG_TAIL_BYTES) -> dict[str, Any]:
         "kind": job.kind,
         "status": job.status,
         "message": _advice(job),
+        "warnings": job.warnings.splitlines(),
         "app_id": job.app_id,
         "app_name": job.app.name,
         **handler_for(job).describe(),

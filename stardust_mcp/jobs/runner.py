@@ -155,6 +155,8 @@ class JobRunner:
     def _end(self, result: JobStatus, message: str) -> None:
         job = self.job
         with under_lease(job):
+            job.refresh_from_db(fields=["warnings"])
+            message = " ".join([message, *job.warnings.splitlines()]).strip()
             job.while_held().update(status=result, message=message, finished_time=timezone.now())
             if result not in (JobStatus.SUCCEEDED, JobStatus.CANCELLED):  # whoever asked may be long gone
                 notify(

@@ -37,5 +37,5 @@ def send(auth: AuthContext, app: App, targets: Sequence[Install], name: str, arg
 
 
 def _script(install: Install, line: Script) -> Script:
-    inside = layout.in_release(install, line)
-    return sh("cd @folder@ && @inside@", folder=install.folder, inside=inside) if install.folder else inside
+    folder, inside = install.launch.folder, layout.in_release(install.launch, line)
+    return sh("cd @folder@ && @inside@", folder=folder, inside=inside) if folder else inside

@@ -1,6 +1,7 @@
 """Keeping each install's row, and the catalog, in step with what its node shows."""
 
 import threading
+from dataclasses import asdict
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -56,7 +57,7 @@ def try_probe(install: Install, cancelled: threading.Event | None = None) -> Ins
     try:
         target = target_of(install.node)
         release_connection()
-        return probe_install(connector, install, target)
+        return probe_install(connector, install.launch, target)
     except Failure as failure:
         return connector.redact(failure.message)
 
@@ -86,7 +87,7 @@ def update(install: Install, **changes: Any) -> None:
 def awaits_first_release(install: Install) -> bool:
     """A unit or a container exists without us, but our own runners have nothing to run until a version is there."""
     deploy = install.deploy
-    ours = deploy.runner in (Runner.PROCESS, Runner.COMMAND) and (deploy.repository or deploy.versions.exists())
+    ours = install.launch.runner in (Runner.PROCESS, Runner.COMMAND) and (deploy.repository or deploy.versions.exists())
     return bool(ours) and install.version is None and not install.should_run
 
 
@@ -103,8 +104,12 @@ def _changes_from(install: Install, status: InstallStatus) -> dict[str, Any]:
         changes |= {"version": version, "previous_version": previous, "installed_at": timezone.now()}
     if status.running:
         changes |= {"last_active": timezone.now(), "should_run": install.should_run is not False}
+        if status.healthy or not install.started_with:  # so the way back has a health check that it once passed
+            changes["started_with"] = asdict(install.launch)
         state = State.HEALTHY if status.healthy else State.UNHEALTHY
     else:
+        if not install.should_run:  # else it may be between a crash and its supervisor's restart
+            changes["started_with"] = None
         state = State.EMPTY if not status.release and awaits_first_release(install) else State.STOPPED
     return changes | {"state": state, "detail": "" if state == State.EMPTY else status.detail}
 
@@ -122,7 +127,7 @@ def _publish(install: Install) -> None:
         process_id=install.process_id,
         service=install.deploy.service,
         address=_address(install),
-        scope=install.deploy.config_scope,
+        scope=install.launch.config_scope,
     )
     running, healthy = install.state in (State.HEALTHY, State.UNHEALTHY), install.state == State.HEALTHY
     try:
@@ -133,7 +138,8 @@ def _publish(install: Install) -> None:
 
 def _address(install: Install) -> str:
     host = install.node.host if install.node.kind == Kind.SSH else "127.0.0.1"
-    return f"http://{f'[{host}]' if ':' in host else host}:{install.port_in_use}" if install.port_in_use else ""
+    port = install.launch.port
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}" if port else ""
 
 
 def _next_check() -> datetime:

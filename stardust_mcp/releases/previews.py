@@ -119,7 +119,7 @@ def _targets(deploy: DeploySet, node: Node | None = None) -> list[Install]:
     targets = list(rows.filter(node=node, enable=True) if node else rows.filter(enable=True, node__enable=True))
     if not targets:
         raise Failed(f"{deploy} has no enabled target{f' on {node}' if node else ''}.")
-    if without_directory := [target.node.name for target in targets if not target.folder]:
+    if without_directory := [target.node.name for target in targets if not target.configured.folder]:
         raise Failed(f"{deploy} has no directory to install into on {', '.join(without_directory)}.")
     return targets
 

@@ -15,7 +15,8 @@ def suspend(deploy: DeploySet) -> None:
     """Stops every install here and now. No job guards it, so call it only once the worker has stopped."""
     for install in installs.loaded().filter(deploy=deploy):
         target = target_of(install.node)
-        new_connector().run(target, runners.controls(install, target).stop, timeout=30).check(f"stop {install}")
+        stop = runners.controls(install.launch, target).stop
+        new_connector().run(target, stop, timeout=30).check(f"stop {install}")
         installs.record(install, installs.try_probe(install))
         installs.update(install, state=Install.State.UNKNOWN, detail="It was stopped with the platform.")
 

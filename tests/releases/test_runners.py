@@ -211,6 +211,7 @@ def test_the_systemd_runner_controls_a_unit_that_is_there_already(open_shop, age
     assert control(agent, "restart")["status"] == "succeeded"
     assert reported(agent) == [(None, "healthy")]
     assert agent.invoke("app_logs", app_id="checkout", since="5m")["nodes"][0]["output"] == "from the journal\n"
+    control(agent, "stop")
     shop.configure(unit="misspelt")
     job = control(agent, "start")
     assert (job["status"], steps(job)[-1][2]) == ("failed", "Skipped")

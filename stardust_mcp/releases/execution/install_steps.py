@@ -5,13 +5,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Any, Self
 
 from stardust_mcp.configs.published import Environment
 from stardust_mcp.jobs.context import NothingToDo, StepContext, under_lease
 from stardust_mcp.protocol.failures import Failed, Failure
 from stardust_mcp.releases import installs, versions
-from stardust_mcp.releases.models import Install, Runner, Step, Version
+from stardust_mcp.releases.models import Install, Launch, Runner, Step, Version
 from stardust_mcp.releases.node import layout, runners
 from stardust_mcp.releases.node.probe import InstallStatus, probe_install
 from stardust_mcp.remote import transfer
@@ -33,6 +33,10 @@ class PreviousState:
     should_run: bool | None
     version_id: int | None
     previous_version_id: int | None
+    # A step that 0.1 began has none of these.
+    started_with: dict[str, Any] | None = None
+    new_folder: str | None = None  # where the step moves the app to, if it does
+    release_in_new_folder: str = ""
 
     @classmethod
     def of(cls, step: Step) -> Self:
@@ -48,18 +52,17 @@ class PreviousState:
 class InstallSteps:
     def __init__(self, context: StepContext, install: Install) -> None:
         self.context, self.install = context, install
-        self.controls = runners.controls(install, context.target)
 
     def deploy(self, version: Version, environment: Environment) -> str:
         with self._probing() as current:
             self._upload(version, current)
-            self._replace(current, version.release, version.name, environment)
+            self._replace(current, version.release, environment, version)
         return f"Version {version} is healthy."
 
     def restart(self, environment: Environment) -> str:
         with self._probing() as current:
             self._require_installed()
-            self._replace(current, current.release, str(self.install.version or ""), environment)
+            self._start_again(current, environment)
         return "Restarted, and healthy."
 
     def start(self, environment: Environment) -> str:
@@ -67,9 +70,9 @@ class InstallSteps:
             self._require_installed()
             if current.running:
                 self._update(should_run=True)
-                self._await_health()
+                self._await_health(self.install.launch)
             else:
-                self._replace(current, current.release, str(self.install.version or ""), environment)
+                self._start_again(current, environment)
                 self.context.save(before=None)  # it stays up, whatever becomes of the other nodes
         return "It was running already." if current.running else "Started, and healthy."
 
@@ -77,7 +80,7 @@ class InstallSteps:
         with self._probing() as current:
             self._require_installed()
             self._update(should_run=False)
-            self._stop_app()
+            self._stop_app(self.install.launch)
         if self.install.state in (Install.State.HEALTHY, Install.State.UNHEALTHY):
             raise Failed(f"It still runs on {self.install.node} after it was told to stop.")
         return "Stopped." if current.running else "It was stopped already."
@@ -85,33 +88,43 @@ class InstallSteps:
     def undo(self, step: Step) -> str:
         before, context, install = PreviousState.of(step), self.context, self.install
         with self._probing() as current:
-            if step.status == Step.Status.FAILED and before.matches(current):
-                self._update(should_run=before.should_run)
+            launch = install.launch
+            old = Launch(**before.started_with) if before.started_with else launch
+            as_before = {"should_run": before.should_run, "started_with": before.started_with}
+            if step.status == Step.Status.FAILED and before.matches(current) and not old.differences(launch):
+                self._update(**as_before)
                 raise NothingToDo("The node is as it was.")
-            self._stop_app()
-            if install.folder:
-                context.run(layout.restore(install, before.release), "restore the release and the environment")
+            # What failed to start may not even exist, such as a misspelt unit. That must not keep the old one down.
+            with suppress(*([] if current.running or not old.differences(launch) else [Failed])):
+                self._stop_app(launch)
+            moved = before.new_folder is not None
+            if folder := before.new_folder if moved else old.folder:
+                release = before.release_in_new_folder if moved else before.release
+                context.run(layout.restore(folder, release), "restore the release and the environment")
             previous = Version.objects.filter(pk=before.previous_version_id or 0).first()
-            self._update(should_run=before.should_run, version=context.step.version, previous_version=previous)
+            self._update(**as_before, version=context.step.version, previous_version=previous)
             if not before.running:
                 return "It is stopped, as it was before."
-            self._start_app()
-        return f"Back on {f'version {install.version}' if install.version else 'what it ran before'}, and healthy."
+            self._start_app(old)
+        what = f"version {install.version}" if install.version else "what it ran before"
+        return f"Back on {what}, and {install.get_state_display()}."
 
     @contextmanager
     def _probing(self) -> Iterator[InstallStatus]:
-        current = installs.try_probe(self.install)
-        self._record(current)
+        current = self._probe()
         if isinstance(current, str):
             raise Failed(current)
         try:
             yield current
         finally:
-            self._record(installs.try_probe(self.install))
+            self._probe()
 
-    def _record(self, finding: InstallStatus | str) -> None:
+    def _probe(self) -> InstallStatus | str:
+        launch, finding = self.install.launch, installs.try_probe(self.install)
         with under_lease(self.context.job):
             installs.record(self.install, finding)
+        # Once it has stopped for good, what counts is the place that is configured now.
+        return finding if launch == self.install.launch else self._probe()
 
     def _update(self, **changes: object) -> None:
         with under_lease(self.context.job):
@@ -122,24 +135,38 @@ class InstallSteps:
             raise NothingToDo("No version is installed there.")
 
     def _upload(self, version: Version, current: InstallStatus) -> None:
-        context, install = self.context, self.install
-        if "present" not in context.run(layout.prepare(install, version.release), "prepare the folder").stdout.text:
+        context, install, launch = self.context, self.install, self.install.configured
+        if "present" not in context.run(layout.prepare(launch, version.release), "prepare the folder").stdout.text:
             context.log(f"> send version {version} ({version.size} bytes) and check its SHA-256")
             with versions.open_archive(version) as archive:
-                path, digest = layout.archive_path(install), version.sha256
+                path, digest = layout.archive_path(launch), version.sha256
                 transfer.upload(
                     context.connector, context.target, archive, path, timeout=TRANSFER_SECONDS, sha256=digest
                 )
-            unpack = layout.unpack(install, version.release, compressed=version.is_compressed)
+            unpack = layout.unpack(launch, version.release, compressed=version.is_compressed)
             context.run(unpack, "unpack it", timeout=TRANSFER_SECONDS)
         previous = install.previous_version.release if install.previous_version else ""
-        context.run(layout.prune(install, version.release, current.release, previous), "remove old releases")
+        context.run(layout.prune(launch, version.release, current.release, previous), "remove old releases")
 
-    def _replace(self, current: InstallStatus, release: str, version: str, environment: Environment) -> None:
+    def _start_again(self, current: InstallStatus, environment: Environment) -> None:
+        """The release that it has, with the settings of today. It follows the app into another directory."""
+        install, folder = self.install, self.install.configured.folder
+        if current.release and folder not in ("", install.launch.folder):
+            if install.version is None:
+                raise Failed(f"Its release {current.release} is no stored version, so it cannot move to {folder}.")
+            self._upload(install.version, current)
+        self._replace(current, current.release, environment, install.version)
+
+    def _replace(self, current: InstallStatus, release: str, environment: Environment, version: Version | None) -> None:
+        """Stops it the way it was started, and starts it the way it is configured."""
         context, install = self.context, self.install
-        if install.folder:
-            content = io.BytesIO(layout.environment_file(install, environment, version))
-            context.run(layout.stage_environment(install), f"write config version {environment.version}", stdin=content)
+        old, new = install.launch, install.configured
+        edited = bool(old.differences(new))
+        # While the old one still runs: a runner that cannot answer could not be undone either.
+        there = probe_install(context.connector, new, context.target) if edited else current
+        if new.folder:
+            content = io.BytesIO(layout.environment_file(new, environment, str(version or "")))
+            context.run(layout.stage_environment(new), f"write config version {environment.version}", stdin=content)
         before = PreviousState(
             release=current.release,
             config_version=current.config_version,
@@ -148,49 +175,55 @@ class InstallSteps:
             should_run=install.should_run,
             version_id=install.version_id,
             previous_version_id=install.previous_version_id,
+            started_with=install.started_with,
+            new_folder=None if new.folder == old.folder else new.folder,
+            release_in_new_folder=there.release,
         )
         context.save(before=asdict(before))
         self._update(should_run=True)
-        same_config = not install.folder or environment.version == (current.config_version or 0)
+        same_config = not edited and (not new.folder or environment.version == (current.config_version or 0))
         try:
-            self._stop_app()
-            if install.folder:
-                context.run(layout.switch(install, release), "switch over")
-            self._start_app()
+            self._stop_app(old)
+            self._update(started_with=asdict(new))
+            if edited and there.running:
+                self._stop_app(new)
+            if new.folder:
+                context.run(layout.switch(new, release), "switch over")
+            self._start_app(new)
         finally:
             # There is nothing else to return to, unless it was cut short between the stop and the start.
             if current.running and release == current.release and same_config and not context.cancelled.is_set():
                 context.save(before=None)
 
-    def _stop_app(self) -> None:
+    def _stop_app(self, launch: Launch) -> None:
         with under_lease(self.context.job):
             installs.mark_changing(self.install)
-        self.context.run(self.controls.stop, "stop it")
+        self.context.run(runners.controls(launch, self.context.target).stop, "stop it")
 
-    def _start_app(self) -> None:
+    def _start_app(self, launch: Launch) -> None:
         try:
-            self.context.run(self.controls.start, "start it")
-            self._await_health()
+            self.context.run(runners.controls(launch, self.context.target).start, "start it")
+            self._await_health(launch)
         except Failure:
             with suppress(Failure):
-                log = runners.read_log(self.context.connector, self.install, self.context.target, lines=30, timeout=10)
+                log = runners.read_log(self.context.connector, launch, self.context.target, lines=30, timeout=10)
                 self.context.log(f"> the end of the app's log\n{log.text}")
             raise
 
-    def _await_health(self) -> None:
-        context, deploy = self.context, self.install.deploy
+    def _await_health(self, launch: Launch) -> None:
+        context = self.context
         context.log("> wait until it is healthy")
-        settle = SETTLE_SECONDS if deploy.health_check else SETTLE_SECONDS_UNCHECKED
+        settle = SETTLE_SECONDS if launch.health_check else SETTLE_SECONDS_UNCHECKED
         began, healthy_since = time.monotonic(), None
         while True:
-            status, now = probe_install(context.connector, self.install, context.target), time.monotonic()
+            status, now = probe_install(context.connector, launch, context.target), time.monotonic()
             healthy_since = (healthy_since or now) if status.healthy else None
             if healthy_since and now - healthy_since >= settle:
                 return
-            if deploy.runner == Runner.PROCESS and not status.running:
+            if launch.runner == Runner.PROCESS and not status.running:
                 raise Failed(f"It ended on {context.target.name} right after its start.")
-            if not healthy_since and now - began >= deploy.health_timeout:
+            if not healthy_since and now - began >= launch.health_timeout:
                 raise Failed(
-                    f"It was not healthy on {context.target.name} within {deploy.health_timeout} s. {status.detail}"
+                    f"It was not healthy on {context.target.name} within {launch.health_timeout} s. {status.detail}"
                 )
             context.cancelled.wait(settle if healthy_since else min(0.1 + (now - began) / 10, 2))

@@ -1,3 +1,5 @@
+from dataclasses import fields
+
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
@@ -7,6 +9,7 @@ from stardust_mcp.access.scope import GrantType
 from stardust_mcp.core.models import Leased
 from stardust_mcp.fleet.models import PORT_RANGE, Node
 from stardust_mcp.releases.models.deploys import DeploySet, Runner, Version, validate_directory
+from stardust_mcp.releases.models.launch import Launch
 
 
 class Install(Resource, Leased):
@@ -37,6 +40,7 @@ class Install(Resource, Leased):
     )
 
     should_run = models.BooleanField(null=True, editable=False, help_text="Unset until it first runs or is stopped.")
+    started_with = models.JSONField(null=True, editable=False, help_text="A Launch, for as long as the app may run.")
     state = models.CharField(max_length=10, choices=State, default=State.UNKNOWN, editable=False)
     detail = models.TextField(blank=True, editable=False, help_text="Why it is not healthy. Masked.")
     version = models.ForeignKey(Version, models.RESTRICT, null=True, editable=False, related_name="installs")
@@ -65,18 +69,29 @@ class Install(Resource, Leased):
         if not (hasattr(self, "deploy") and self.node_id):
             return
         deploy = self.deploy
-        if not self.folder and (deploy.repository or deploy.runner in (Runner.PROCESS, Runner.COMMAND)):
+        wanted = self.configured
+        if not wanted.folder and (deploy.repository or deploy.runner in (Runner.PROCESS, Runner.COMMAND)):
             raise ValidationError({"directory": "Give one here or on the deploy set."})
-        if "{port}" in deploy.health_check and not self.port_in_use:
+        if "{port}" in deploy.health_check and not wanted.port:
             raise ValidationError({"port": "The health check uses {port}, so give one here or on the deploy set."})
         for other in Install.objects.filter(node_id=self.node_id).exclude(pk=self.pk).select_related("deploy"):
-            if self.folder and other.folder == self.folder and other.deploy_id != deploy.pk:
+            taken = other.configured.folder, other.launch.folder
+            if wanted.folder and wanted.folder in taken and other.deploy_id != deploy.pk:
                 raise ValidationError({"directory": f"The deploy set {other.deploy} uses this folder on that node."})
 
     @property
-    def folder(self) -> str:
-        return (self.directory or self.deploy.directory).rstrip("/")
+    def configured(self) -> Launch:
+        """How the next start will be."""
+        own = {"folder": (self.directory or self.deploy.directory).rstrip("/"), "port": self.port or self.deploy.port}
+        inherited = {field.name: getattr(self.deploy, field.name) for field in fields(Launch) if field.name not in own}
+        return Launch(**inherited | own)
 
     @property
-    def port_in_use(self) -> int | None:
-        return self.port or self.deploy.port
+    def launch(self) -> Launch:
+        """How the app on the node is found, checked and stopped, whatever was edited since its start."""
+        return Launch(**self.started_with) if self.pending_changes else self.configured
+
+    @property
+    def pending_changes(self) -> list[str]:
+        """The settings that were edited since its start, and take effect at the next."""
+        return Launch(**self.started_with).differences(self.configured) if self.started_with else []

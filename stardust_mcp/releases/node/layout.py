@@ -9,7 +9,7 @@ app.log          what it printed, with the process and command runners
 import re
 
 from stardust_mcp.configs.published import Environment
-from stardust_mcp.releases.models import Install
+from stardust_mcp.releases.models import Launch
 from stardust_mcp.remote.shell import Script, join, sh
 
 KEPT_RELEASES = 5
@@ -38,70 +38,70 @@ _POINT = """rm -f .current-next && ln -s releases/@release@ .current-next &&
 { mv -fT .current-next current 2>/dev/null || mv -fh .current-next current; }"""
 
 
-def archive_path(install: Install) -> str:
-    return f"{install.folder}/.incoming/archive"
+def archive_path(launch: Launch) -> str:
+    return f"{launch.folder}/.incoming/archive"
 
 
-def log_path(install: Install) -> str:
-    return f"{install.folder}/app.log"
+def log_path(launch: Launch) -> str:
+    return f"{launch.folder}/app.log"
 
 
-def prepare(install: Install, release: str) -> Script:
+def prepare(launch: Launch, release: str) -> Script:
     """Prints `present` if the release is there already."""
     script = """mkdir -p @folder@ && cd @folder@ || exit
 if [ -e current ] && [ ! -L current ]; then echo "$PWD/current exists and is not a link" >&2; exit 1; fi
 discard .incoming
 if [ -d releases/@release@ ]; then echo present; else mkdir .incoming; fi"""
-    return join(DISCARD, sh(script, folder=install.folder, release=release))
+    return join(DISCARD, sh(script, folder=launch.folder, release=release))
 
 
-def unpack(install: Install, release: str, *, compressed: bool) -> Script:
-    return join(DISCARD, sh(_UNPACK, folder=install.folder, release=release, compressed=sh("z" if compressed else "")))
+def unpack(launch: Launch, release: str, *, compressed: bool) -> Script:
+    return join(DISCARD, sh(_UNPACK, folder=launch.folder, release=release, compressed=sh("z" if compressed else "")))
 
 
-def prune(install: Install, newest: str, *needed: str) -> Script:
+def prune(launch: Launch, newest: str, *needed: str) -> Script:
     """Keeps these releases, and of the others the last used."""
     kept = sorted({newest, *needed} - {""})
-    return join(DISCARD, sh(_PRUNE, folder=install.folder, newest=newest, kept=kept, room=KEPT_RELEASES - len(kept)))
+    return join(DISCARD, sh(_PRUNE, folder=launch.folder, newest=newest, kept=kept, room=KEPT_RELEASES - len(kept)))
 
 
-def stage_environment(install: Install) -> Script:
+def stage_environment(launch: Launch) -> Script:
     """Takes the next environment from stdin, and keeps a copy of the present one for `restore`."""
-    return sh(_STAGE, folder=install.folder)
+    return sh(_STAGE, folder=launch.folder)
 
 
-def switch(install: Install, release: str) -> Script:
+def switch(launch: Launch, release: str) -> Script:
     point = sh(_POINT, release=release) if release else sh(":")
-    return sh("cd @folder@ && mv -f .env-next env && @point@", folder=install.folder, point=point)
+    return sh("cd @folder@ && mv -f .env-next env && @point@", folder=launch.folder, point=point)
 
 
-def restore(install: Install, release: str) -> Script:
+def restore(folder: str, release: str) -> Script:
     """Undoes `switch`, however far that got. It can be repeated."""
     script = """cd @folder@ || exit
 if [ -e .env-before ]; then cp -p .env-before .env-next && mv -f .env-next env; else rm -f env; fi && @point@"""
     point = sh(_POINT, release=release) if release else sh("{ [ ! -L current ] || rm current; }")
-    return sh(script, folder=install.folder, point=point)
+    return sh(script, folder=folder, point=point)
 
 
-def facts(install: Install) -> Script:
+def facts(launch: Launch) -> Script:
     """Prints `release NAME` and `config NUMBER`."""
     script = """link=$(readlink @folder@/current 2>/dev/null) && echo "release ${link##*/}"
 sed -n @mark@ @folder@/env 2>/dev/null"""
-    return sh(script, folder=install.folder, mark=f"1s/^{_CONFIG_MARK}/config /p") if install.folder else sh("")
+    return sh(script, folder=launch.folder, mark=f"1s/^{_CONFIG_MARK}/config /p") if launch.folder else sh("")
 
 
-def in_release(install: Install, command: Script) -> Script:
+def in_release(launch: Launch, command: Script) -> Script:
     """Runs the command as the app runs: in the current release if there is one, and with its environment."""
     enter = """cd -P @folder@/current 2>/dev/null || cd @folder@ 2>/dev/null
 [ ! -f @folder@/env ] || { set -a; . @folder@/env; set +a; }"""
-    setting = sh(enter, folder=install.folder) if install.folder else sh("")
-    port = sh("export PORT=@port@", port=install.port_in_use) if install.port_in_use else sh("")
+    setting = sh(enter, folder=launch.folder) if launch.folder else sh("")
+    port = sh("export PORT=@port@", port=launch.port) if launch.port else sh("")
     return sh("(@port@\n@setting@\nexec /bin/sh -c @command@)", port=port, setting=setting, command=command.text)
 
 
-def environment_file(install: Install, environment: Environment, version: str) -> bytes:
+def environment_file(launch: Launch, environment: Environment, version: str) -> bytes:
     """Double quotes with these four escapes are read alike by sh and by systemd's EnvironmentFile."""
-    own = {"RELEASE_VERSION": version, "PORT": str(install.port_in_use or "")}
+    own = {"RELEASE_VERSION": version, "PORT": str(launch.port or "")}
     variables = environment.variables | {name: value for name, value in own.items() if value}
     escaped = {name: re.sub(r'[\\"$`]', r"\\\g<0>", value) for name, value in variables.items()}
     lines = [f"{_CONFIG_MARK}{environment.version}", *(f'{name}="{value}"' for name, value in escaped.items())]

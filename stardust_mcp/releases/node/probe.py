@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from stardust_mcp.protocol.failures import Failed
-from stardust_mcp.releases.models import Install
+from stardust_mcp.releases.models import Launch
 from stardust_mcp.releases.node import layout, runners
 from stardust_mcp.remote.connector import Connector
 from stardust_mcp.remote.output import Capture, decode
@@ -35,17 +35,17 @@ class InstallStatus:
     detail: str  # why it is not healthy
 
 
-def probe_install(connector: Connector, install: Install, target: Target) -> InstallStatus:
+def probe_install(connector: Connector, launch: Launch, target: Target) -> InstallStatus:
     """Raises a Failure if the node, or the runner on it, cannot tell."""
-    status = runners.controls(install, target).status
-    script = sh(_PROBE, facts=layout.facts(install), status=status, health=_health_check(install))
+    status = runners.controls(launch, target).status
+    script = sh(_PROBE, facts=layout.facts(launch), status=status, health=_health_check(launch))
     printed = Capture(0)  # our own lines, which masking must not alter
     timeout = connector.options.connect_timeout + CHECK_SECONDS
     done = connector.run(target, script, timeout=timeout, stdout=printed, max_bytes=500, keep="tail")
     found = dict(line.partition(" ")[::2] for line in decode(printed.data).splitlines())
     if done.cancelled or done.lost or not found.keys() & {"running", "stopped"}:
-        done.check(f"check {install.deploy} on {target.name}")
-        raise Failed(f"Could not check {install.deploy} on {target.name}: the runner gave no answer.")
+        done.check(f"check the app on {target.name}")
+        raise Failed(f"Could not check the app on {target.name}: the runner gave no answer.")
     said = "it timed out" if done.timed_out else done.stderr.text.strip() or f"exit code {done.exit_code}"
     problem = f"The health check failed: {said.rstrip('.')}." if "running" in found else "It is not running."
     return InstallStatus(
@@ -58,11 +58,11 @@ def probe_install(connector: Connector, install: Install, target: Target) -> Ins
     )
 
 
-def _health_check(install: Install) -> Script:
-    check = install.deploy.health_check.strip().replace("{port}", str(install.port_in_use))
+def _health_check(launch: Launch) -> Script:
+    check = launch.health_check.strip().replace("{port}", str(launch.port))
     if check.lower().startswith(("http://", "https://")):
         return sh(_FETCH, url=check)
-    return layout.in_release(install, Script.raw(check)) if check else sh(":")
+    return layout.in_release(launch, Script.raw(check)) if check else sh(":")
 
 
 def _number(text: str) -> int | None:

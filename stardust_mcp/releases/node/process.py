@@ -6,7 +6,7 @@ tells whether the app runs. It is known by its id and its start time together, s
 
 import re
 
-from stardust_mcp.releases.models import Install
+from stardust_mcp.releases.models import Launch
 from stardust_mcp.releases.node import layout
 from stardust_mcp.remote.shell import Script, join, sh
 
@@ -51,26 +51,26 @@ fi
 rm -f @folder@/.leader @folder@/app.pid"""
 
 
-def start(install: Install) -> Script:
-    command = install.deploy.start_command.strip()
+def start(launch: Launch) -> Script:
+    command = launch.start_command.strip()
     app = sh(
         "echo $$ >@folder@/app.pid\n@exec@ @command@",
-        folder=install.folder,
+        folder=launch.folder,
         exec=sh("exec" if _ONE_PROGRAM.fullmatch(command) else ""),  # so that the id is the app's, not a shell's
         command=Script.raw(command),
     )
-    leader = join(_functions(install), sh(_LEADER, app=layout.in_release(install, app)))
-    return join(_functions(install), sh(_START, folder=install.folder, leader=leader.text, rotate_at=_ROTATE_LOG_AT))
+    leader = join(_functions(launch), sh(_LEADER, app=layout.in_release(launch, app)))
+    return join(_functions(launch), sh(_START, folder=launch.folder, leader=leader.text, rotate_at=_ROTATE_LOG_AT))
 
 
-def stop(install: Install) -> Script:
-    return join(_functions(install), sh(_STOP, folder=install.folder, grace=GRACE_SECONDS))
+def stop(launch: Launch) -> Script:
+    return join(_functions(launch), sh(_STOP, folder=launch.folder, grace=GRACE_SECONDS))
 
 
-def status(install: Install) -> Script:
+def status(launch: Launch) -> Script:
     report = 'if alive; then echo "running $(cat @folder@/app.pid 2>/dev/null)"; else echo stopped; fi'
-    return join(_functions(install), sh(report, folder=install.folder))
+    return join(_functions(launch), sh(report, folder=launch.folder))
 
 
-def _functions(install: Install) -> Script:
-    return sh(_FUNCTIONS, folder=install.folder)
+def _functions(launch: Launch) -> Script:
+    return sh(_FUNCTIONS, folder=launch.folder)

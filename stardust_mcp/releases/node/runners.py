@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from stardust_mcp.releases.models import Install, Runner
+from stardust_mcp.releases.models import Launch, Runner
 from stardust_mcp.releases.node import layout, process
 from stardust_mcp.remote import containers, logs, services
 from stardust_mcp.remote.connector import Connector
@@ -26,24 +26,24 @@ class Controls:
     log: logs.Unit | logs.File | logs.Container
 
 
-def controls(install: Install, target: Target) -> Controls:
-    return _RUNNERS[install.deploy.runner](install, target)
+def controls(launch: Launch, target: Target) -> Controls:
+    return _RUNNERS[launch.runner](launch, target)
 
 
-def read_log(connector: Connector, install: Install, target: Target, **options: Any) -> logs.Log:
+def read_log(connector: Connector, launch: Launch, target: Target, **options: Any) -> logs.Log:
     """`options` are those of `logs.logs`. The app cannot offer other files by making its log a link."""
-    confined = replace(target, readable_paths=(install.folder,))
-    return logs.logs(connector, confined, controls(install, target).log, **options)
+    confined = replace(target, readable_paths=(launch.folder,))
+    return logs.logs(connector, confined, controls(launch, target).log, **options)
 
 
-def _process(install: Install, _target: Target) -> Controls:
+def _process(launch: Launch, _target: Target) -> Controls:
     return Controls(
-        process.start(install), process.stop(install), process.status(install), logs.File(layout.log_path(install))
+        process.start(launch), process.stop(launch), process.status(launch), logs.File(layout.log_path(launch))
     )
 
 
-def _systemd(install: Install, target: Target) -> Controls:
-    unit = install.deploy.unit
+def _systemd(launch: Launch, target: Target) -> Controls:
+    unit = launch.unit
     return Controls(
         services.control_script(target, "start", unit),
         services.control_script(target, "stop", unit),
@@ -52,8 +52,8 @@ def _systemd(install: Install, target: Target) -> Controls:
     )
 
 
-def _docker(install: Install, target: Target) -> Controls:
-    name = install.deploy.container
+def _docker(launch: Launch, target: Target) -> Controls:
+    name = launch.container
     inspect = containers.docker(target, "container", "inspect", "--format", "{{.State.Status}}", name)
     return Controls(
         containers.control_script(target, "start", name),
@@ -63,11 +63,11 @@ def _docker(install: Install, target: Target) -> Controls:
     )
 
 
-def _command(install: Install, _target: Target) -> Controls:
-    deploy, log = install.deploy, layout.log_path(install)
+def _command(launch: Launch, _target: Target) -> Controls:
+    log = layout.log_path(launch)
     start, stop, status = (
-        layout.in_release(install, Script.raw(text))
-        for text in (deploy.start_command, deploy.stop_command, deploy.status_command)
+        layout.in_release(launch, Script.raw(text))
+        for text in (launch.start_command, launch.stop_command, launch.status_command)
     )
     return Controls(
         sh("@start@ >>@log@ 2>&1", start=start, log=log),
@@ -77,7 +77,7 @@ def _command(install: Install, _target: Target) -> Controls:
     )
 
 
-_RUNNERS: dict[str, Callable[[Install, Target], Controls]] = {
+_RUNNERS: dict[str, Callable[[Launch, Target], Controls]] = {
     Runner.PROCESS: _process,
     Runner.SYSTEMD: _systemd,
     Runner.DOCKER: _docker,

@@ -1,0 +1,27 @@
+from dataclasses import dataclass
+from typing import Self
+
+# The other settings only look at an app or stop it, so they can be mended while it runs.
+_FIXED_AT_START = ("runner", "folder", "port", "start_command", "unit", "container", "config_scope")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """The settings with which an app is started, checked and stopped on one node. It is stored as JSON."""
+
+    runner: str
+    folder: str
+    port: int | None
+    start_command: str
+    stop_command: str
+    status_command: str
+    unit: str
+    container: str
+    config_scope: str
+    health_check: str
+    health_timeout: int
+
+    def differences(self, other: Self) -> list[str]:
+        """The settings that only a new start can change, by their names in a deploy set."""
+        changed = [name for name in _FIXED_AT_START if getattr(self, name) != getattr(other, name)]
+        return ["directory" if name == "folder" else name for name in changed]
