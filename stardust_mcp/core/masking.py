@@ -37,6 +37,15 @@ _VALUE = re.compile(r"""(\\?["'])((?:(?!\1)(?:\\.|[^\n]))*+)|[^\s"'&]++""")
 _NOT_A_SECRET = re.compile(
     r"(?i)\[MASKED\]|(?:true|false|null|none|yes|no|bearer|basic|token)(?![^\s,;}])|[\[{=]|\$[{(]"
 )
+# What common programs print in the form of an assignment. Matched from the start of the name.
+_NOT_AN_ASSIGNMENT = re.compile(
+    r"""(?<![ ]{2})PASS:[ ]                                   # a test's verdict; indented, it is a key in YAML
+      | NOPASSWD: | PASSWD:[ ]?(?:/|ALL\b)                    # sudoers
+      | passwd:[ \t]++(?:files|compat|sss|db|ldap|nis|systemd|winbind|password|all|user|Authentication|You|Have)\b
+      | [\w.-]++:[ ](?:Permission[ ]denied|No[ ]such[ ]|Is[ ]a[ ]directory|Operation[ ]not[ ]|Read-only[ ]file)
+      | [\w.-]*[tT]okens["']?[:=][ ]?\d++(?![^\s,;}])         # a count""",
+    re.VERBOSE,
+)
 
 
 class Verbatim(str):
@@ -103,7 +112,7 @@ def _assigned_secrets(text: str) -> Iterable[tuple[int, int]]:
         position = name.end()
         if not is_sensitive_name(name[1] or name[2]) or _NOT_A_SECRET.match(text, position):
             continue
-        if value := _VALUE.match(text, position):
+        if not _NOT_AN_ASSIGNMENT.match(text, name.start()) and (value := _VALUE.match(text, position)):
             start, position = value.span(2) if value[1] else value.span()
             if start < position:
                 yield start, position

@@ -30,6 +30,9 @@ KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\nb3BlbnNzaC1r\n-----END OPENSSH PRIVA
         ('{"clientSecret": "a\\"b", "id": 1}', '{"clientSecret": "*", "id": 1}'),
         ("mysql --password hunter2 --host db", "mysql --password * --host db"),
         ("GET /x?access_token=abc&page=2", "GET /x?access_token=*&page=2"),
+        ("env:\n  PASS: hunter2\npass: hunter2\nPASS=hunter2", "env:\n  PASS: *\npass: *\nPASS=*"),
+        ("passwd: hunter2\nPASSWD: hunter2\npasswd=files", "passwd: *\nPASSWD: *\npasswd=*"),
+        ("/run/secrets/db_password:hunter2 token: 123456", "/run/secrets/db_password:* token: *"),
         ("it is correct-horse, really", "it is *, really"),
     ],
 )
@@ -46,6 +49,12 @@ def test_secrets_in_text_are_masked(text, masked):
         "PASSWORD_FILE=/run/db token_count=3 bypass=1 PWD=/srv",
         "password=${DB_PASSWORD}",
         "the bearer of bad news",
+        "PASS: test_login\n--- PASS: TestCart (0.01s)\n12:00:01 PASS: test_pay",
+        "deploy ALL=(root) NOPASSWD: /bin/systemctl, PASSWD: /bin/kill\n%ops ALL=(ALL) NOPASSWD:ALL",
+        "passwd: files systemd\npasswd:         compat",
+        "passwd: password updated successfully\npasswd: Authentication token manipulation error",
+        "cat: /etc/passwd: Permission denied\nls: /run/secrets/token: No such file or directory",
+        "max_tokens: 4096 input_tokens=12",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
