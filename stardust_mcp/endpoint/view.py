@@ -15,6 +15,7 @@ from stardust_mcp.endpoint.tools import McpTools
 from stardust_mcp.protocol import jsonrpc
 from stardust_mcp.protocol.failures import Busy, Failed, Forbidden
 from stardust_mcp.protocol.http import Exchange, HttpReply
+from stardust_mcp.protocol.revisions import Revision
 
 _SMALL_BODY = 64 * 1024
 
@@ -34,17 +35,19 @@ def mcp(request: HttpRequest) -> HttpResponse:
         return _refuse_foreign(request) or _refuse_unauthenticated(request, refusal)
     except DatabaseError as error:
         log.error("A request to /mcp was refused, since the database failed: %s", error)
-        reply = _error(503, Failed.code, "The server's database is unavailable. Nothing was done.", Failed.kind)
+        reply = _error(
+            request, 503, Failed.code, "The server's database is unavailable. Nothing was done.", Failed.kind
+        )
         return _respond(reply, {"Retry-After": "5"})
 
 
 def _serve(request: HttpRequest, token: TokenPrincipal, address: str) -> HttpResponse:
     if request.method != "POST":
-        return _respond(_error(405, jsonrpc.INVALID_REQUEST, "/mcp takes POST only."), {"Allow": "POST"})
+        return _respond(_error(request, 405, jsonrpc.INVALID_REQUEST, "/mcp takes POST only."), {"Allow": "POST"})
     limit = settings.STARDUST_MAX_BODY_BYTES
     if _length(request) > limit:
         message = f"The body is larger than {limit} bytes (STARDUST_MAX_BODY_BYTES)."
-        return _respond(_error(413, jsonrpc.INVALID_REQUEST, message))
+        return _respond(_error(request, 413, jsonrpc.INVALID_REQUEST, message))
     exchange = _read(request)
     tools = McpTools(token, public_url(request), address, request.META.get("HTTP_USER_AGENT", ""))
     if count_calls(token, exchange.size, address):
@@ -60,19 +63,21 @@ def _refuse_foreign(request: HttpRequest) -> HttpResponse | None:
     try:
         host = request.get_host()
     except DisallowedHost:
-        return _respond(_error(400, jsonrpc.INVALID_REQUEST, "This Host is not allowed. Set STARDUST_URL to it."))
+        return _respond(
+            _error(request, 400, jsonrpc.INVALID_REQUEST, "This Host is not allowed. Set STARDUST_URL to it.")
+        )
     origin = request.META.get("HTTP_ORIGIN")
     if origin is None or origin.lower() in (f"{request.scheme}://{host}".lower(), *settings.STARDUST_ALLOWED_ORIGINS):
         return None
     message = "This Origin is not allowed (STARDUST_ALLOWED_ORIGINS)."
-    return _respond(_error(403, Forbidden.code, message, Forbidden.kind))
+    return _respond(_error(request, 403, Forbidden.code, message, Forbidden.kind))
 
 
 def _refuse_unauthenticated(request: HttpRequest, refusal: Unauthenticated) -> HttpResponse:
     if _length(request) <= _SMALL_BODY:  # worth parsing for its id, by which a client matches the reply
         reply = _read(request).refuse(401, refusal.code, refusal.message, kind=refusal.kind)
     else:
-        reply = _error(401, refusal.code, refusal.message, refusal.kind)
+        reply = _error(request, 401, refusal.code, refusal.message, refusal.kind)
     return _respond(reply, {"WWW-Authenticate": "Bearer"})
 
 
@@ -89,8 +94,9 @@ def _read(request: HttpRequest) -> Exchange:
     return Exchange(request.read(), header, max_depth=depth, max_batch=batch)
 
 
-def _error(status: int, code: int, message: str, kind: str | None = None) -> HttpReply:
-    return HttpReply(status, jsonrpc.encode(jsonrpc.error_reply(None, code, message, kind and {"kind": kind})))
+def _error(request: HttpRequest, status: int, code: int, message: str, kind: str | None = None) -> HttpReply:
+    reply = jsonrpc.error_reply(None, code, message, kind and {"kind": kind})
+    return HttpReply(status, jsonrpc.encode(reply, Revision.named(request.META.get("HTTP_MCP_PROTOCOL_VERSION"))))
 
 
 def _respond(reply: HttpReply, headers: dict[str, str] | None = None) -> HttpResponse:

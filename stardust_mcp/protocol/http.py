@@ -28,6 +28,7 @@ class Exchange:
     ) -> None:
         self._header = header
         self._agreed = header(VERSION_HEADER) or Revision.V2025_03_26
+        self._revision = Revision.named(self._agreed)
         self._parsed = jsonrpc.parse(body, max_depth=max_depth, max_batch=max_batch)
         self._messages = self._parsed if isinstance(self._parsed, list) else [self._parsed]
         self.size = len(self._messages)
@@ -35,9 +36,8 @@ class Exchange:
     def answer(self, host: ToolHost) -> HttpReply:
         if isinstance(self._parsed, Message):
             status, reply = self._answer_one(self._parsed, host)
-            return HttpReply(status, jsonrpc.encode(reply)) if reply else HttpReply(202)
-        revision = Revision.named(self._agreed)
-        if not (revision and revision.has_batches):
+            return HttpReply(status, jsonrpc.encode(reply, self._revision)) if reply else HttpReply(202)
+        if not (self._revision and self._revision.has_batches):
             error = methods.batch_error()
             return self.refuse(400, error.code, error.message, host)
         replies = [reply for message in self._parsed if (reply := self._answer_one(message, host)[1])]
@@ -49,7 +49,7 @@ class Exchange:
             for refused in self._messages:
                 methods.report_refusal(refused, message, host)
         id = self._parsed.id if isinstance(self._parsed, Message) else None
-        return HttpReply(status, jsonrpc.encode(jsonrpc.error_reply(id, code, message, data or None)))
+        return HttpReply(status, jsonrpc.encode(jsonrpc.error_reply(id, code, message, data or None), self._revision))
 
     def _answer_one(self, message: Message, host: ToolHost) -> tuple[int, Reply | None]:
         if message.defect:

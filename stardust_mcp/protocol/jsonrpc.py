@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stardust_mcp.protocol import jsontext
+from stardust_mcp.protocol.revisions import Revision
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -109,6 +110,8 @@ def error_reply(id: Id, code: int, message: str, data: object = None) -> Reply:
     return {"jsonrpc": "2.0", "id": id, "error": error}
 
 
-def encode(reply: Reply | list[Reply]) -> bytes:
+def encode(reply: Reply | list[Reply], revision: Revision | None = None) -> bytes:
     """One line of JSON. A lone surrogate becomes `?`, since strict clients drop a message that escapes one."""
+    if revision and revision.has_errors_without_id and isinstance(reply, dict) and reply.get("id") is None:
+        reply = {key: value for key, value in reply.items() if key != "id"}  # its schema forbids JSON-RPC's null
     return jsontext.dumps(reply).encode(errors="replace")

@@ -32,6 +32,10 @@ class Revision(StrEnum):
         return self >= Revision.V2025_06_18
 
     @property
+    def has_errors_without_id(self) -> bool:
+        return self >= Revision.V2025_11_25
+
+    @property
     def reports_failures_as_results(self) -> bool:
         return self >= Revision.V2025_11_25
 

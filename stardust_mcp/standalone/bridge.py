@@ -34,7 +34,7 @@ class Bridge:
         """Returns when stdin has closed and every request is answered."""
         for line, parsed in self._stdio.receive():
             if isinstance(parsed, Message) and parsed.defect and not parsed.method:
-                self._stdio.send(parsed.defect.reply(parsed.id))
+                self._stdio.send(parsed.defect.reply(parsed.id), self._agreed)
             else:
                 self._forward(line, parsed)
         with self._changed:
@@ -60,7 +60,7 @@ class Bridge:
         try:
             reply = self._reply_to(errand)
             if reply and errand in self._in_flight:
-                self._stdio.send(reply)
+                self._stdio.send(reply, self._agreed)
             return reply
         finally:
             with self._changed:

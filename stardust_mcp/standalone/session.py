@@ -60,7 +60,7 @@ class Session:
         has_turn = not self._unanswered and not methods.is_tool_call(message)
         if has_turn or message.method == "ping" or not message.wants_reply:
             if reply := self._answer(request):
-                self._stdio.send(reply)
+                self._stdio.send(reply, self._agreed)
         else:
             self._unanswered.add(request)
             self._waiting.put(request)
@@ -87,7 +87,7 @@ class Session:
             requests = turn if isinstance(turn, list) else [turn]
             try:
                 if replies := [reply for request in requests if (reply := self._answer(request))]:
-                    self._stdio.send(replies if isinstance(turn, list) else replies[0])
+                    self._stdio.send(replies if isinstance(turn, list) else replies[0], self._agreed)
             except Exception as error:
                 log(f"could not send a reply: {error!r}")
             self._unanswered.difference_update(requests)

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from stardust_mcp.protocol import jsonrpc
 from stardust_mcp.protocol.jsonrpc import Message, Reply
+from stardust_mcp.protocol.revisions import Revision
 
 MAX_LINE_BYTES = 8 * 1024 * 1024
 _SKIP_BYTES = 64 * 1024
@@ -46,8 +47,8 @@ class Stdio:
             elif not line.isspace():
                 yield line, jsonrpc.parse(line)
 
-    def send(self, reply: Reply | list[Reply]) -> None:
-        line = jsonrpc.encode(reply) + b"\n"
+    def send(self, reply: Reply | list[Reply], revision: Revision | None) -> None:
+        line = jsonrpc.encode(reply, revision) + b"\n"
         # A client that has gone has closed stdin too, which ends the process.
         with self._writing, contextlib.suppress(OSError):
             self._sink.write(line)

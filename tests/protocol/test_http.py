@@ -153,3 +153,10 @@ def test_a_refused_body_keeps_its_id_and_is_reported():
 @pytest.mark.parametrize(("body", "size"), [(b"nonsense", 1), (b"[]", 1), (b"[1, 2, 3]", 3)])
 def test_size_counts_messages(body, size):
     assert Exchange(body, {}.get).size == size
+
+
+@pytest.mark.parametrize("body", [b"{", b"[]", b'{"jsonrpc":"2.0","id":null,"method":"ping"}', b"[1]"])
+@pytest.mark.parametrize("revision", ["2025-06-18", "2025-11-25", MODERN])
+def test_an_error_without_an_id_has_none_where_the_schema_allows_that(revision, body):
+    status, reply = post(body, headers={"MCP-Protocol-Version": revision})
+    assert (status, reply.get("id", "absent")) == (400, None if revision == "2025-06-18" else "absent")
