@@ -24,7 +24,10 @@ class LoginForm(AuthenticationForm):
 
     def confirm_login_allowed(self, user: Any) -> None:
         if not (user.is_staff or principal.for_user(user).scope.grants):
-            count_failure(caller_address(self.request), "A user without a role tried to log in to the admin.")
+            count_failure(
+                caller_address(self.request) if self.request else "",
+                "A user without a role tried to log in to the admin.",
+            )
             self.add_error(None, "You have no role in any project. Ask a project's admin to add you.")
 
 
