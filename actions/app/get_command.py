@@ -14,6 +14,7 @@ class AppGetCommand(Action):
         timeout=schema.timeout(0),
     )
     needs = [Need(InstanceCommand, "command_id")]
+    follows_up = True
 
     def run(self, call: Call) -> Result:
         (command,) = wait_for_instance_commands([call.one(InstanceCommand)], call.params["timeout"], call.cancelled)

@@ -13,7 +13,7 @@ class AppListOnline(Action):
     input_schema = schema.paged(
         project_id=schema.ref("project"),
         keyword=schema.keyword("app's name, the client or its address"),
-        category=schema.text("Exact category of the app"),
+        category=schema.text("Exact category of the app", minLength=1),
     )
     needs = [Need(Project, "project_id")]
 

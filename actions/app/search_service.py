@@ -19,7 +19,7 @@ class AppSearchService(Action):
         keyword=schema.keyword("service's name, the client, its address or a tag"),
         app_id=schema.integer("Only providers of the app with this id"),
         service_id=schema.integer("Only providers of the service with this id"),
-        client=schema.text("Exact client"),
+        client=schema.text("Exact client", minLength=1),
         enable=schema.boolean("Only enabled providers, or only disabled ones"),
     )
 

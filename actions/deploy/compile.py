@@ -2,7 +2,7 @@ from typing import Any
 
 from actions._job import JobAction
 from stardust_mcp.releases.public import DeploySet, Job, JobPreview, preview_build
-from stardust_mcp.sdk import Call, Need, Node, schema
+from stardust_mcp.sdk import Call, Need, Node, Params, schema
 
 _BUILD, _PACKAGE = "Build-Upload", "Package-Upload"
 
@@ -23,6 +23,9 @@ class DeployCompile(JobAction):
     )
     needs = [Need(DeploySet, "deploy_id"), Need(Node, "build_node_id")]
     permissions = ["releases.change_deployset"]
+
+    def selectors(self, params: Params) -> list[str]:
+        return []
 
     def preview(self, call: Call) -> JobPreview:
         return preview_build(call.one(DeploySet), call.maybe(Node), package_only=call.params["action"] == _PACKAGE)

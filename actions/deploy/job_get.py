@@ -17,6 +17,7 @@ class JobGet(Action):
         max_bytes=schema.max_bytes() | {"default": LOG_TAIL_BYTES},
     )
     needs = [Need(Job, "job_id")]
+    follows_up = True
 
     def run(self, call: Call) -> Result:
         job = wait_for_job(call.one(Job), call.params["timeout"], call.cancelled)

@@ -11,7 +11,7 @@ class DeployList(Action):
     input_schema = schema.paged(
         project_id=schema.ref("project"),
         keyword=schema.keyword("name, repository or remark"),
-        category=schema.text("Exact category"),
+        category=schema.text("Exact category", minLength=1),
         enable=schema.boolean("Only the enabled, or only the disabled"),
     )
     needs = [Need(Project, "project_id")]

@@ -11,7 +11,7 @@ class DeployListVersions(Action):
     input_schema = schema.paged(
         "deploy_id",
         deploy_id=schema.ref("deploy set"),
-        version=schema.text("Exact version"),
+        version=schema.text("Exact version", minLength=1),
         enable=schema.boolean("Only the enabled, or only the disabled"),
     )
     needs = [Need(DeploySet, "deploy_id")]

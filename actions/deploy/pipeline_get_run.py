@@ -12,6 +12,7 @@ class PipelineGetRun(Action):
     level = Level.READ
     input_schema = schema.params("run_id", run_id=schema.integer("From pipeline_trigger"), timeout=schema.timeout(0))
     needs = [Need(Run, "run_id")]
+    follows_up = True
 
     def run(self, call: Call) -> Result:
         return describe_run(wait_for_job(call.one(Run), call.params["timeout"], call.cancelled))

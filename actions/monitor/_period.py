@@ -7,8 +7,10 @@ from stardust_mcp.sdk import Call, InvalidParams, schema
 
 def period_params(ago: str) -> dict[str, schema.Schema]:
     return {
-        "start": schema.text("An ISO 8601 time, or a time ago such as 30m, 2h or 7d", default=f"now-{ago}"),
-        "end": schema.text("Written like start", default="now"),
+        "start": schema.text(
+            "An ISO 8601 time, or a time ago such as 30m, 2h or 7d", default=f"now-{ago}", minLength=1
+        ),
+        "end": schema.text("Written like start", default="now", minLength=1),
     }
 
 

@@ -26,7 +26,7 @@ class MonitorTraceSearch(Action):
     input_schema = schema.paged(
         app_id=schema.ref("app"),
         name=schema.keyword("operation's name"),
-        client_id=schema.text("Exact instance: its service.instance.id, or else its host.name"),
+        client_id=schema.text("Exact instance: its service.instance.id, or else its host.name", minLength=1),
         min_error=schema.integer("Only records with at least this many errors", default=0, minimum=0),
         kind=schema.choice("The period that one record covers; days are UTC", Figure.Kind, default="day"),
         **period_params("1h"),

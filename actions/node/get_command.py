@@ -12,6 +12,7 @@ class NodeGetCommand(Action):
         "command_id", command_id=schema.integer("From node_send_command or node_upgrade"), timeout=schema.timeout(0)
     )
     needs = [Need(Command, "command_id")]
+    follows_up = True
 
     def run(self, call: Call) -> Result:
         return command_result(wait_for_command(call.one(Command), call.params["timeout"], call.cancelled))

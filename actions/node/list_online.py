@@ -13,7 +13,7 @@ class NodeListOnline(Action):
     input_schema = schema.paged(
         project_id=schema.ref("project"),
         keyword=schema.keyword("name, code, address, machine name or a tag"),
-        category=schema.text("Exact category"),
+        category=schema.text("Exact category", minLength=1),
     )
     needs = [Need(Project, "project_id")]
 

@@ -8,6 +8,7 @@ from stardust_mcp.sdk import (
     Level,
     Need,
     Node,
+    Params,
     Project,
     Result,
     Script,
@@ -34,6 +35,9 @@ class NodeRunMany(Action):
         max_bytes=schema.max_bytes(),
     )
     needs = [Need(Node, "node_ids"), Need(Project, "project_id")]
+
+    def selectors(self, params: Params) -> list[str]:
+        return [] if "node_ids" in params or "tag" in params else ["tag", "node_ids"]
 
     def affects(self, call: Call) -> AffectedResources:
         params, named = call.params, call.many(Node)

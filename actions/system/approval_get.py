@@ -16,6 +16,7 @@ class ApprovalGet(Action):
         timeout=schema.timeout(0, "Seconds to wait for the decision"),
     )
     needs = [Need(Approval, "approval_id")]
+    follows_up = True
 
     def run(self, call: Call) -> Result:
         approval = call.one(Approval)

@@ -8,10 +8,12 @@ from django.db.models import Q, QuerySet
 
 from stardust_mcp.access import action_set, approvals, principal
 from stardust_mcp.access.context import AffectedResources, AuthContext
+from stardust_mcp.access.models import Requested
 from stardust_mcp.access.principal import Principal
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import Level, Scope
 from stardust_mcp.audit.recorder import AuditRecorder
+from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.id_sets import PLATFORM
 from stardust_mcp.core.models import Named
 from stardust_mcp.protocol.failures import Forbidden, NotFound
@@ -42,6 +44,10 @@ def recheck(auth: AuthContext, affected: AffectedResources) -> None:
     caller = principal.load(auth.actor)
     if authorize(caller, auth, affected) and not approvals.still_holds(caller, auth, affected):
         raise Forbidden("This now needs a person's approval, which it did not have when it was accepted.")
+
+
+def are_own_requests(actor: Actor, rows: Sequence[Resource]) -> bool:
+    return all(isinstance(row, Requested) and (row.actor_kind, row.actor_id) == (actor.kind, actor.id) for row in rows)
 
 
 def may_call(caller: Principal, action: str, module: str) -> bool:

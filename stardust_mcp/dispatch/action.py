@@ -51,6 +51,7 @@ class BaseAction(ABC, Generic[C]):
     input_schema: ClassVar[Mapping[str, Any]]
     needs: ClassVar[Sequence[Need]] = ()
     secret_params: ClassVar[Sequence[str]] = ()  # the audit keeps no value of these, only a mapping's keys
+    follows_up: ClassVar[bool] = False  # no list of actions keeps a caller from running it on their own request
     permissions: ClassVar[Sequence[str]] = ()  # Django permissions, any of which lets a person run it in every project
 
     @abstractmethod
@@ -59,6 +60,10 @@ class BaseAction(ABC, Generic[C]):
 
     def level_for(self, params: Params) -> Level:
         return self.level
+
+    def selectors(self, params: Params) -> Sequence[str]:
+        """The parameters without which a change would go further, so that an empty one must not count as left out."""
+        return [*(need.field for need in self.needs), "dry_run"]
 
     def affects(self, call: C) -> AffectedResources:
         """What the call acts on beyond its needs, such as the nodes of a rollout. It must have no effect."""

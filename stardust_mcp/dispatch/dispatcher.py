@@ -19,7 +19,7 @@ from stardust_mcp.dispatch import deadline, needs, replies, visible_actions
 from stardust_mcp.dispatch.action import BaseAction, Escalate
 from stardust_mcp.dispatch.call import BaseCall, Params
 from stardust_mcp.protocol.crashes import as_failure
-from stardust_mcp.protocol.failures import Forbidden
+from stardust_mcp.protocol.failures import Forbidden, InvalidParams
 from stardust_mcp.protocol.tools import DataResult, SummaryResult
 
 
@@ -49,10 +49,13 @@ def dispatch(
         recorder.note_action(name)
         action = visible_actions.find(caller.principal, name)
         recorder.note_params(replies.concealed(arguments or {}, action.secret_params))
-        authorization.require_action(caller.principal, action.name, action.module)
+        if not action.follows_up:
+            authorization.require_action(caller.principal, action.name, action.module)
         names = [need.field for need in action.needs]
         params = dict(arguments) if trusted else action.parameters.accept(arguments, names=names)
         level = max(action.level_for(params), caller.approved_level or Level.READ)
+        if level > Level.READ and not trusted:
+            _refuse_blank_selectors(action, arguments, params)
         try:
             result = _attempt(caller, recorder, action, params, level, reason)
         except Escalate as higher:
@@ -78,6 +81,8 @@ def _attempt(
         named = needs.resolve(call, action.needs, recorder)
     finally:
         recorder.note_params(replies.concealed(params, action.secret_params))
+    if action.follows_up and authorization.are_own_requests(auth.actor, named):
+        principal = replace(principal, actions=action.name, server_actions=action.name)
     authorization.require_level(call.scope, level)
     call.auth = replace(auth, manages=_manages(call, named))
     further = action.affects(call)
@@ -110,6 +115,14 @@ def _attempt(
         result = deadline.run(action, call, seconds, held.pop_all())
     recorder.note_labels(row.label for row in call.audited)
     return DataResult(result) if isinstance(result, dict) else result
+
+
+def _refuse_blank_selectors(action: BaseAction[Any], arguments: object, params: Params) -> None:
+    blanks = action.parameters.blanks(arguments)
+    for name in action.selectors(params):
+        if name in blanks:
+            message = f"'{name}' is empty, and without it this would change more. Leave it out if that is meant."
+            raise InvalidParams(message, field=name)
 
 
 def _manages(call: BaseCall, rows: Sequence[Resource]) -> bool:

@@ -11,8 +11,14 @@ from stardust_mcp.protocol.arguments import suggest
 from stardust_mcp.protocol.failures import NotFound
 
 
-def callable_by(caller: Principal) -> list[BaseAction[Any]]:
-    return [action for action in registry.actions.values() if _can_call(caller, action)]
+def callable_by(caller: Principal, *, with_follow_ups: bool = False) -> list[BaseAction[Any]]:
+    """`with_follow_ups` is for a client that can call only what is listed."""
+    return [
+        action
+        for action in registry.actions.values()
+        if authorization.may_call(caller, action.name, action.module) or (with_follow_ups and action.follows_up)
+        if _has_grants(caller, action)
+    ]
 
 
 def find(caller: Principal, name: str) -> BaseAction[Any]:
@@ -42,10 +48,8 @@ def _grant_type(need: Need) -> str:
     return str(next(iter(need.model.grant_paths), need.model.resource_type))
 
 
-def _can_call(caller: Principal, action: BaseAction[Any]) -> bool:
+def _has_grants(caller: Principal, action: BaseAction[Any]) -> bool:
     required = (need.model.grant_paths for need in action.needs if not need.within and not action.is_optional(need))
-    return (
-        authorization.may_call(caller, action.name, action.module)
-        and (action.level == Level.READ or caller.scope.highest >= action.level)
-        and all(caller.scope.covers_any(types, action.level) for types in required if types)
+    return (action.level == Level.READ or caller.scope.highest >= action.level) and all(
+        caller.scope.covers_any(types, action.level) for types in required if types
     )

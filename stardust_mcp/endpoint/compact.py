@@ -96,7 +96,8 @@ def call(caller: Caller, recorder: AuditRecorder, tool_call: ToolCall) -> DataRe
         return _invoke_action(caller, recorder, tool_call.arguments)
     tool = _LOOKUPS[tool_call.name]
     with recording_failure(recorder, tool_call.name):
-        recorder.arguments = params = tool.parameters.accept(tool_call.arguments, names=["resource_id"])
+        given = tool.parameters.without_client_keys(tool_call.arguments)
+        recorder.arguments = params = tool.parameters.accept(given, names=["resource_id"])
         result: DataResult | SummaryResult = DataResult(tool.run(caller, recorder, params))
         if tool_call.name != LIST_ACTIONS:  # our own text, whose schemas have properties such as "secret"
             result = replies.masked(result, recorder.masker)
@@ -106,7 +107,7 @@ def call(caller: Caller, recorder: AuditRecorder, tool_call: ToolCall) -> DataRe
 
 def _invoke_action(caller: Caller, recorder: AuditRecorder, given: object) -> DataResult:
     with recording_failure(recorder, INVOKE_ACTION):
-        arguments = _INVOKE.accept(given)
+        arguments = _INVOKE.accept(_INVOKE.without_client_keys(given))
     name, reason = arguments["action_name"].strip().lower(), arguments.get("reason", "")
     recorder.envelope = arguments | {"action_name": name}
     return replies.as_data(dispatch(caller, name, arguments.get("params"), reason=reason, recorder=recorder))

@@ -55,7 +55,7 @@ class McpTools:
             return compact.tools(only_reads=only_reads)
         return [
             Tool(action.name, action.description, action.input_schema, read_only=only_reads or action.read_only)
-            for action in visible_actions.callable_by(self.token)
+            for action in visible_actions.callable_by(self.token, with_follow_ups=not only_reads)
             if self._is_tool(action)
         ]
 
@@ -79,7 +79,9 @@ class McpTools:
                 names = [tool.name for tool in self.tools()]
                 raise UnknownTool(f"Unknown tool {call.name!r}.{suggest(call.name, names)} Tools: {', '.join(names)}.")
         try:
-            return dispatch(caller, action.name, call.arguments, recorder=recorder)
+            return dispatch(
+                caller, action.name, action.parameters.without_client_keys(call.arguments), recorder=recorder
+            )
         except Failure as failure:
             if action.module == REMOTE_MODULE:
                 return SummaryResult.from_failure(failure)

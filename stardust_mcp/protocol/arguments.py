@@ -27,6 +27,8 @@ _EXPECTATIONS = {
     "pattern": "match {}",
     "uniqueItems": "not repeat an item",
 }
+_CLIENT_KEYS = ("sessionId", "chatInput", "toolCallId")  # n8n puts its chat's input beside a tool's arguments
+_CLIENT_ACTION = "sendMessage"
 
 
 class Parameters:
@@ -62,11 +64,35 @@ class Parameters:
         accepted = coerce({} if arguments in (None, "") else arguments, self.schema)
         if not isinstance(accepted, dict):
             raise refusal((), f"must be an object, got {excerpt(accepted)}.")
+        for name in self._blanks_in(accepted):
+            del accepted[name]
         for error in self._validator.iter_errors(accepted):
             if not _is_name(error, names):
                 raise _explain(error)
         _fill_defaults(accepted, self.schema)
         return accepted
+
+    def blanks(self, arguments: object) -> list[str]:
+        """The parameters that `accept` takes as left out, although they were sent."""
+        return self._blanks_in(coerce(arguments or {}, self.schema))
+
+    def without_client_keys(self, arguments: object) -> object:
+        """For a tool's own arguments. Inside them, an unknown key is the model's, and is refused."""
+        if not isinstance(arguments, dict) or arguments.keys().isdisjoint(_CLIENT_KEYS):
+            return arguments
+        added = {*_CLIENT_KEYS, "action"} - self.schema.get("properties", {}).keys()
+        added |= {"action"} if arguments.get("action") == _CLIENT_ACTION else set()
+        return {name: value for name, value in arguments.items() if name not in added}
+
+    def _blanks_in(self, arguments: dict[str, Any]) -> list[str]:
+        """Models fill in "" or [] for optional parameters that they do not use, also where that is no valid value."""
+        properties, required = self.schema.get("properties", {}), self.schema.get("required", ())
+        return [
+            name
+            for name, value in arguments.items()
+            if value in ("", []) and name in properties and name not in required
+            if not self._validator.evolve(schema=properties[name]).is_valid(value)
+        ]
 
 
 def _is_name(error: "ValidationError", names: Collection[str]) -> bool:

@@ -68,7 +68,7 @@ class RemoteHost:
             available = f"Available tools: {', '.join(SPECS)}."
             return SummaryResult(False, f"Unknown tool '{call.name}'.{suggest(call.name, SPECS)} {available}")
         try:
-            arguments = spec.parameters.accept(call.arguments)
+            arguments = spec.parameters.accept(spec.parameters.without_client_keys(call.arguments))
             fleet = ConfiguredFleet(self.config, self.prober, self.cancel)
             connector = self.connections.connector(self.cancel)
             return run_tool(spec, arguments, fleet, connector, timeout=self.config.timeout)
