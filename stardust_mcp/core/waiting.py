@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from django.conf import settings
+from django.db import Error as DatabaseError
 from django.db import close_old_connections, connection
 
+from stardust_mcp.core.outages import is_outage
 from stardust_mcp.protocol.failures import Busy
 from stardust_mcp.remote.slots import Slots
 
@@ -31,16 +33,28 @@ def waiting_slot(caller: str, *, limit: int | None = None) -> Iterator[None]:
 
 
 def wait_until(done: Callable[[], object], seconds: float, cancelled: threading.Event | None = None) -> bool:
-    """Asks `done()` until it is true or the time is up, and returns its last answer."""
+    """Asks `done()` until it is true or the time is up, and returns its last answer.
+
+    An outage of the database is raised only if it lasts until the time is up.
+    """
     cancelled = cancelled or threading.Event()
     started = time.monotonic()
-    while not done():
+    while True:
+        outage = None
+        try:
+            if done():
+                return True
+        except DatabaseError as error:
+            if not is_outage(error):
+                raise
+            outage = error
         waited = time.monotonic() - started
         if waited >= seconds or cancelled.is_set():
+            if outage:
+                raise outage
             return False
         release_connection()
         cancelled.wait(min(0.03 + waited / 10, 0.5, seconds - waited))
-    return True
 
 
 def release_connection() -> None:

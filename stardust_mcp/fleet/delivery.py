@@ -4,13 +4,13 @@ The row turns `running` after the node's shell has answered and before the scrip
 provably never ran and can be tried again, and one that is `running` is never sent again.
 """
 
-import logging
 import threading
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from django.db import Error as DatabaseError
+from django.db.models import Q
 from django.utils import timezone
 
 from stardust_mcp.access.authorization import recheck
@@ -18,6 +18,7 @@ from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.access.models import granted_model
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import GrantType
+from stardust_mcp.core.outages import best_effort, is_outage, retrying
 from stardust_mcp.core.waiting import release_connection
 from stardust_mcp.fleet.commands import Status, ending
 from stardust_mcp.fleet.models import Command, Node
@@ -28,16 +29,21 @@ from stardust_mcp.remote.shell import Script
 
 RETRY_AFTER = timedelta(seconds=3)
 
-log = logging.getLogger(__name__)
-
 
 def deliver(command: Command, cancelled: threading.Event) -> None:
-    waiting = command.while_held().filter(status=Status.READY)
+    outcome = _attempt(command, cancelled)
+    ours = Q(status__in=Command.OPEN, lease_holder=command.lease_holder)
+    if outcome.get("exit_code") is not None:  # which replaces the verdict of a worker that took us for dead
+        ours |= Q(status=Status.UNKNOWN)
+    retrying(Command.objects.filter(ours, pk=command.pk).update, **outcome)
+
+
+def _attempt(command: Command, cancelled: threading.Event) -> dict[str, Any]:
+    """What to store in the row."""
+    connector = retrying(new_connector, cancelled)
     seconds_left = (command.expire_time - timezone.now()).total_seconds()
     if seconds_left <= 0:
-        waiting.update(**ending(Status.EXPIRED, f"It expired before it could be delivered. {command.message}".strip()))
-        return
-    connector = new_connector(cancelled)
+        return ending(Status.EXPIRED, f"It expired before it could be delivered. {command.message}".strip())
     try:
         _check_rights(command)
         done = connector.run(
@@ -50,17 +56,22 @@ def deliver(command: Command, cancelled: threading.Event) -> None:
         )
     except (Unreachable, Busy) as failure:
         due_at = min(timezone.now() + RETRY_AFTER, command.expire_time)
-        waiting.update(message=connector.redact(failure.message), due_at=due_at)
+        return {"message": connector.redact(failure.message), "due_at": due_at}
     except Failure as failure:
-        waiting.update(**ending(Status.CANCELLED, f"It was not delivered: {connector.redact(failure.message)}"))
-    else:
-        outcome = ending(*_verdict(done)) | _output(done) | {"exit_code": done.exit_code}
-        command.while_held().filter(status=Status.RUNNING).update(**outcome)
+        return ending(Status.CANCELLED, f"It was not delivered: {connector.redact(failure.message)}")
+    except DatabaseError as error:
+        if not is_outage(error):
+            raise
+        return {"status": Status.READY, "started_time": None}  # nothing was sent, even if `running` was committed
+    return ending(*_verdict(done)) | _output(done) | {"exit_code": done.exit_code}
 
 
 def give_up(command: Command, _cancelled: threading.Event) -> None:
-    message = "The worker that ran it stopped, which ends the command too. It may have run in part, or in full."
-    command.while_held().update(**ending(Status.UNKNOWN, message))
+    message = (
+        "The worker that ran it stopped, which ends the command too, or is cut off from the database. "
+        "It may have run in part, or in full."
+    )
+    retrying(command.while_held().filter(status=Status.RUNNING).update, **ending(Status.UNKNOWN, message))
 
 
 def _check_rights(command: Command) -> None:
@@ -83,10 +94,8 @@ def _mark_running(command: Command) -> None:
 
 
 def _keep_progress(command: Command, so_far: Completed) -> None:
-    try:
+    with best_effort():
         command.while_held().update(**_output(so_far))
-    except DatabaseError as error:
-        log.warning("The progress of command %d was not stored: %s", command.pk, error)
     release_connection()
 
 

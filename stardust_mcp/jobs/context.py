@@ -1,16 +1,15 @@
 """What a running step works with: its node, its log, and the lease under which it may write."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, ParamSpec
 
-from django.db import Error as DatabaseError
 from django.db import transaction
 from django.db.models import TextField, Value
 from django.db.models.functions import Concat
 
+from stardust_mcp.core.outages import best_effort, retrying
 from stardust_mcp.core.waiting import release_connection
 from stardust_mcp.fleet.targets import new_connector, target_of
 from stardust_mcp.jobs.models import Job, Step
@@ -24,6 +23,8 @@ BUILD_LOG_BYTES = 256 * 1024
 STEP_LOG_BYTES = 16 * 1024
 _CUT = "[earlier lines were cut]\n"
 
+P = ParamSpec("P")
+
 
 class LeaseLost(Exception):
     """Another worker has the job by now, or the job was deleted."""
@@ -33,13 +34,19 @@ class NothingToDo(Exception):
     """The step is skipped, for the reason given."""
 
 
-@contextmanager
-def under_lease(job: Job) -> Iterator[None]:
-    """A transaction during which this worker holds the job's lease. Raises LeaseLost if it does not."""
-    with transaction.atomic():
+def under_lease(job: Job, write: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> None:
+    """Calls `write` in a transaction during which this worker holds the job's lease, or raises LeaseLost.
+
+    During an outage the job pauses here, and `write` is repeated as `retrying` says.
+    """
+
+    @transaction.atomic
+    def attempt(*args: P.args, **kwargs: P.kwargs) -> None:
         if not job.while_held().select_for_update(no_key=True).exists():
             raise LeaseLost
-        yield
+        write(*args, **kwargs)
+
+    retrying(attempt, *args, **kwargs)
 
 
 class StepContext:
@@ -55,8 +62,7 @@ class StepContext:
         return target_of(self.step.node)
 
     def save(self, **changes: Any) -> None:
-        with under_lease(self.job):
-            Step.objects.filter(pk=self.step.pk).update(**changes)
+        under_lease(self.job, Step.objects.filter(pk=self.step.pk).update, **changes)
         vars(self.step).update(changes)
         release_connection()
 
@@ -66,8 +72,8 @@ class StepContext:
     def warn(self, text: str) -> None:
         """For what the job's own message must say even if it succeeds."""
         line = " ".join(self.connector.redact(text).split())
-        with under_lease(self.job):
-            self.job.while_held().update(warnings=Concat("warnings", Value(f"{line}\n"), output_field=TextField()))
+        without = self.job.while_held().exclude(warnings__contains=f"{line}\n")
+        under_lease(self.job, without.update, warnings=Concat("warnings", Value(f"{line}\n"), output_field=TextField()))
 
     def run(self, script: Script, description: str, *, timeout: float = 120, **options: Any) -> Completed:
         """Logs what the script prints, as it goes. Raises a Failure unless it succeeds."""
@@ -88,7 +94,7 @@ class StepContext:
         return done.check(f"{description} on {self.target.name}")
 
     def _log_progress(self, so_far: Completed) -> None:
-        with suppress(DatabaseError):  # the whole output is stored at the end anyway
+        with best_effort():  # the whole output is stored at the end anyway
             ours = Step.objects.filter(pk=self.step.pk, job__lease_holder=self.job.lease_holder)
             ours.update(log=self._appended(so_far.stdout.text + so_far.stderr.text))
         release_connection()

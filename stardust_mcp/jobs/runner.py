@@ -1,6 +1,7 @@
 """Runs the steps of a job batch by batch, and undoes them if one does not succeed.
 
 Undoing needs only what the steps stored, so it is the same after a failure, a cancellation and a worker crash.
+An outage of the database is none of these: the job pauses at its next read or write, and goes on afterwards.
 """
 
 import threading
@@ -16,6 +17,7 @@ from django.utils import timezone
 from stardust_mcp.access.authorization import recheck
 from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.core.notifications import notify
+from stardust_mcp.core.outages import best_effort, retrying, retrying_reads
 from stardust_mcp.core.waiting import release_connection
 from stardust_mcp.jobs.context import LeaseLost, NothingToDo, StepContext, under_lease
 from stardust_mcp.jobs.handlers import handler_for
@@ -29,16 +31,17 @@ Kind = Step.Kind
 Status = Step.Status
 JobStatus = Job.Status
 _WORKER_STOPPED = "The worker stopped in the middle of it."
+_WORKER_LOST = "The worker stopped, or was cut off from the database, in the middle of it."
 
 
 def run(job: Job, shutdown: threading.Event) -> None:
-    with suppress(LeaseLost):
+    with suppress(LeaseLost), retrying_reads():
         JobRunner(job, shutdown).run_steps()
 
 
 def recover(job: Job, shutdown: threading.Event) -> None:
     """For a job that says `running` and that no worker holds."""
-    with suppress(LeaseLost):
+    with suppress(LeaseLost), retrying_reads():
         JobRunner(job, shutdown).recover()
 
 
@@ -53,16 +56,16 @@ class JobRunner:
             if self._should_stop() or (self.handler.stops_on_failure and failed.exists()):
                 break
             self._run_batch(list(batch), self._run_step, self._should_stop)
-        self._finish(interrupted=self.shutdown.is_set())
+        self._finish(interruption=_WORKER_STOPPED if self.shutdown.is_set() else "")
 
     def recover(self) -> None:
         for step in self.job.steps.filter(status=Status.RUNNING):
             context = StepContext(self.job, step, self.shutdown)
             self.handler.recover_step(context)
-            self._finish_step(context, Status.CANCELLED, _WORKER_STOPPED)
-        self._finish(interrupted=True)
+            self._finish_step(context, Status.CANCELLED, _WORKER_LOST)
+        self._finish(interruption=_WORKER_LOST)
 
-    def _finish(self, *, interrupted: bool) -> None:
+    def _finish(self, *, interruption: str) -> None:
         job = self.job
         steps = list(job.steps.exclude(kind=Kind.ROLLBACK).defer("log"))
         statuses = {step.status for step in steps}
@@ -76,10 +79,10 @@ class JobRunner:
         failed = [step for step in steps if step.status == Status.FAILED]
         if failed or completed:  # there was nothing to act on
             result, cause = JobStatus.FAILED, _messages(failed or steps)
-        elif job.cancelled_by or not interrupted:
+        elif job.cancelled_by or not interruption:
             result, cause = JobStatus.CANCELLED, f"Cancelled by {job.cancelled_by}."
         else:
-            result, cause = JobStatus.INTERRUPTED, _WORKER_STOPPED
+            result, cause = JobStatus.INTERRUPTED, interruption
         undone = list(job.steps.filter(kind=Kind.ROLLBACK).exclude(status=Status.CANCELLED).defer("log"))
         restored = {step.target_key for step in undone if step.status == Status.SUCCESS}
         if stuck := [step for step in undone if step.status == Status.FAILED]:
@@ -93,7 +96,8 @@ class JobRunner:
     def _roll_back(self, changed: list[Step]) -> None:
         """Nothing blocks this: neither lost rights, nor a cancellation, nor another node's failure."""
         job = self.job
-        with under_lease(job):
+
+        def plan() -> None:
             job.steps.filter(status=Status.PENDING).exclude(kind=Kind.ROLLBACK).update(status=Status.SKIPPED)
             undoing = job.steps.filter(kind=Kind.ROLLBACK).exclude(status=Status.CANCELLED)
             planned = {step.target_key for step in undoing}  # by a worker that crashed during the rollback
@@ -101,6 +105,8 @@ class JobRunner:
                 if step.target_key not in planned:
                     fields = self.handler.rollback_fields(step)
                     job.steps.create(kind=Kind.ROLLBACK, batch=step.batch, node_id=step.node_id, **fields)
+
+        under_lease(job, plan)
         originals = {step.target_key: step for step in changed}
 
         def undo(context: StepContext) -> str:
@@ -119,7 +125,7 @@ class JobRunner:
             running = [threads.submit(self._execute, step.pk, work, cancelled) for step in steps]
             release_connection()
             while wait(running, timeout=0.25).not_done:
-                with suppress(DatabaseError):  # if that lasts, the lease runs out, which sets `shutdown`
+                with best_effort():
                     if should_stop():
                         cancelled.set()
                 release_connection()
@@ -128,40 +134,53 @@ class JobRunner:
 
     def _execute(self, step_id: int, work: Callable[[StepContext], str], cancelled: threading.Event) -> None:
         try:
-            with under_lease(self.job):
-                context = StepContext(self.job, Step.objects.get(pk=step_id), cancelled)
+            with retrying_reads():
+                step = Step.objects.filter(pk=step_id).first()
+                if step is None:
+                    raise LeaseLost
+                context = StepContext(self.job, step, cancelled)
                 context.save(status=Status.RUNNING, started_time=timezone.now())
-            self._finish_step(context, *_outcome(work, context))
+                self._finish_step(context, *_outcome(work, context))
         finally:
             connections.close_all()
 
     def _run_step(self, context: StepContext) -> str:
         step, subject = context.step, Job.objects.get(pk=self.job.pk).subject
         nodes = [step.node] if step.node else []
-        recheck(
+        retrying(
+            recheck,
             self.job.auth,
             AffectedResources([subject, *nodes]) if step.needs_grant else AffectedResources([subject], nodes),
         )
         return self.handler.run_step(context)
 
     def _finish_step(self, context: StepContext, status: Status, message: str) -> None:
-        with under_lease(self.job):
-            context.save(status=status, message=context.connector.redact(message), finished_time=timezone.now())
-            self.handler.step_finished(context.step)
+        outcome = {"status": status, "message": context.connector.redact(message), "finished_time": timezone.now()}
+
+        def store() -> None:
+            if Step.objects.filter(pk=context.step.pk, status=Status.RUNNING).update(**outcome):
+                self.handler.step_finished(context.step)
+
+        vars(context.step).update(outcome)
+        under_lease(self.job, store)
 
     def _should_stop(self) -> bool:
         return self.shutdown.is_set() or not self.job.while_held().filter(cancelled_by="").exists()
 
     def _end(self, result: JobStatus, message: str) -> None:
         job = self.job
-        with under_lease(job):
-            job.refresh_from_db(fields=["warnings"])
-            message = " ".join([message, *job.warnings.splitlines()]).strip()
-            job.while_held().update(status=result, message=message, finished_time=timezone.now())
-            if result not in (JobStatus.SUCCEEDED, JobStatus.CANCELLED):  # whoever asked may be long gone
+        job.refresh_from_db(fields=["warnings"])
+        message = " ".join([message, *job.warnings.splitlines()]).strip()
+
+        def store() -> None:
+            running = job.while_held().filter(status=JobStatus.RUNNING)
+            ended = running.update(status=result, message=message, finished_time=timezone.now())
+            if ended and result not in (JobStatus.SUCCEEDED, JobStatus.CANCELLED):  # whoever asked may be long gone
                 notify(
                     f"{job} of {job.subject}: {result.label}", f"Asked by {job.actor_name}. {message}", job.project_ids
                 )
+
+        under_lease(job, store)
 
 
 def _outcome(work: Callable[[StepContext], str], context: StepContext) -> tuple[Status, str]:
@@ -173,7 +192,8 @@ def _outcome(work: Callable[[StepContext], str], context: StepContext) -> tuple[
         raise
     except Exception as error:
         status = Status.CANCELLED if context.cancelled.is_set() else Status.FAILED
-        return status, as_failure(error, str(context.step)).message
+        told = "The server's database failed" if isinstance(error, DatabaseError) else "An unexpected error occurred"
+        return status, as_failure(error, str(context.step), told=told).message
 
 
 def _messages(steps: Sequence[Step]) -> str:

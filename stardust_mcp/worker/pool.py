@@ -12,11 +12,13 @@ from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from django.conf import settings
+from django.db import Error as DatabaseError
 from django.db import IntegrityError, close_old_connections
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from stardust_mcp.core.models import Leased
+from stardust_mcp.core.outages import retrying
 
 MAX_THREADS = 512  # a ceiling only: each kind of work has its own limit
 
@@ -26,7 +28,9 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Task:
-    row: Leased
+    model: type[Leased]
+    pk: Any
+    holder: str
     work: Callable[..., None]
     cancelled: threading.Event = field(default_factory=threading.Event)
     renewed_at: float = field(default_factory=time.monotonic)
@@ -36,6 +40,10 @@ class LeasedTaskPool:
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="pool")
         self._tasks: dict[str, _Task] = {}
+        self._connected_since = time.monotonic()
+
+    def note_outage(self) -> None:
+        self._connected_since = time.monotonic()
 
     def take(self, due: QuerySet[L], work: Callable[[L, threading.Event], None], *, limit: int, **changes: Any) -> None:
         """Starts `work(row, cancelled)` for the due rows that nobody holds, up to `limit` at once in this process.
@@ -47,36 +55,40 @@ class LeasedTaskPool:
         room = limit - sum(task.work is work for task in self._running())
         if room <= 0:
             return
-        free = due.filter(Q(lease_until=None) | Q(lease_until__lt=timezone.now()))
+        free = due.filter(self._unheld())
         for pk in list(free.values_list("pk", flat=True)[:room]):
-            holder = secrets.token_hex(16)
+            task = _Task(due.model, pk, secrets.token_hex(16), work)
             try:
-                claimed = free.filter(pk=pk).update(lease_holder=holder, lease_until=_lease_end(), **changes)
+                if free.filter(pk=pk).update(lease_holder=task.holder, lease_until=_lease_end(), **changes):
+                    self._start(task)
             except IntegrityError:
                 continue
-            if claimed and (row := due.model._default_manager.filter(pk=pk, lease_holder=holder).first()):
-                self._tasks[holder] = task = _Task(row, work)
-                self._threads.submit(self._run, holder, task)
+            except DatabaseError:
+                self._start(task)  # the claim may have been committed all the same; the thread finds out
+                raise
+
+    def _unheld(self) -> Q:
+        """Nobody can renew a lease during an outage. So after one, and after a start, the holders get time to do so."""
+        if time.monotonic() - self._connected_since < settings.STARDUST_LEASE_SECONDS / 2:
+            return Q(lease_until=None)
+        return Q(lease_until=None) | Q(lease_until__lt=timezone.now())
 
     def renew_leases(self) -> None:
-        """Extends the leases that are a quarter used, and cancels the work whose lease is gone."""
-        lease = settings.STARDUST_LEASE_SECONDS
+        """Extends the leases that are a quarter used, lapsed ones too, and cancels the work whose lease was taken."""
         now = time.monotonic()
         aging: dict[type[Leased], list[_Task]] = defaultdict(list)
         for task in self._running():
-            if now - task.renewed_at > lease:
-                task.cancelled.set()  # another worker may have the row by now
-            if now - task.renewed_at > lease / 4:
-                aging[type(task.row)].append(task)
+            if now - task.renewed_at > settings.STARDUST_LEASE_SECONDS / 4:
+                aging[task.model].append(task)
         for model, tasks in aging.items():
             ours = model._default_manager.filter(
-                pk__in=[task.row.pk for task in tasks], lease_holder__in=[task.row.lease_holder for task in tasks]
+                pk__in=[task.pk for task in tasks], lease_holder__in=[task.holder for task in tasks]
             )
             ours.update(lease_until=_lease_end())
             held = set(ours.values_list("lease_holder", flat=True))
             for task in tasks:
                 task.renewed_at = now
-                if task.row.lease_holder not in held:
+                if task.holder not in held:
                     task.cancelled.set()
 
     @property
@@ -93,15 +105,21 @@ class LeasedTaskPool:
     def _running(self) -> list[_Task]:
         return list(self._tasks.values())
 
-    def _run(self, holder: str, task: _Task) -> None:
+    def _start(self, task: _Task) -> None:
+        self._tasks[task.holder] = task
+        self._threads.submit(self._run, task)
+
+    def _run(self, task: _Task) -> None:
+        held = task.model._default_manager.filter(pk=task.pk, lease_holder=task.holder)
         try:
-            task.work(task.row, task.cancelled)
-            task.row.while_held().update(lease_holder="", lease_until=None)
+            if row := retrying(held.first):
+                task.work(row, task.cancelled)
+                retrying(held.update, lease_holder="", lease_until=None)
         except Exception:
             # The lease is left to run out, which spaces the retries of work that keeps failing.
-            log.exception("%s failed on row %s", task.work.__name__, task.row.pk)
+            log.exception("%s failed on row %s", task.work.__name__, task.pk)
         finally:
-            del self._tasks[holder]
+            del self._tasks[task.holder]
             close_old_connections()
 
 

@@ -17,6 +17,7 @@ from django.utils.module_loading import autodiscover_modules
 
 from stardust_mcp.core.discovery import app_modules
 from stardust_mcp.core.models import Chore
+from stardust_mcp.core.outages import is_outage, retrying, stop_waiting
 from stardust_mcp.core.secret_values import current_masker, last_masker
 from stardust_mcp.worker.pool import LeasedTaskPool
 
@@ -61,12 +62,13 @@ def run(stop: threading.Event, *, grace: float = 10) -> None:
         if name.startswith("stardust_mcp."):  # another app's module of that name may be Celery's
             import_module(name)
     autodiscover_modules("worker_tasks", "duties")
+    stop_waiting.clear()
     pool = LeasedTaskPool()
     next_at = dict.fromkeys(_tasks, 0.0)
     while not stop.is_set():
         _attempt(LeasedTaskPool.renew_leases, pool)
         for function, every in _tasks.items():
-            if time.monotonic() >= next_at[function]:
+            if time.monotonic() >= next_at[function] and not stop.is_set():
                 pause = every if _attempt(function, pool) else max(every, 2)
                 next_at[function] = time.monotonic() + pause - TICK / 2
         close_old_connections()
@@ -74,6 +76,7 @@ def run(stop: threading.Event, *, grace: float = 10) -> None:
     _drain(pool, grace)
     pool.cancel_all()
     _drain(pool, max(grace, 10))
+    stop_waiting.set()
     pool.close()
     close_old_connections()
 
@@ -83,6 +86,8 @@ def _attempt(function: Task, pool: LeasedTaskPool) -> bool:
         function(pool)
     except DatabaseError as error:
         log.error("%s: the database failed: %s", function.__name__, error)
+        if is_outage(error):
+            pool.note_outage()
     except Exception:
         log.exception("%s failed", function.__name__)
     else:
@@ -113,6 +118,6 @@ def _run_periodic(row: Chore, _cancelled: threading.Event) -> None:
         function()
     except Exception as error:
         log.exception("%s failed", row.name)
-        row.while_held().update(due_at=due_at, error=last_masker().text(repr(error))[:500])
+        retrying(row.while_held().update, due_at=due_at, error=last_masker().text(repr(error))[:500])
     else:
-        row.while_held().update(due_at=due_at, error="", done_at=timezone.now())
+        retrying(row.while_held().update, due_at=due_at, error="", done_at=timezone.now())

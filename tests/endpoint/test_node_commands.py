@@ -121,7 +121,8 @@ def test_unfinished_commands_are_capped(db, settings):
 
 
 @pytest.mark.slow
-def test_a_command_whose_worker_is_killed_is_unknown_and_never_sent_again(db, request, tmp_path):
+def test_a_command_whose_worker_is_killed_is_unknown_and_never_sent_again(db, request, tmp_path, settings):
+    settings.STARDUST_LEASE_SECONDS = 3
     node = rows.local_node()
     agent = Agent(node, level="shell")
     with Process("worker", STARDUST_LEASE_SECONDS=3) as doomed:

@@ -7,6 +7,7 @@ from typing import Any
 from django.conf import settings
 
 from stardust_mcp.core.crypto import derived_key
+from stardust_mcp.core.outages import retrying
 from stardust_mcp.core.text import storable
 from stardust_mcp.jobs.context import StepContext, under_lease
 from stardust_mcp.protocol.failures import Failed
@@ -49,7 +50,8 @@ def build(context: StepContext) -> str:
         run(sh(_BUILD, command=deploy.build_command or ":"), "build")
     with versions.spool() as archive:
         run(sh(_PACKAGE, output=deploy.output_path), "archive the output", stdout=archive)
-        version = versions.store(
+        version = retrying(
+            versions.store,
             job.auth.actor,
             deploy,
             archive.file,
@@ -57,9 +59,8 @@ def build(context: StepContext) -> str:
             commit_log=context.connector.redact(subject.strip())[:500],
             commit_time=datetime.fromtimestamp(min(int(seconds or 0), 2**35), UTC),
         )
-    with under_lease(job):
-        job.while_held().update(version=version)
-        Step.objects.filter(job=job).update(version=version)
+    for rows in job.while_held(), Step.objects.filter(job=job):
+        under_lease(job, rows.update, version=version)
     context.step.version = version
     return f"Built version {version} from commit {commit_id[:12]} ({version.size} bytes)."
 

@@ -55,8 +55,7 @@ class ReleaseHandler(JobHandler):
     def recover_step(self, context: StepContext) -> None:
         if install := installs.loaded().filter(pk=context.step.install_id or 0).first():
             finding = installs.try_probe(install)
-            with under_lease(self.job):
-                installs.record(install, finding)
+            under_lease(self.job, installs.record, install, finding)
 
     def rollback_fields(self, original: Step) -> dict[str, Any]:
         version = Version.objects.filter(pk=PreviousState.of(original).version_id or 0).first()

@@ -121,14 +121,12 @@ class InstallSteps:
 
     def _probe(self) -> InstallStatus | str:
         launch, finding = self.install.launch, installs.try_probe(self.install)
-        with under_lease(self.context.job):
-            installs.record(self.install, finding)
+        under_lease(self.context.job, installs.record, self.install, finding)
         # Once it has stopped for good, what counts is the place that is configured now.
         return finding if launch == self.install.launch else self._probe()
 
     def _update(self, **changes: object) -> None:
-        with under_lease(self.context.job):
-            installs.update(self.install, **changes)
+        under_lease(self.context.job, installs.update, self.install, **changes)
 
     def _require_installed(self) -> None:
         if self.install.state == Install.State.EMPTY:
@@ -196,8 +194,7 @@ class InstallSteps:
                 context.save(before=None)
 
     def _stop_app(self, launch: Launch) -> None:
-        with under_lease(self.context.job):
-            installs.mark_changing(self.install)
+        under_lease(self.context.job, installs.mark_changing, self.install)
         self.context.run(runners.controls(launch, self.context.target).stop, "stop it")
 
     def _start_app(self, launch: Launch) -> None:
