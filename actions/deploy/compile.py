@@ -1,7 +1,7 @@
 from typing import Any
 
 from actions._job import JobAction
-from stardust_mcp.releases.public import DeploySet, Job, JobPreview, preview_build
+from stardust_mcp.releases.public import DeploySet, Job, JobPreview, preview_build, read_commit
 from stardust_mcp.sdk import Call, Need, Node, Params, schema
 
 _BUILD, _PACKAGE = "Build-Upload", "Package-Upload"
@@ -28,7 +28,11 @@ class DeployCompile(JobAction):
         return []
 
     def preview(self, call: Call) -> JobPreview:
-        return preview_build(call.one(DeploySet), call.maybe(Node), package_only=call.params["action"] == _PACKAGE)
+        package_only, commit = call.params["action"] == _PACKAGE, call.affected.resolved.get("commit", "")
+        return preview_build(call.one(DeploySet), call.maybe(Node), package_only=package_only, commit=commit)
+
+    def resolve_for_approval(self, call: Call) -> dict[str, Any]:
+        return {"commit": read_commit(call.auth.actor, self.preview(call))}
 
     def describe(self, job: Job) -> dict[str, Any]:
         described = super().describe(job)

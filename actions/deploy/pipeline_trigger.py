@@ -1,7 +1,15 @@
 from typing import Any
 
 from actions._job import JobAction
-from stardust_mcp.releases.public import Job, JobPreview, Pipeline, admit_pushed_run, describe_run, preview_run
+from stardust_mcp.releases.public import (
+    Job,
+    JobPreview,
+    Pipeline,
+    admit_pushed_run,
+    describe_run,
+    preview_run,
+    read_commit,
+)
 from stardust_mcp.sdk import Call, Need, Result, schema
 
 
@@ -18,7 +26,11 @@ class PipelineTrigger(JobAction):
 
     def preview(self, call: Call) -> JobPreview:
         pushed = _pushed_run(call)
-        return preview_run(call.one(Pipeline), pushed.pushed_commit if pushed else "")
+        commit = pushed.pushed_commit if pushed else call.affected.resolved.get("commit", "")
+        return preview_run(call.one(Pipeline), commit)
+
+    def resolve_for_approval(self, call: Call) -> dict[str, Any]:
+        return {} if _pushed_run(call) else {"commit": read_commit(call.auth.actor, self.preview(call))}
 
     def run(self, call: Call) -> Result:
         if not (pushed := _pushed_run(call)):

@@ -48,11 +48,8 @@ def claim(
     A caller who could approve the call has confirmed it by making it, which is recorded as their approval. That does
     not hold for an `unattended` call, which is made in their name.
     """
-    request = json.dumps({"arguments": arguments, "resolved": affected.resolved}, sort_keys=True, default=str)
+    request, fingerprint = _request(arguments, affected), _fingerprint(auth, arguments, affected)
     targets = {resource.label: str(resource) for resource in affected.resources}
-    bound = json.dumps([auth.actor.kind, auth.actor.id, auth.action, auth.level, sorted(targets), request])
-    fingerprint = hmac.new(derived_key("approval"), bound.encode(), hashlib.sha256).hexdigest()
-
     projects = join_ids(affected.project_ids)
     own_call = not unattended and may_approve(caller, auth.actor, affected.project_ids)
 
@@ -85,6 +82,22 @@ def claim(
             )
         elif same_call.filter(pk=approval.pk, status=Status.APPROVED).update(status=Status.USED):
             return approval
+
+
+def was_asked(auth: AuthContext, arguments: Mapping[str, Any], affected: AffectedResources) -> bool:
+    """Whether this very call is pending, approved or denied."""
+    same_call = Approval.objects.filter(fingerprint=_fingerprint(auth, arguments, affected))
+    return same_call.filter(status__in=[*Approval.OPEN, Status.DENIED], expire_time__gt=timezone.now()).exists()
+
+
+def _request(arguments: Mapping[str, Any], affected: AffectedResources) -> str:
+    return json.dumps({"arguments": arguments, "resolved": affected.resolved}, sort_keys=True, default=str)
+
+
+def _fingerprint(auth: AuthContext, arguments: Mapping[str, Any], affected: AffectedResources) -> str:
+    labels = sorted({resource.label for resource in affected.resources})
+    bound = json.dumps([auth.actor.kind, auth.actor.id, auth.action, auth.level, labels, _request(arguments, affected)])
+    return hmac.new(derived_key("approval"), bound.encode(), hashlib.sha256).hexdigest()
 
 
 def still_holds(caller: Principal, auth: AuthContext, affected: AffectedResources) -> bool:

@@ -69,6 +69,10 @@ class BaseAction(ABC, Generic[C]):
         """What the call acts on beyond its needs, such as the nodes of a rollout. It must have no effect."""
         return self.reach(call)
 
+    def resolve_for_approval(self, call: C) -> Mapping[str, Any]:
+        """More of `resolved`, for what only a node can tell. Asked only if approval is needed. It only reads."""
+        return {}
+
     def reach(self, call: C) -> AffectedResources:
         """The name of `affects` in 0.1."""
         return AffectedResources()

@@ -90,6 +90,8 @@ def _attempt(
     call.affected = AffectedResources([*named, *further.granted], further.touched, further.resolved)
     recorder.note_rows(further.resources)
     needs_approval = authorization.authorize(principal, auth, call.affected, grants_checked=True)
+    if needs_approval or caller.approved_level:
+        call.affected = _as_shown_for_approval(action, call)
 
     wait = action.wait_seconds(params)
     seconds = deadline.seconds_for(wait, call.affected)
@@ -123,6 +125,12 @@ def _refuse_blank_selectors(action: BaseAction[Any], arguments: object, params: 
         if name in blanks:
             message = f"'{name}' is empty, and without it this would change more. Leave it out if that is meant."
             raise InvalidParams(message, field=name)
+
+
+def _as_shown_for_approval(action: BaseAction[Any], call: BaseCall) -> AffectedResources:
+    if approvals.was_asked(call.auth, call.params, call.affected):  # 0.1 asked without the rest, and that still holds
+        return call.affected
+    return replace(call.affected, resolved={**call.affected.resolved, **action.resolve_for_approval(call)})
 
 
 def _manages(call: BaseCall, rows: Sequence[Resource]) -> bool:

@@ -1,6 +1,7 @@
 """Making sure that an archive, once a node's tar unpacks it, writes nothing outside its release folder."""
 
 import gzip
+import re
 import stat
 import tarfile
 import zipfile
@@ -18,6 +19,8 @@ MAX_ENTRIES = 500_000
 MAX_EXPANSION = 5  # times STARDUST_MAX_ARCHIVE_BYTES, once unpacked
 _CHUNK = 64 * 1024
 _MAX_NAME = 1024
+_LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\s+(ext-\S+ \S+\s+)*oid \S+\s+size \d+\s*")
+_MAX_LFS_POINTER = 1024  # bytes, by its specification
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, ValueError, RuntimeError)
 
 Path = tuple[str, ...]
@@ -36,6 +39,7 @@ def check(file: IO[bytes]) -> None:
     stream = _Stream(cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb")) if is_gzip(file) else file)
     used: set[int] = set()  # hashes, so that a long listing takes little memory
     links: set[int] = set()
+    has_files = False
     try:
         for member in _members(stream):
             path = _inside(member.name)
@@ -46,12 +50,15 @@ def check(file: IO[bytes]) -> None:
                 if hash(path) in used or not path:
                     _refuse(member.name, "is a link in the place of another entry")
                 links.add(hash(path))
+            if 0 < member.size < _MAX_LFS_POINTER and _LFS_POINTER.fullmatch(stream.read(member.size)):
+                _refuse(member.name, "is a Git LFS pointer, not the file itself. Fetch the file, or leave it out")
+            has_files = has_files or not member.isdir()
             used.update(hash(path[: end + 1]) for end in range(len(path)))
             if len(used) > MAX_ENTRIES:
                 raise Failed(f"The archive has more than {MAX_ENTRIES} entries, which is the limit.")
     except _DAMAGED as error:
         raise Failed(f"This is not a complete tar, tar.gz or zip archive: {error}.") from None
-    if not used:
+    if not has_files:
         raise Failed("The archive holds no files.")
 
 

@@ -40,10 +40,12 @@ class ReleasePreview(JobPreview):
         return hashlib.sha256(json.dumps(request).encode()).hexdigest()
 
 
-def build(deploy: DeploySet, node: Node | None = None, *, package_only: bool = False) -> ReleasePreview:
-    job = _job(Job.Kind.PACKAGE if package_only else Job.Kind.BUILD, deploy, branch=deploy.branch)
+def build(
+    deploy: DeploySet, node: Node | None = None, *, package_only: bool = False, commit: str = ""
+) -> ReleasePreview:
+    job = _job(Job.Kind.PACKAGE if package_only else Job.Kind.BUILD, deploy, branch=deploy.branch, pushed_commit=commit)
     step = _build_step(deploy, node or deploy.build_node, needs_grant=node is not None)
-    return ReleasePreview(job, [step], {"branch": job.branch})
+    return ReleasePreview(job, [step], {"branch": job.branch} | ({"commit": commit} if commit else {}))
 
 
 def install(deploy: DeploySet, node: Node, version: str = "") -> ReleasePreview:

@@ -14,6 +14,7 @@ from stardust_mcp.dispatch.dispatcher import Caller, dispatch
 from stardust_mcp.jobs import queue
 from stardust_mcp.protocol.failures import ApprovalRequired, Failed, Failure, Forbidden
 from stardust_mcp.releases import previews
+from stardust_mcp.releases.execution.building import read_commit
 from stardust_mcp.releases.models import Job, Pipeline
 
 
@@ -28,6 +29,12 @@ def renew_secret(actor: Actor, pipeline: Pipeline) -> str:
 def start_run(pipeline: Pipeline, commit: str, body_digest: str, base_url: str) -> tuple[Job, bool]:
     """The run, and whether it is new. A delivery is known by its body, since the signature covers no header."""
     actor = Actor(ActorKind.WEBHOOK, f"webhook of {pipeline}", pipeline.pk)
+    if not commit:  # an approval needs one, and a node must not be asked under the queue's lock
+        preview = previews.run(pipeline)
+        if any(row.approval_level == Level.OPERATE for row in preview.affected.resources):
+            for row in preview.affected.resources:
+                row.check_gate(Level.OPERATE)
+            commit = read_commit(actor, preview)
     with transaction.atomic():
         queue.lock_queue(pipeline.deploy.app)
         if earlier := pipeline.runs.filter(fingerprint=body_digest).first():

@@ -34,6 +34,8 @@ class Dial:
         for hop in self._hops:
             if problem := hop.problem():
                 raise Unreachable(f"{heading(target, hop)}: {problem}.", Stage.NAME)
+            if hop is not target and not hop.enabled:
+                raise Unreachable(f"{heading(target, hop)}: it is disabled.")
         # ssh discards a proxy's stderr when the connection is to persist, so each jump writes to a file.
         self._logs = [options.folder() / f"jump-{secrets.token_hex(8)}.log" for _ in self._hops[1:]]
 

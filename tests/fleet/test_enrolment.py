@@ -120,3 +120,14 @@ def test_a_long_run_shows_its_progress_beside_its_json(node_command, box, monkey
 
     assert ran.stderr.splitlines() == [f"{doing}: 1 of 3", f"{doing}: 2 of 3"]
     assert [row["name"] for row in json.loads(ran.stdout)] == ["a", "b", "c"]
+
+
+def test_no_node_is_reached_through_a_disabled_bastion(node, sshd):
+    gate = rows.ssh_node(sshd, "gate")
+    Node.objects.filter(pk=node.pk).update(jump=gate)
+    agent = Agent.with_everything()
+    agent.invoke("remote_exec", target="web-1", command="true")  # its shared connection stays open
+
+    Node.objects.filter(pk=gate.pk).update(enable=False)
+
+    assert "at jump host gate: it is disabled" in agent.refusal("remote_exec", target="web-1", command="true").message

@@ -1,4 +1,5 @@
 import hashlib
+import os
 import tarfile
 
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from stardust_mcp.jobs import context
 from stardust_mcp.releases.models import Step, Version
 from tests.releases.calls import finish, publish
-from tests.support.programs import eventually
+from tests.support.programs import eventually, require
 
 pytestmark = pytest.mark.usefixtures("worker")
 
@@ -49,6 +50,7 @@ def test_each_build_starts_clean_and_package_upload_takes_the_last_finished_one(
         ({"branch": "nowhere"}, "nowhere not found"),
         ({"repository": "--upload-pack=false"}, "does not exist"),
         ({"output_path": "dist"}, "left no folder dist"),
+        ({"build_command": "mkdir -p dist/assets", "output_path": "dist"}, "holds no files"),
         ({"build_command": "sleep 600", "build_timeout": 1}, "timed out"),
     ],
 )
@@ -85,3 +87,48 @@ def test_the_log_is_live_bounded_and_stored_masked(shop, agent, tmp_path, monkey
     assert stored.startswith("[earlier lines were cut]")
     assert len(stored) < 4100
     assert "50000\ngot [MASKED]" in stored
+
+
+@pytest.fixture
+def lfs_file(shop, monkeypatch):
+    """Committed through git-lfs, on a machine where nobody has run `git lfs install`."""
+    require("git-lfs")
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    shop.git("lfs", "install", "--local")
+    shop.git("lfs", "track", "*.bin")
+    (shop.repository / "model.bin").write_bytes(b"weights")
+    shop.commit("two")
+    assert shop.git("show", "HEAD:model.bin").startswith("version https://git-lfs")
+
+
+def test_a_file_in_git_lfs_is_shipped_itself(shop, agent, lfs_file):
+    with tarfile.open(Version.objects.get(name=build(agent)["version"]).archive.path) as archive:
+        assert archive.extractfile("./model.bin").read() == b"weights"
+
+
+@pytest.mark.parametrize(("cause", "said"), [("no program", "install git-lfs"), ("skipped", "is a Git LFS pointer")])
+def test_a_build_that_gets_only_a_pointer_fails_and_names_lfs(
+    shop, agent, lfs_file, monkeypatch, tmp_path, cause, said
+):
+    if cause == "skipped":
+        monkeypatch.setenv("GIT_LFS_SKIP_SMUDGE", "1")
+    else:
+        (tmp_path / "git-lfs").symlink_to(require("false"))
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    job = build(agent)
+
+    assert (job["status"], Version.objects.count()) == ("failed", 0)
+    assert said in job["message"]
+
+
+def test_a_submodule_that_was_not_fetched_and_a_link_out_of_the_output_are_named(shop, agent):
+    shop.git("update-index", "--add", "--cacheinfo", f"160000,{shop.git('rev-parse', 'HEAD')},the theme")
+    shop.git("commit", "--message", "Add a repository that .gitmodules does not list")
+    assert "The submodule ./the theme was not fetched" in build(agent)["message"]
+
+    shop.configure(build_command="mkdir dist; cd dist; touch a; ln -s a b; ln -s ../edition c", output_path="dist")
+    (step,) = build(agent)["steps"]
+
+    assert step["message"].endswith("not fetched: ./the theme. Linked from the output, but not in it: ./edition.")

@@ -12,9 +12,9 @@ from stardust_mcp.access.scope import Level
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.jobs import queue
 from stardust_mcp.releases import pushes
-from stardust_mcp.releases.models import Pipeline, Run
-from tests.releases.calls import ended, publish, steps
-from tests.releases.test_approval import PERSON
+from stardust_mcp.releases.models import Pipeline, Run, Version
+from tests.releases.calls import ended, finish, publish, steps
+from tests.releases.test_approval import PERSON, ask
 
 SECRET = "a webhook's secret"
 
@@ -150,3 +150,43 @@ def test_a_push_that_is_not_approved_is_cancelled(held, agent, fate):
     run = ended(agent, held.pk)
     assert run["status"] == "Cancelled"
     assert fate in run["message"]
+
+
+BUILDING_CALLS = [("pipeline_trigger", {"pipeline_id": "main"}), ("deploy_compile", {"deploy_id": "checkout"})]
+
+
+@pytest.mark.parametrize(("action", "params"), BUILDING_CALLS)
+def test_an_approval_holds_only_for_the_commit_that_it_showed(pipeline, shop, agent, request, action, params):
+    Node.objects.update(approval=Level.OPERATE)
+    first = approvals.decide(for_operator(PERSON), ask(agent, action, **params), approve=True)
+    assert first.request["resolved"]["commit"] == shop.git("rev-parse", "HEAD")
+
+    moved = shop.commit("two")
+    second = approvals.decide(for_operator(PERSON), ask(agent, action, **params), approve=True)
+    assert second.request["resolved"]["commit"] == moved
+    job = agent.invoke(action, **params)
+    shop.commit("three")
+    request.getfixturevalue("worker")
+
+    assert (
+        f"approval was for commit {moved}" in finish(agent, {"job_id": job.get("run_id") or job["job_id"]})["message"]
+    )
+    assert not Version.objects.exists()
+
+
+def test_an_approved_tag_is_built_and_packaged_again(shop, worker, agent):
+    Node.objects.update(approval=Level.OPERATE)
+    shop.git("tag", "--annotate", "--message", "The first", "v1")
+    shop.configure(branch="v1")
+    for action in ("Build-Upload", "Package-Upload"):
+        params = {"deploy_id": "checkout", "action": action, "timeout": 120}
+        asked = agent.refusal("deploy_compile", **params).error["approval_id"]
+        approved = approvals.decide(for_operator(PERSON), asked, approve=True)
+        assert approved.request["resolved"]["commit"] == shop.git("rev-parse", "HEAD")
+        assert agent.invoke("deploy_compile", **params)["status"] == "succeeded"
+
+
+def test_a_push_that_names_no_commit_is_approved_for_the_branchs_head(deliver, shop):
+    Node.objects.update(approval=Level.OPERATE)
+    deliver(after=None)
+    assert approvals.pending().get().request["resolved"]["commit"] == shop.git("rev-parse", "HEAD")

@@ -131,6 +131,9 @@ class ReleasedHome:
             "pipelines": [{"name": "main", "deploy": "by-push", "build_node": "protected", "secret": WEBHOOK_SECRET}],
         }
 
+    def trigger(self, server):
+        return post(server, self.tokens["agent"], "pipeline_trigger", pipeline_id="main", timeout=100)[1]
+
     def _see_tasks_run(self, old):
         files = [old.home / name for name in TASK_FILES]
         with Process("worker", checkout=old.checkout, **old.variables):
@@ -157,6 +160,7 @@ class ReleasedHome:
         signature = {"X-Gitea-Signature": hmac.new(WEBHOOK_SECRET.encode(), push, "sha256").hexdigest()}
         run = httpx2.post(f"{server.url}/hooks/pipelines/1", content=push, headers=signature, trust_env=False).json()
         self.jobs["by-push"], self.approvals["by-push"] = run["run_id"], int(run["detail"].split("/")[-3])
+        self.build_approval = self.trigger(server)["error"]["approval_id"]
         assert not any(map(self.times_run, (*self.approvals, *self.jobs, "queued")))
 
 

@@ -98,6 +98,13 @@ def test_a_held_push_runs_once_it_is_approved(home, upgraded):
     assert (job["status"], home.times_run("by-push")) == ("succeeded", 1), job
 
 
+def test_an_approval_that_names_no_commit_holds_for_one_run(home, upgraded):
+    decide(upgraded, home.build_approval)
+
+    assert home.trigger(upgraded)["status"] == "Success"
+    assert home.trigger(upgraded)["error"]["kind"] == "approval_required"
+
+
 def test_the_audit_keeps_its_rows_and_chain_and_takes_in_the_spool(home, upgraded):
     spool = home.machine.home / "audit-spool"
     eventually(lambda: not list(spool.glob("*.json")))
