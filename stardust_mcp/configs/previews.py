@@ -65,6 +65,7 @@ def preview_write(auth: AuthContext, app: App, edits: Sequence[Edit], *, publish
     rules.check_writer(auth, app, [*changes, *against_published, *publishes])
     for edit, change in zip(edits, changes, strict=True):
         _check_mark(edit, change)
+    rules.check_additions(app, changes)
     rules.check_growth(draft.config, edited)
     return preview
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from django.conf import settings
+from django.dispatch import Signal
 
 from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.scope import Level
@@ -40,6 +41,8 @@ _LOADER_KEY = re.compile(
 # These only describe something, though they look like the above.
 _HARMLESS = re.compile(r"GIT_(?:COMMIT|SHA|BRANCH|TAG|REF|REVISION)|PYTHON(?:UNBUFFERED|DONTWRITEBYTECODE)")
 
+adding_entries = Signal()  # sent with `app` and `entries`; a receiver refuses them by raising a Failure
+
 
 class NeedsShell(Forbidden):
     """The change amounts to running code on the app's nodes, or to reading a secret."""
@@ -66,6 +69,12 @@ def check_entry(entry: Entry) -> None:
         raise InvalidParams(f"The value of {entry.key} is larger than {MAX_VALUE_BYTES} bytes.")
     if len(entry.comment) > MAX_COMMENT:
         raise InvalidParams(f"The comment on {entry.key} is longer than {MAX_COMMENT} characters.")
+
+
+def check_additions(app: App, changes: Sequence[Change]) -> None:
+    """Only new keys, so that whatever is stored can still be edited, published and removed."""
+    if entries := [change.after for change in changes if change.after and not change.before]:
+        adding_entries.send(App, app=app, entries=entries)
 
 
 def check_growth(before: Config, after: Config) -> None:

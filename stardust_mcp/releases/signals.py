@@ -10,12 +10,14 @@ from django.utils import timezone
 from stardust_mcp.access import principal
 from stardust_mcp.catalog import installs as catalog
 from stardust_mcp.catalog import services
+from stardust_mcp.configs.rules import adding_entries
 from stardust_mcp.core.actor import ActorKind
 from stardust_mcp.core.secret_values import register_secrets, secrets_changed
-from stardust_mcp.releases import pushes
+from stardust_mcp.releases import pushes, reserved_keys
 from stardust_mcp.releases.models import DeploySet, Install, Version
 
 principal.loaders[ActorKind.WEBHOOK] = pushes.load_webhook
+adding_entries.connect(reserved_keys.refuse_new)
 register_secrets(lambda: (each for deploy in DeploySet.objects.only("repository") for each in deploy.credentials))
 
 

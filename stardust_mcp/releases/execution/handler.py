@@ -9,7 +9,7 @@ from stardust_mcp.jobs.context import StepContext, under_lease
 from stardust_mcp.jobs.handlers import JobHandler
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.protocol.failures import Failed
-from stardust_mcp.releases import installs
+from stardust_mcp.releases import installs, reserved_keys
 from stardust_mcp.releases.execution import building
 from stardust_mcp.releases.execution.install_steps import InstallSteps, PreviousState
 from stardust_mcp.releases.models import History, Install, Version
@@ -43,11 +43,13 @@ class ReleaseHandler(JobHandler):
         if step.kind == Kind.STOP:
             return steps.stop()
         environment = self._environment(install)
+        if warning := reserved_keys.warning(install.configured, environment.variables):
+            context.log(warning.strip())  # a start that fails over such a key has no message of ours
         if step.kind != Kind.DEPLOY:
-            return steps.start(environment) if step.kind == Kind.START else steps.restart(environment)
+            return (steps.start(environment) if step.kind == Kind.START else steps.restart(environment)) + warning
         if step.version is None or not step.version.enable:
             raise Failed("The version was disabled or removed meanwhile.")
-        return steps.deploy(step.version, environment)
+        return steps.deploy(step.version, environment) + warning
 
     def undo_step(self, context: StepContext, original: Step) -> str:
         return InstallSteps(context, _install_of(context.step)).undo(original)

@@ -93,8 +93,10 @@ sed -n @mark@ @folder@/env 2>/dev/null"""
 def in_release(launch: Launch, command: Script) -> Script:
     """Runs the command as the app runs: in the current release if there is one, and with its environment."""
     enter = """cd -P @folder@/current 2>/dev/null || cd @folder@ 2>/dev/null
-[ ! -f @folder@/env ] || { set -a; . @folder@/env; set +a; }"""
-    setting = sh(enter, folder=launch.folder) if launch.folder else sh("")
+[ ! -f @folder@/env ] || exec env UID= EUID= /bin/sh -c @load@ sh @folder@/env @command@"""
+    # bash makes UID and EUID read-only, unless it inherits them.
+    load = 'unset UID EUID; set -a; . "$1"; set +a; exec /bin/sh -c "$2"'
+    setting = sh(enter, folder=launch.folder, load=load, command=command.text) if launch.folder else sh("")
     port = sh("export PORT=@port@", port=launch.port) if launch.port else sh("")
     return sh("(@port@\n@setting@\nexec /bin/sh -c @command@)", port=port, setting=setting, command=command.text)
 
