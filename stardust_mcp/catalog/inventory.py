@@ -1,6 +1,6 @@
 from stardust_mcp.catalog.models import App, Service
 from stardust_mcp.fleet.models import Project
-from stardust_mcp.inventory.sections import Row, Section
+from stardust_mcp.inventory.sections import Section
 
 
 class Apps(Section[App]):
@@ -16,18 +16,14 @@ class Apps(Section[App]):
         "writable_keys",
         "remark",
     )
-
-    def complete(self, instance: App, row: Row) -> None:
-        instance.project_id = instance.project_id or Project.default().pk
+    default_relations = {"project": Project.default}
 
 
 class Services(Section[Service]):
     key = "services"
     model = Service
     fields = ("project", "enable", "private", "remark")
-
-    def complete(self, instance: Service, row: Row) -> None:
-        instance.project_id = instance.project_id or Project.default().pk
+    default_relations = {"project": Project.default}
 
 
 SECTIONS = [Apps(), Services()]

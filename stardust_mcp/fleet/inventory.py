@@ -38,6 +38,8 @@ class Nodes(Section[Node]):
         *("identity_file", "jump", "sudo", "allow_mutations", "approval", "readable_paths", "services"),
         "upgrade_channels",
     )
+    default_relations = {"project": Project.default}
+    saves_in_bulk = True
 
     def order(self, rows: list[Row]) -> list[Row]:
         by_name = {row["name"].strip().lower(): row for row in rows}
@@ -49,9 +51,6 @@ class Nodes(Section[Node]):
             return [by_name[name] for name in sorter.static_order()]
         except CycleError as error:
             raise ValidationError({"jump": f"The jumps go round in a circle: {' > '.join(error.args[1])}."}) from None
-
-    def complete(self, instance: Node, row: Row) -> None:
-        instance.project_id = instance.project_id or Project.default().pk
 
 
 SECTIONS = [Projects(), Nodes()]

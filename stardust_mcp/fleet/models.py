@@ -138,6 +138,16 @@ class Node(Resource, Named):
         super().save(*args, **kwargs)
         Health.objects.update_or_create(node=self, defaults={"next_probe_at": timezone.now()})
 
+    @classmethod
+    def bulk_save(cls, nodes: list[Self]) -> None:
+        """Does what `save` does."""
+        fields = [each.name for each in cls._meta.fields if each.editable and not each.primary_key]
+        cls.objects.bulk_create(nodes, 500, update_conflicts=True, unique_fields=["id"], update_fields=fields)
+        due = [Health(node_id=node.pk) for node in nodes]
+        Health.objects.bulk_create(
+            due, 500, update_conflicts=True, unique_fields=["node"], update_fields=["next_probe_at"]
+        )
+
     def clean(self) -> None:
         self.upgrade_channels = self.upgrade_channels or {}
         address = Target(id="", name=self.name, kind=Kind(self.kind or Kind.SSH), host=self.host, distro=self.host)

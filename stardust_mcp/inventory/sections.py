@@ -1,6 +1,6 @@
 """How one section of an inventory becomes rows. Each app lists its sections as `SECTIONS` in its `inventory` module."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -9,6 +9,7 @@ from django.db import models
 
 from stardust_mcp.core.fields import LinesField
 from stardust_mcp.core.models import Named
+from stardust_mcp.inventory.batch import Batch, Find, find_by_name
 from stardust_mcp.protocol.arguments import suggest
 
 N = TypeVar("N", bound=Named)
@@ -35,6 +36,9 @@ class Section(Generic[N]):
     model: type[N]
     fields: ClassVar[tuple[str, ...]]  # keys that are fields of the model; a relation is written as a name
     child_keys: ClassVar[tuple[str, ...]] = ()  # keys that `complete` or `apply_children` reads
+    default_relations: ClassVar[Mapping[str, Callable[[], Named]]] = {}  # for a relation that is left empty
+    # For a model with `bulk_save`, whose only constraint is its name and whose validation reads no other of its rows.
+    saves_in_bulk: ClassVar[bool] = False
 
     def order(self, rows: list[Row]) -> list[Row]:
         """Puts rows that others of this section refer to first."""
@@ -47,16 +51,40 @@ class Section(Generic[N]):
         """Applies the child keys to the saved instance, and returns those that changed something."""
         return []
 
-    def apply(self, row: Row) -> Change:
+    def check(self, row: Row) -> None:
+        """Validates what needs no database."""
         refuse_unknown_keys(row, ("name", *self.fields, *self.child_keys))
-        instance = self.model._default_manager.filter(Named.called(row["name"])).first()
+        fields = self.model._meta.fields
+        plain = [each.name for each in fields if each.name in self.fields and not each.is_relation]
+        values = {key: row[key] for key in plain if key in row}
+        draft = self.model(name=row["name"].strip())
+        assign(draft, values)
+        draft.clean_fields(exclude={each.name for each in fields} - {"name", *values})
+
+    def apply(self, row: Row, batch: Batch | None = None) -> Change:
+        """With a batch, a row that `saves_in_bulk` is saved only by its `flush`."""
+        refuse_unknown_keys(row, ("name", *self.fields, *self.child_keys))
+        find = batch.find if batch else find_by_name
+        instance = find(self.model, row["name"])
         created = instance is None
         instance = instance or self.model(name=row["name"].strip())
-        changed = assign(instance, {key: row[key] for key in self.fields if key in row})
+        changed = assign(instance, {key: row[key] for key in self.fields if key in row}, find)
+        for key, default in self.default_relations.items():
+            if getattr(instance, f"{key}_id") is None:
+                setattr(instance, key, batch.default(default) if batch else default())
         self.complete(instance, row)
-        instance.full_clean()
-        if created or changed:
-            instance.save()
+        # A related row has just been looked up, and so needs no second query.
+        linked = {each.name for each in instance._meta.fields if each.is_relation and getattr(instance, each.attname)}
+        instance.clean_fields(exclude=linked)
+        instance.clean()
+        if batch and self.saves_in_bulk:
+            if created or changed:
+                batch.save_later(instance)
+        else:
+            instance.validate_unique()
+            instance.validate_constraints()
+            if created or changed:
+                instance.save()
         return Change(self.key, instance.name, created, changed + self.apply_children(instance, row))
 
 
@@ -76,23 +104,23 @@ def refuse_unknown_keys(row: Row, known: tuple[str, ...]) -> None:
             raise ValidationError({key: "Unknown key." + (suggest(key, known) or f" Known: {', '.join(known)}.")})
 
 
-def assign(instance: models.Model, values: Row) -> list[str]:
+def assign(instance: models.Model, values: Row, find: Find = find_by_name) -> list[str]:
     """Sets each field from its written form, and returns the keys whose value changed."""
     changed = []
     for key, written in values.items():
         field = instance._meta.get_field(key)
         assert isinstance(field, models.Field)
         try:
-            value = field.get_default() if written is None else _read(field, written)
+            value = field.get_default() if written is None else _read(field, written, find)
         except ValidationError as error:
             raise ValidationError({key: error.messages}) from None
-        if value != getattr(instance, field.attname):
-            setattr(instance, field.attname, value)
+        if (value.pk if isinstance(value, Named) else value) != getattr(instance, field.attname):
             changed.append(key)
+        setattr(instance, field.name, value)
     return changed
 
 
-def _read(field: models.Field[Any, Any], written: Any) -> Any:
+def _read(field: models.Field[Any, Any], written: Any, find: Find) -> Any:
     if isinstance(field, models.JSONField):
         return written
     if isinstance(field, LinesField):
@@ -103,7 +131,7 @@ def _read(field: models.Field[Any, Any], written: Any) -> Any:
     if isinstance(field, models.ForeignKey):
         target = field.related_model
         assert isinstance(target, type) and issubclass(target, Named)
-        return target.by_name(text).pk if text else None
+        return (find(target, text) or target.by_name(text)) if text else None
     if isinstance(field, models.BooleanField):
         return _choose(text, _BOOLEANS, "true, false")
     if not text:

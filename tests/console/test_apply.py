@@ -3,8 +3,10 @@ import re
 
 import pytest
 from django.core.management import call_command
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
-from stardust_mcp.fleet.models import Node, Project
+from stardust_mcp.fleet.models import Health, Node, Project
 from tests.support.server import manage
 
 INVENTORY = """\
@@ -111,3 +113,23 @@ def test_a_name_is_the_same_however_its_accents_are_encoded(apply):
 def test_a_name_that_the_locale_cannot_print_is_escaped(db, tmp_path):
     (tmp_path / "inventory.yaml").write_text("projects: [{name: caf\u00e9}]")
     assert "caf\\xe9" in manage("apply", tmp_path / "inventory.yaml", PYTHONIOENCODING="ascii").stdout
+
+
+def test_a_long_inventory_takes_few_queries_under_the_write_lock(apply):
+    for port, change in (22, ("created", "host", "jump", "port")), (2222, ("updated", "port")):
+        web = "".join(f"- {{name: web-{n}, host: 127.0.0.1, port: {port}, jump: Gate}}\n" for n in range(200))
+        with CaptureQueriesContext(connection) as queries:
+            assert apply(f"nodes:\n{web}- {{name: gate, host: 127.0.0.1}}")["web-7"] == change
+        assert len(queries) < 40
+        assert Health.objects.filter(node__port=port, node__jump__name="gate").count() == 200
+
+
+def test_a_bad_value_is_found_without_the_database(apply):
+    with CaptureQueriesContext(connection) as queries:
+        assert "port" in apply(INVENTORY + "    port: 70000\n")
+    assert not [query for query in queries if query["sql"].startswith(("BEGIN", "SAVEPOINT", "INSERT"))]
+
+
+def test_a_circle_of_jumps_through_a_node_that_the_file_does_not_name_is_refused(apply):
+    apply("nodes: [{name: a, host: a}, {name: b, host: b}, {name: c, host: c, jump: a}]")
+    assert "circle" in apply("nodes: [{name: a, jump: b}, {name: b, jump: c}]")
