@@ -4,7 +4,7 @@ from stardust_mcp.sdk import Action, Call, Escalate, InvalidParams, Level, Need,
 
 class NodeLogs(Action):
     """The last lines of a systemd unit's journal, a file or a container's log. Give one of `unit`, `path` and
-    `container`. `grep` filters on the node, before the lines are counted.
+    `container`. `grep` filters on the node, before the lines are counted. A rotated file may be compressed.
     """
 
     name = "node_logs"

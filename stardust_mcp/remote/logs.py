@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from stardust_mcp.protocol.failures import InvalidParams
-from stardust_mcp.remote import confinement, containers
+from stardust_mcp.remote import confinement, containers, log_files
 from stardust_mcp.remote.connector import Connector
 from stardust_mcp.remote.gates import require_name
 from stardust_mcp.remote.output import Completed, cut
@@ -83,8 +83,8 @@ def _script(target: Target, source: Unit | File | Container, count: int, since: 
     if isinstance(source, File):
         if since:
             raise InvalidParams("since works for a unit or a container, not for a file. Use grep with a timestamp.")
-        reader = sh("{ @reader@; } <&7", reader=narrow if grep else sh("tail -n @count@", count=count))
-        return join(confinement.open_file(target, source.path, confined=source.confined), reader)
+        path, confined = source.path, source.confined
+        return log_files.script(target, path, confined=confined, count=count, narrow=narrow if grep else None)
     for_journal, for_docker = _moment(since) if since else ("", "")
     if isinstance(source, Unit):
         words = ["--no-pager", "--output=short-iso", f"--unit={require_name('service', source.name)}"]
@@ -117,6 +117,7 @@ def _moment(since: str) -> tuple[str, str]:
 
 def _select(done: Completed, lines: int, grep: str, max_bytes: int) -> Log:
     text = done.stdout.text.removeprefix("-- No entries --\n")
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     if (end := _KEY_END.search(text)) and _FENCES[0] not in text[: end.start()]:
         text = text[end.end() :]  # the rest of a key whose start was not fetched
     chosen = [line for line in re.findall(r"[^\n]*\n|[^\n]+", text) if grep in line][-lines:]
@@ -126,6 +127,8 @@ def _select(done: Completed, lines: int, grep: str, max_bytes: int) -> Log:
     if done.stdout.truncated and not grep and len(chosen) < lines:
         total = done.stdout.total_bytes
     note = done.stderr.text.strip()[-500:]
+    if not chosen and not grep.isascii():
+        note = f"{note} grep is matched as UTF-8: in a log with another encoding, search for an ASCII part.".strip()
     if truncated := len(shown) < len(whole):
         shown = shown.partition("\n")[2] or shown  # start at a whole line
         note = f"Cut to the last {len(shown.encode())} of {total} bytes: narrow it with grep or since. {note}".strip()
