@@ -12,7 +12,7 @@ from pathlib import Path
 
 from stardust_mcp.remote.options import Options
 from stardust_mcp.remote.target import Target
-from stardust_mcp.remote.unreachable import Stage, Unreachable, explain, heading, names_a_cause, not_pinned
+from stardust_mcp.remote.unreachable import Stage, Unreachable, explain, heading, names_a_cause
 
 # ssh runs a ProxyCommand with $SHELL, and a service account's is often nologin.
 ENVIRONMENT = {"SHELL": "/bin/sh"}
@@ -101,15 +101,15 @@ class Dial:
     def _trust(self, hop: Target) -> list[str]:
         if hop.host_keys is None:
             return [] if hop.strict_host_key_checking else trust_only(Path(os.devnull), checking="no")
-        if not hop.host_keys:
-            raise not_pinned(self._target, hop)
         lines = "".join(f"{_KEY_ALIAS} {' '.join(key.split()[:2])}\n" for key in hop.host_keys)
         pinned = self._options.folder() / f"known-hosts-{_digest(lines)}"
         if not pinned.exists():
             draft = pinned.with_suffix(f".{secrets.token_hex(8)}")
             draft.write_text(lines)
             draft.replace(pinned)
-        return trust_only(pinned, checking="yes")
+        # Without a pin it is dialled only to tell a host that is down from one that waits to be trusted.
+        no_login = [] if hop.host_keys else _settings(PreferredAuthentications="none")
+        return [*trust_only(pinned, checking="yes"), *no_login]
 
 
 def trust_only(known_hosts: Path, *, checking: str) -> list[str]:

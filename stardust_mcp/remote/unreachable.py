@@ -44,7 +44,7 @@ def explain(target: Target, hop: Target, said: str) -> Unreachable:
     """The failure to reach `target`, given what ssh said about `hop`: the target itself or a jump before it."""
     stage, line = _classify(said)
     if stage == Stage.HOST_KEY:
-        line = _host_key_advice(hop, changed="HAS CHANGED" in said or hop.host_keys is not None)
+        line = _host_key_advice(hop, changed="HAS CHANGED" in said or bool(hop.host_keys))
     elif stage == Stage.LOGIN:
         line = f"login was refused ({line.rstrip('.')}). Check the user, and that it authorizes our public key"
     transient = stage in (Stage.TCP, Stage.OTHER) and bool(re.search(_TRANSIENT, line))
@@ -65,10 +65,6 @@ def heading(target: Target, hop: Target) -> str:
     if hop is not target:
         return f"Cannot reach {target.name}: at jump host {hop.name}"
     return f"Cannot reach {target.name}" + (f" through {target.jump.name}" if target.jump else "")
-
-
-def not_pinned(target: Target, hop: Target) -> Unreachable:
-    return Unreachable(f"{heading(target, hop)}: {_host_key_advice(hop, changed=False)}.", Stage.HOST_KEY)
 
 
 def _classify(said: str) -> tuple[Stage, str]:

@@ -60,6 +60,18 @@ def test_a_node_with_no_pin_is_refused_with_advice(connector, box):
     assert "`stardust-mcp node trust box`" in refusal(connector, replace(box, host_keys=())).message
 
 
+def test_a_node_with_no_pin_that_is_down_is_unreachable(connector, box):
+    failure = refusal(connector, replace(box, host_keys=(), port=free_port()))
+    assert (failure.stage, "host key" in failure.message) == ("tcp", False)
+
+
+def test_a_node_with_no_pin_is_not_logged_in_to_whatever_ssh_config_trusts(fresh, sshd):
+    trusting = f"KnownHostsCommand=/bin/echo stardust-node {sshd.host_key}"
+    logins = sshd.logins()
+    refusal(fresh(ssh_flags=(*NO_SSH_CONFIG, "-o", trusting)), sshd.target(host_keys=()))
+    assert sshd.logins() == logins
+
+
 def test_without_pins_known_hosts_decides(fresh, sshd, tmp_path):
     known = tmp_path / "known_hosts"
     connector = fresh(ssh_flags=(*NO_SSH_CONFIG, "-o", f"UserKnownHostsFile={known}"))
