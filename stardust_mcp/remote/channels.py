@@ -1,6 +1,7 @@
 """The ways into a target. Each is a command line that ends in `sh -s`."""
 
 import math
+import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
@@ -10,9 +11,16 @@ from pathlib import Path
 from stardust_mcp.protocol.failures import Busy
 from stardust_mcp.remote import ssh
 from stardust_mcp.remote.options import Options
+from stardust_mcp.remote.shell import Script, sh
 from stardust_mcp.remote.slots import Slots
 from stardust_mcp.remote.target import WSL_SSH_PORT, Channel, Kind, Target
 from stardust_mcp.remote.unreachable import Stage, Unreachable, heading
+
+# All distributions share 127.0.0.1, so the port does not tell whose sshd answers. An sshd that systemd started has no
+# WSL_DISTRO_NAME, but the root's Windows path holds the name too.
+_REQUIRE_DISTRO = """(name=${WSL_DISTRO_NAME:-$(wslpath -m / 2>/dev/null | sed -n 's|^//wsl[^/]*/\\([^/]*\\).*|\\1|p')}
+case $(printf %s "$name" | tr A-Z a-z) in @lower@) exit ;; '') exit @if_unknown@ ;; esac
+echo "the sshd on its port belongs to $name, not to" @distro@ >&2; exit 1) || exit"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +32,7 @@ class Launch:
     silence: Callable[[], Unreachable]  # it was still there at `ready_by`
     env: Mapping[str, str] = field(default_factory=dict)
     cwd: Path | None = None
+    prologue: Script = field(default_factory=lambda: sh(""))  # runs first. If it exits, the script has not started
     start_is_free: bool = False  # the wait for the shell does not count against the call's time
 
 
@@ -90,8 +99,12 @@ def _take_session(options: Options, dial: ssh.Dial, stack: ExitStack, deadline: 
     return socket
 
 
-def _wsl_sshd(options: Options, target: Target, deadline: float) -> AbstractContextManager[Launch]:
-    return _ssh(options, as_ssh(target), deadline)
+@contextmanager
+def _wsl_sshd(options: Options, target: Target, deadline: float) -> Iterator[Launch]:
+    can_fall_back = target.channel == Channel.AUTO and shutil.which(options.wsl_executable) is not None
+    prologue = sh(_REQUIRE_DISTRO, distro=target.distro, lower=target.distro.lower(), if_unknown=int(can_fall_back))
+    with _ssh(options, as_ssh(target), deadline) as launch:
+        yield replace(launch, prologue=prologue)
 
 
 def _wsl(options: Options, target: Target, deadline: float) -> AbstractContextManager[Launch]:
@@ -99,7 +112,8 @@ def _wsl(options: Options, target: Target, deadline: float) -> AbstractContextMa
         raise Unreachable(f"Cannot reach {target.name}: {problem}.", Stage.NAME)
     argv = [options.wsl_executable, "-d", target.distro, "-u", target.user or "root", "--", "sh", "-s"]
     launch = _direct("wsl", argv, target, time.monotonic() + options.wsl_start_timeout)
-    return nullcontext(replace(launch, env={"WSL_UTF8": "1"}, start_is_free=True))
+    # wsl.exe starts in our own working folder, and older versions have no --cd.
+    return nullcontext(replace(launch, env={"WSL_UTF8": "1"}, prologue=sh("cd"), start_is_free=True))
 
 
 def _local(options: Options, target: Target, deadline: float) -> AbstractContextManager[Launch]:

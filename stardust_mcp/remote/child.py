@@ -15,6 +15,8 @@ _PLATFORMS_OWN = ("DATABASE_URL", "DJANGO_SETTINGS_MODULE")
 def environment(extra: Mapping[str, str]) -> dict[str, str]:
     """Ours, without the platform's own secrets and settings."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith("STARDUST_") and k not in _PLATFORMS_OWN}
+    if sys.platform == "win32":  # some MCP clients withhold it, and ssh.exe then ends without a word
+        kept.setdefault("PROGRAMDATA", kept.get("SYSTEMDRIVE", "C:") + r"\ProgramData")
     return {**kept, **extra}
 
 

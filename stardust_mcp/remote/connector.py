@@ -128,7 +128,8 @@ class Connector:
         with way as launch:
             launched = time.monotonic()
             child = _start(launch, call.target)
-            with closing(Session(child, call.script, call.stdin, call.write, call.err.write, self.cancel)) as session:
+            session = Session(child, launch.prologue, call.script, call.stdin, call.write, call.err.write, self.cancel)
+            with closing(session):
                 ready = session.wait_ready(launch.ready_by)
                 if self._cancelled:
                     return Completed(cancelled=True, channel=launch.channel)
@@ -144,14 +145,14 @@ class Connector:
                 raise Failed(f"The transfer failed on this side: {session.error}") from session.error
             raise session.error
         code = session.out.exit_code
-        stopped = code is None and not ended
+        stopped = not ended and (code is None or (code != 0 and call.stdin is not None))  # or failed on cut input
         return replace(
             self._so_far(call, launch.channel),
-            exit_code=code,
+            exit_code=None if stopped else code,
             cancelled=stopped and self._cancelled,
             timed_out=stopped and not self._cancelled,
             lost=code is None and ended,
-            survivors=session.out.survivors if stopped and session.started else (),
+            survivors=session.out.survivors if stopped and session.started and code is None else (),
         )
 
     def _follow(self, call: _Call, session: Session, channel: str) -> bool:

@@ -28,6 +28,7 @@ class Session:
     def __init__(
         self,
         child: Child,
+        prologue: Script,
         script: Script,
         stdin: Input | None,
         stdout: Callable[[bytes], object],
@@ -44,7 +45,7 @@ class Session:
         self._cancel = cancel
         self._changed = threading.Event()
         self._threads: list[threading.Thread] = []
-        self._spawn(self._send_block, script, token)
+        self._spawn(self._send_block, prologue, script, token)
         self._spawn(self._read, 1, self.out)
         self._spawn(self._read, 2, self.err)
 
@@ -116,8 +117,8 @@ class Session:
             if stream.finished or len(stream.values) > markers:
                 self._changed.set()
 
-    def _send_block(self, script: Script, token: str) -> None:
-        self._send(wrapper.wrap(script, token, self._stdin.size if self._stdin else None))
+    def _send_block(self, prologue: Script, script: Script, token: str) -> None:
+        self._send(wrapper.wrap(prologue, script, token, self._stdin.size if self._stdin else None))
 
     def _send_input(self, stdin: Input) -> None:
         left = stdin.size

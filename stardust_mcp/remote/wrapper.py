@@ -39,6 +39,7 @@ read -r _ <&3
 stop"""
 
 _BLOCK = """{
+@prologue@
 exec 3<&0 4>&2 7>&1 </dev/null 2>/dev/null
 _relay() { exec 6<&0; { cat || exec cat >/dev/null; } <&6 3<&- 4>&- 5>&- 6<&- 7>&- & }
 _mark() { printf '\\036%s %s\\n' @token@ "$1" >&2; printf '\\036%s %s\\n' @token@ "$1"; }
@@ -61,10 +62,11 @@ def new_token() -> str:
     return secrets.token_hex(12)
 
 
-def wrap(script: Script, token: str, input_size: int | None) -> bytes:
+def wrap(prologue: Script, script: Script, token: str, input_size: int | None) -> bytes:
     feed = sh("") if input_size is None else sh("head -c @size@ <&3 7>&- &", size=input_size)
     return sh(
         _BLOCK,
+        prologue=prologue,
         token=token,
         watchdog=sh(_WATCHDOG, feed=feed).text,
         kill_all=killing.KILL_ALL.text,

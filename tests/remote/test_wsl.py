@@ -1,7 +1,9 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
+from stardust_mcp.remote import child
 from stardust_mcp.remote.connector import Unreachable
 from stardust_mcp.remote.shell import sh
 from stardust_mcp.remote.target import Channel, Kind
@@ -35,7 +37,8 @@ def test_a_cold_start_does_not_count_against_the_call(fresh, ubuntu, tmp_path):
     assert slow.run(ubuntu, sh("true"), timeout=4).ok
 
 
-def test_auto_falls_back_only_when_ssh_did_not_start_the_script(windows, ubuntu, tmp_path):
+def test_auto_falls_back_only_when_ssh_did_not_start_the_script(windows, ubuntu, tmp_path, programs):
+    stand_ins.install(programs, "wslpath", "echo //wsl.localhost/Ubuntu/")
     auto = replace(ubuntu, channel=Channel.AUTO)
     assert windows.run(auto, sh("exit 255"), timeout=30).channel == "ssh"
     assert stand_ins.calls(tmp_path, "wsl.exe") == []
@@ -45,3 +48,32 @@ def test_auto_falls_back_only_when_ssh_did_not_start_the_script(windows, ubuntu,
 def test_the_ssh_channel_never_falls_back(windows, ubuntu):
     with pytest.raises(Unreachable):
         windows.run(replace(ubuntu, channel=Channel.SSH, port=free_port()), sh("true"), timeout=30)
+
+
+@pytest.mark.parametrize(
+    ("root", "channel"), [("//wsl$/ubuntu/", "ssh"), ("//wsl.localhost/Debian/", "wsl"), ("", "wsl")]
+)
+def test_auto_uses_sshd_only_if_it_is_the_named_distributions(windows, ubuntu, programs, root, channel):
+    stand_ins.install(programs, "wslpath", f"echo '{root}'")
+    assert windows.run(replace(ubuntu, channel=Channel.AUTO), sh("true"), timeout=30).channel == channel
+
+
+def test_the_ssh_channel_refuses_only_a_distribution_that_is_known_to_be_another(windows, ubuntu, programs, tmp_path):
+    by_ssh = replace(ubuntu, channel=Channel.SSH)
+    assert windows.run(by_ssh, sh("true"), timeout=30).ok
+    stand_ins.install(programs, "wslpath", "echo //wsl.localhost/Debian/")
+    with pytest.raises(Unreachable, match="belongs to Debian, not to Ubuntu"):
+        windows.run(by_ssh, sh("touch @m@", m=str(tmp_path / "marker")), timeout=30)
+    assert not (tmp_path / "marker").exists()
+
+
+def test_a_script_starts_at_home_as_it_does_over_ssh(windows, ubuntu, tmp_path):
+    assert windows.run(ubuntu, sh("pwd"), timeout=30).stdout.text == f"{tmp_path}\n"
+
+
+def test_ssh_on_windows_gets_programdata_though_the_client_withheld_it(monkeypatch):
+    monkeypatch.setenv("SYSTEMDRIVE", "D:")
+    monkeypatch.setattr(child, "sys", SimpleNamespace(platform="win32"))
+    assert child.environment({})["PROGRAMDATA"] == r"D:\ProgramData"
+    monkeypatch.setenv("PROGRAMDATA", r"E:\Data")
+    assert child.environment({})["PROGRAMDATA"] == r"E:\Data"
