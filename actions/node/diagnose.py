@@ -4,7 +4,8 @@ from stardust_mcp.sdk import Action, Call, Escalate, Level, Need, Node, Result, 
 
 class NodeDiagnose(Action):
     """Start here when a node is unwell: its load, memory, disks and inodes, top processes, failed units and listening
-    ports, read now. With `path`, also the largest folders below it. What the node cannot tell is null.
+    ports, read now. With `path`, also the largest folders below it, and its file system first in `disks`.
+    What the node cannot tell is null.
     """
 
     name = "node_diagnose"

@@ -20,7 +20,9 @@ _SECTIONS = {
     "table": processes.table_script("args"),
 }
 # du fails on what it may not read, and is stopped in time to report what it has found.
-_FOLDERS = "{ bounded @seconds@ du -x -k -d 3 . 2>/dev/null || echo incomplete >&2; } | sort -rn | head -n @count@"
+_FOLDERS = """exec 3>&1
+{ bounded @seconds@ du -x -k -d 3 . 2>/dev/null || echo incomplete >&3; } | sort -rn | head -n @count@"""
+_OF_PATH = {"disks": sh("bounded 3 df -PTk ."), "inodes": sh("bounded 3 df -PTi .")}
 _SOCKET = re.compile(r"(tcp|udp)6?\s.*?\s(\S*):(\d+)\s+\S+(.*)", re.ASCII)
 _OWNER = re.compile(r'"(?P<name>[^"]*)",pid=(?P<pid>\d+)|(?P<pid2>\d+)/(?P<name2>\S+)', re.ASCII)
 
@@ -30,10 +32,11 @@ def diagnose(
 ) -> dict[str, Any]:
     """Load, memory, disks, inodes, top processes, failed units and listening ports, with snake_case keys.
 
-    A reading that the node cannot give is None. With `path` (readable, or a mount point), also its largest folders.
+    A reading that the node cannot give is None. With `path` (readable, or a mount point), also its largest folders,
+    and its file system comes first in `disks`, whatever its kind.
     """
     deadline = time.monotonic() + timeout
-    folders = _largest_folders(connector, target, path, confined, timeout * 0.7) if path else {}
+    of_path = _measure(connector, target, path, confined, timeout * 0.7) if path else {}
     basics = probe.scripts(target, Collect(docker=False, processes=False, gpu=False))
     done = connector.run(
         target, sections.compose({**basics, **_SECTIONS}), timeout=deadline - time.monotonic(), max_bytes=16 << 20
@@ -41,34 +44,46 @@ def diagnose(
     found = sections.split(done.check(f"diagnose {target.name}").stdout.text)
     facts, metrics = probe.parse_facts(found), probe.parse_metrics(found)
     table = processes.parse_table(found.get("table", []))
-    inodes = {disk["mount"]: disk["usagePercent"] for disk in probe.parse_disks(found.get("inodes", []))}
+    disks = _disks(of_path, any_kind=True)
+    disks |= {mount: disk for mount, disk in _disks(found).items() if mount not in disks}
     ports = _answered(found, "ports")
     failed = _answered(found, "failed")
     report = {
         **{name: facts[name] for name in ("hostname", "os", "cpuCount", "uptimeSec")},
         **{name: metrics[name] for name in ("cpu", "memory", "services")},
-        "disks": [{**disk, "inodesPercent": inodes.get(disk["mount"])} for disk in metrics["disks"]],
+        "disks": list(disks.values()),
         "topCpu": [process.data() for process in processes.busiest(table, "cpu", _TOP)],
         "topMem": [process.data() for process in processes.busiest(table, "mem", _TOP)],
         "failedUnits": None if failed is None else [line.split()[0] for line in failed],
         "listeningPorts": None if ports is None else _ports(ports),
     }
-    return {**_snake_case(report), **folders}
+    return {**_snake_case(report), **(_largest_folders(path, of_path) if path else {})}
 
 
-def _largest_folders(connector: Connector, target: Target, path: str, confined: bool, timeout: float) -> dict[str, Any]:
+def _measure(connector: Connector, target: Target, path: str, confined: bool, timeout: float) -> dict[str, list[str]]:
+    folders = sh(_FOLDERS, seconds=max(int(timeout * 0.8), 1), count=_LARGEST)
     script = join(
-        sections.PRELUDE,
         confinement.enter_folder(target, path, confined=confined, or_mount_point=True),
-        sh(_FOLDERS, seconds=max(int(timeout * 0.8), 1), count=_LARGEST),
+        sections.compose({**_OF_PATH, "folders": folders}),
     )
     done = confinement.check(connector.run(target, script, timeout=timeout), target, path, "measure")
-    rows = re.findall(r"^([0-9]+)\t\.(.*)$", done.stdout.text, re.MULTILINE)
+    return sections.split(done.stdout.text)
+
+
+def _disks(found: dict[str, list[str]], *, any_kind: bool = False) -> dict[str, dict[str, Any]]:
+    space, inodes = (probe.parse_disks(found.get(name, []), any_kind=any_kind) for name in ("disks", "inodes"))
+    used = {disk["mount"]: disk["usagePercent"] for disk in inodes}
+    return {disk["mount"]: {**disk, "inodesPercent": used.get(disk["mount"])} for disk in space}
+
+
+def _largest_folders(path: str, found: dict[str, list[str]]) -> dict[str, Any]:
+    lines = found.get("folders", [])
+    rows = re.findall(r"^([0-9]+)\t\.(.*)$", "\n".join(lines), re.MULTILINE)
     return {
         "largest_folders": [
             {"path": path.rstrip("/") + name or "/", "size_bytes": int(kb) * 1024} for kb, name in rows
         ],
-        "largest_folders_complete": "incomplete" not in done.stderr.text,
+        "largest_folders_complete": "incomplete" not in lines,
     }
 
 

@@ -135,13 +135,13 @@ def parse_metrics(found: dict[str, list[str]]) -> dict[str, Any]:
     }
 
 
-def parse_disks(lines: list[str], unit: int = 1024) -> list[dict[str, Any]]:
+def parse_disks(lines: list[str], unit: int = 1024, *, any_kind: bool = False) -> list[dict[str, Any]]:
     """Real file systems from `df -PT`, each once."""
     disks: dict[str, dict[str, Any]] = {}
     for row in filter(None, map(_DF_ROW.fullmatch, lines)):
         source, kind, mount = row["source"], row["kind"], row["mount"]
         total, used, available = (int(row[name]) * unit for name in ("total", "used", "available"))
-        if total and (mount == "/" or (kind not in _NOT_DISKS and not mount.startswith(_NOT_DISK_MOUNTS))):
+        if total and (any_kind or mount == "/" or (kind not in _NOT_DISKS and not mount.startswith(_NOT_DISK_MOUNTS))):
             disks[mount] = {"mount": mount, "fs": source, **_usage(total, used, available)}
     return list(disks.values())
 

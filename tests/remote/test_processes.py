@@ -1,3 +1,4 @@
+import os
 import re
 import secrets
 import signal
@@ -7,6 +8,8 @@ from dataclasses import replace
 import pytest
 
 from stardust_mcp.protocol.failures import Failed, Forbidden, InvalidParams
+from stardust_mcp.remote.processes import parse_table, table_script
+from stardust_mcp.remote.shell import join, sh
 from tests.support import stand_ins
 
 
@@ -68,3 +71,23 @@ def test_a_kill_that_failed_is_a_failure(call, box, victim, programs):
     stand_ins.sudo(programs, wants_password=True)
     with pytest.raises(Failed, match="NOPASSWD"):
         call("processes", replace(box, sudo=True), operation="kill", pid=victim.pid, confirm=True)
+
+
+def test_a_process_that_outlives_its_signal_is_not_called_killed(call, userland, victim):
+    result = call("processes", userland, operation="kill", pid=victim.pid, signal="CONT", confirm=True)
+    assert (result.data["killed"], "still running" in result.summary) == (False, True)
+
+
+def test_a_process_that_takes_a_moment_to_end_is_waited_for(call, box):
+    script = "trap 'sleep 0.3; exit' TERM; echo; while :; do sleep 0.05; done"
+    with subprocess.Popen(["sh", "-c", script], stdout=subprocess.PIPE) as slow:
+        slow.stdout.readline()
+        assert call("processes", box, operation="kill", pid=slow.pid, confirm=True).data["killed"]
+        assert slow.poll() is not None
+
+
+def test_a_listing_leaves_out_its_own_processes(connector, anywhere):
+    done = connector.run(anywhere, join(sh("echo $$"), table_script("args")), timeout=30, max_bytes=1 << 24)
+    shell, *rows = done.stdout.text.split("\n")
+    listed = {process.pid for process in parse_table(rows)}
+    assert (os.getpid() in listed, int(shell) in listed) == (True, False)

@@ -32,9 +32,10 @@ def _kill(call: Call) -> SummaryResult:
     signal = processes.signal_name(call.arguments["signal"])
     if not call.arguments["confirm"]:
         raise InvalidParams(f"kill needs confirm: true. Check first that {pid} is the right process.", field="confirm")
-    identity = processes.kill(call.connector, call.target, pid, signal, timeout=call.timeout)
+    process = processes.kill(call.connector, call.target, pid, signal, timeout=call.timeout)
+    state = "has ended" if process.ended else "is still running"
     return SummaryResult(
         True,
-        f"{call.target.name}: sent {signal} to process {pid}",
-        {"pid": pid, "signal": signal, "killed": True, "identity": identity},
+        f"{call.target.name}: sent {signal} to process {pid}, which {state}",
+        {"pid": pid, "signal": signal, "killed": process.ended, "identity": process.identity},
     )
