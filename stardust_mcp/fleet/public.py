@@ -17,6 +17,7 @@ from stardust_mcp.remote.logs import File as FileLog
 from stardust_mcp.remote.logs import Unit as UnitLog
 from stardust_mcp.remote.logs import logs as read_log
 from stardust_mcp.remote.tools import PLATFORM_SPECS, ToolSpec, run_tool
+from stardust_mcp.remote.tools.files import inline_content
 
 __all__ = [
     "MAX_LISTED",
@@ -35,6 +36,7 @@ __all__ = [
     "command_result",
     "describe_node",
     "diagnose",
+    "inline_content",
     "load_projects",
     "nothing_matches",
     "probe_time_limit",

@@ -9,9 +9,12 @@ from stardust_mcp.remote.target import Target
 _OUTSIDE = 77
 
 # `resolve` sets $real. The dot keeps a name's own trailing newlines from the shell.
+# `stat_format GNU BSD` prints the option with which this node's stat takes a format, and that format.
 FUNCTIONS = sh(
     """fail() { printf '%s\\n' "$1" >&2; exit 1; }
-resolve() { real=$(readlink -f "$1" 2>/dev/null && echo .) && real=${real%??}; }"""
+resolve() { real=$(readlink -f "$1" 2>/dev/null && echo .) && real=${real%??}; }
+stat_format() { if stat -c %s / >/dev/null 2>&1; then printf '%s\\n' "-c $1"; else printf '%s\\n' "-f $2"; fi; }
+size_of() { stat -L $(stat_format %s %z) "$1" 2>/dev/null || echo $(wc -c <"$1"); }"""
 )
 # A path that does not resolve is judged by its nearest parent that does, so a refusal says nothing about what exists.
 _CONFINE = """allow() {

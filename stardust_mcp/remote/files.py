@@ -4,6 +4,7 @@ import re
 import stat
 from dataclasses import dataclass, replace
 
+from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.remote import confinement
 from stardust_mcp.remote.connector import Connector
 from stardust_mcp.remote.output import MARGIN, Capture, Output, decode
@@ -26,11 +27,11 @@ each() {
 }
 word() { printf '%s\\0' "$1"; }
 link() { [ ! -L "$1" ] || { word ''; word "$1"; readlink "$1"; }; }
-{ word .; each word; } | xargs -0 stat -c '%f/%s/%U/%G/%n/' 2>/dev/null
+{ word .; each word; } | xargs -0 stat $(stat_format %f/%s/%U/%G/%n/ %Xp/%z/%Su/%Sg/%N/) 2>/dev/null
 each link"""
 _ENTRY = re.compile(rb"([0-9a-f]+)/(\d+)/([^/]*)/([^/]*)/\./([^/]+)/\n")
 _TYPES = {stat.S_IFDIR: "dir", stat.S_IFREG: "file", stat.S_IFLNK: "link"}
-_READ = 'printf \'%020d\' "$(stat -L -c %s "$path" 2>/dev/null || wc -c <"$path")" && head -c @count@ <&7'
+_READ = 'printf %020d "$(size_of "$path")" && head -c @count@ <&7'
 _SIZE_DIGITS = 20
 
 
@@ -55,6 +56,8 @@ def list_folder(connector: Connector, target: Target, path: str, *, confined: bo
     script = join(confinement.enter_folder(target, path, confined=confined), sh(_LIST, most=MAX_ENTRIES))
     confinement.check(connector.run(target, script, timeout=timeout, stdout=raw), target, path, "list")
     table, *words = bytes(raw.data).split(b"\0")
+    if b"/./\n" not in table:  # the folder itself
+        raise Failed(f"Could not list {path[:200]} on {target.name}: its stat is neither GNU's, BusyBox's nor BSD's.")
     links = {name[2:]: value.removesuffix(b"\n") for name, value in zip(words[::2], words[1::2], strict=False)}
 
     def text(data: bytes) -> str:

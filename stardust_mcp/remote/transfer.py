@@ -1,10 +1,10 @@
-"""Moving whole files. Both directions stream, compare SHA-256 digests and land by rename."""
+"""Moving whole files. Both directions stream, compare SHA-256 digests and land by rename where they can."""
 
 import hashlib
 import re
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,14 +19,18 @@ from stardust_mcp.remote.target import Target
 _DIGEST = sh(
     """if command -v sha256sum >/dev/null; then digest() { sha256sum; }
 elif command -v shasum >/dev/null; then digest() { shasum -a 256; }
-else fail 'the node has neither sha256sum nor shasum'; fi"""
+elif command -v sha256 >/dev/null; then digest() { echo "$(sha256)  -"; }
+else fail 'the node has none of sha256sum, shasum and sha256'; fi"""
 )
 _DIGEST_LINE = len(f"{'0' * 64}  -\n")
 # Through a link, not over it; and beside the destination, so that the rename stays on one file system.
 _PLACE = """path=@path@
 if [ -L "$path" ]; then resolve "$path" || fail 'it is a link that leads nowhere'; path=$real; fi
 folder=${path%/*}/
-draft=$folder@draft@"""
+draft=$folder@draft@
+[ -w "$folder" ] || [ ! -f "$path" ] || [ ! -w "$path" ] || draft=${TMPDIR:-/tmp}/@draft@"""
+# A file that is a mount point, or whose folder is closed to us, cannot be renamed over. It is written in place, from a
+# copy under a name that no clean-up removes.
 _RECEIVE = """@make_dirs@
 [ -d "$folder" ] || fail "the folder $folder does not exist (makeDirs creates it)"
 [ ! -e "$path" ] || [ -f "$path" ] || fail 'it exists and is not a regular file'
@@ -34,11 +38,20 @@ trap 'rm -f "$draft"' EXIT
 (umask 077; set -C; cat >"$draft") || exit
 [ "$(digest <"$draft")" = @digest_line@ ] || fail 'what arrived does not match its SHA-256'
 mode=@mode@
-if [ -f "$path" ]; then
-  chown "$(stat -c %u:%g "$path")" "$draft" 2>/dev/null
-  [ -n "$mode" ] || mode=$(stat -c %a "$path")
+[ -f "$path" ] || { chmod "${mode:-=rw}" "$draft" && mv -f "$draft" "$path"; exit; }
+echo replaced
+if [ -w "$folder" ]; then
+  old=$(stat $(stat_format %u:%g/0000%a %u:%g/%p) "$path") || fail 'stat cannot tell its owner and mode'
+  chown "${old%/*}" "$draft" 2>/dev/null
+  chmod "${mode:-${old#"${old%????}"}}" "$draft" || exit
+  refusal=$(mv -f "$draft" "$path" 2>&1) && exit
+  [ -w "$path" ] || fail "$refusal"
 fi
-chmod "${mode:-=rw}" "$draft" && mv -f "$draft" "$path"
+echo in-place
+mv -f "$draft" "$draft.whole" || exit
+cat "$draft.whole" >"$path" || fail "writing in place failed, so it may be incomplete. The upload is in $draft.whole"
+rm -f "$draft.whole"
+[ -z "$mode" ] || chmod "$mode" "$path" || fail 'its content was written, but its mode could not be set'
 """
 
 
@@ -47,6 +60,8 @@ class Transferred:
     size: int
     sha256: str
     duration_ms: int
+    replaced: bool = False  # a file was at the destination
+    in_place: bool = False  # and it was written over, not renamed over
 
 
 def upload(
@@ -84,7 +99,8 @@ def upload(
         with suppress(Failure):
             Connector(connector.options).run(target, join(place, sh('rm -f "$draft"')), timeout=3)
     done.check(f"upload to {path[:200]} on {target.name}")
-    return Transferred(size, sha256, done.duration_ms)
+    said = done.stdout.text.split()
+    return Transferred(size, sha256, done.duration_ms, replaced="replaced" in said, in_place="in-place" in said)
 
 
 def download_into(
@@ -92,9 +108,7 @@ def download_into(
 ) -> Transferred:
     """Stream the file's raw bytes into `sink`, which holds nothing of value if this raises."""
     receiver = _Receiver(sink, max_bytes)
-    too_large = sh(
-        '[ "$(stat -L -c %s "$path" || echo 0)" -le @most@ ] || fail @why@', most=max_bytes or 0, why=receiver.limit
-    )
+    too_large = sh('[ "$(size_of "$path")" -le @most@ ] || fail @why@', most=max_bytes or 0, why=receiver.limit)
     # One pass, so that a growing log still matches its digest, which follows it on the same stream.
     send = piped(sh("cat <&7"), sh("{ tee /dev/fd/5 | digest; } 5>&4"))
     opened = confinement.open_file(target, path, confined=False)
@@ -127,14 +141,14 @@ def download(
             with draft.open("wb") as file:
                 transferred = download_into(connector, target, path, file, timeout=timeout, max_bytes=max_bytes)
             _require_room(destination, overwrite)
-            if destination.exists():
+            if replaced := destination.exists():
                 draft.chmod(destination.stat().st_mode)
             draft.replace(destination)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise Failed(f"Could not write {destination}: {error.strerror}.") from error
-    return transferred
+    return replace(transferred, replaced=replaced)
 
 
 class _Receiver:

@@ -6,7 +6,7 @@ from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.access.scope import Level
 from stardust_mcp.catalog.models import App
 from stardust_mcp.core.actor import ActorKind
-from stardust_mcp.core.masking import Verbatim
+from stardust_mcp.core.masking import MASK, Verbatim
 from stardust_mcp.core.queries import containing, equal_to
 from stardust_mcp.core.text import head_and_tail
 from stardust_mcp.core.times import iso
@@ -23,6 +23,7 @@ from stardust_mcp.sdk.call import Call, Params
 Reach = AffectedResources  # its name in 0.1
 
 __all__ = [
+    "MASK",
     "Action",
     "ActorKind",
     "AffectedResources",

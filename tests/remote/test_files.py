@@ -2,6 +2,7 @@ import base64
 import io
 import os
 import random
+import subprocess
 import threading
 from dataclasses import replace
 
@@ -218,3 +219,68 @@ def test_a_download_replaces_a_file_only_when_told_to_and_only_when_whole(files,
     faulty.unlink()
     files(box, "download", tmp_path / "remote", overwrite=True, **arguments)
     assert [path.read_text() for path in folder.iterdir()] == ["new"]
+
+
+def test_an_upload_says_when_it_replaced_a_file(files, box, folder):
+    first, second = (files(box, "upload", folder / "a", platform=True, content="a", overwrite=False) for _ in range(2))
+    assert (first.data["replaced"], "replacing the file" in first.summary) == (False, False)
+    assert (second.data["replaced"], "replacing the file" in second.summary) == (True, True)
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can mount")
+@pytest.mark.parametrize("read_only_folder", [False, True])
+def test_a_mounted_file_is_written_in_place_once_it_has_arrived_whole(
+    connector, box, folder, tmp_path, programs, read_only_folder
+):
+    if subprocess.run([require("unshare"), "--mount", "true"]).returncode:
+        pytest.skip("this container may not mount")
+    real, mounted = tmp_path / "hosts", folder / "hosts"
+    real.write_text("the old text")
+    real.chmod(0o640)
+    mounted.touch()
+    mounts = f"mount --bind -o ro {folder} {folder} && " * read_only_folder + f"mount --bind {real} {mounted}"
+    shell = f"{mounts} && PATH=/usr/bin:/bin TMPDIR={programs} exec sh -s"
+    stand_ins.install(programs, "sh", f"exec unshare --mount /bin/sh -c '{shell}'")
+    with pytest.raises(Failed, match="SHA-256"):
+        transfer.upload(connector, box, io.BytesIO(b"new"), str(mounted), sha256="0" * 64, timeout=30)
+    assert real.read_text() == "the old text"
+    assert transfer.upload(connector, box, io.BytesIO(b"new"), str(mounted), timeout=30).in_place
+    assert (real.read_text(), real.stat().st_mode & 0o777) == ("new", 0o640)
+    assert [*folder.glob(".*"), *programs.glob(".*")] == []
+
+
+def test_a_write_in_place_that_fails_keeps_the_new_content(files, box, folder, programs):
+    (folder / "a").write_text("old")
+    stand_ins.install(programs, "mv", 'case $3 in */a) echo busy >&2; exit 1 ;; esac; exec /bin/mv "$@"')
+    stand_ins.install(programs, "cat", '[ $# = 0 ] || { echo "No space left" >&2; exit 1; }; exec /bin/cat')
+    with pytest.raises(Failed, match="may be incomplete") as failure:
+        files(box, "upload", folder / "a", platform=True, content="new")
+    (kept,) = folder.glob(".*")
+    assert (kept.read_text(), str(kept) in failure.value.message) == ("new", True)
+
+
+def test_bsd_stat_gives_the_same_results(files, box, folder, programs):
+    (folder / AWKWARD[3]).write_text("12345")
+    (folder / AWKWARD[3]).chmod(0o2750)
+    (folder / "link").symlink_to(AWKWARD[3])
+    (folder / "sub").mkdir()
+    listing = files(box, "list", folder).data
+    stand_ins.bsd_stat(programs)
+    assert files(box, "list", folder).data == listing
+    files(box, "upload", folder / "link", platform=True, content="new")
+    assert (folder / AWKWARD[3]).stat().st_mode & 0o7777 == 0o2750
+
+
+def test_a_stat_that_does_not_work_is_a_failure(files, box, folder, programs):
+    (folder / "a").write_text("old")
+    stand_ins.install(programs, "stat", "exit 1")
+    with pytest.raises(Failed, match="stat"):
+        files(box, "list", folder)
+    with pytest.raises(Failed, match="stat"):
+        files(box, "upload", folder / "a", platform=True, content="new")
+    assert [path.read_text() for path in folder.iterdir()] == ["old"]
+
+
+def test_a_read_that_is_not_the_files_own_text_says_so(files, box, folder):
+    (folder / "a").write_bytes("café".encode("latin-1"))
+    assert "Do not write this text back" in files(box, "read", folder / "a").summary

@@ -94,6 +94,24 @@ sleep {start_seconds}; export USER=$4 WSL_DISTRO_NAME=$2; shift 5; exec "$@" """
     )
 
 
+def bsd_stat(folder):
+    """stat(1) of FreeBSD and macOS, for the fields that we use: it has -f and no -c."""
+    return install(
+        folder,
+        "stat",
+        r"""exec perl -e '
+$follow = shift if $ARGV[0] eq "-L";
+shift eq "-f" or die "stat: illegal option -- c\n";
+$format = shift;
+for $name (@ARGV) {
+  @s = $follow ? stat $name : lstat $name or next;
+  %field = (p => sprintf("%o", $s[2]), Xp => sprintf("%x", $s[2]), z => $s[7], u => $s[4], g => $s[5], N => $name,
+    Su => scalar getpwuid $s[4], Sg => scalar getgrgid $s[5]);
+  print $format =~ s/%([SX]?\w)/$field{$1} \/\/ die "stat: bad format\n"/ger, "\n";
+}' -- "$@" """,
+    )
+
+
 def busybox(folder):
     """A folder to use as the whole PATH."""
     Path(folder).mkdir(parents=True, exist_ok=True)

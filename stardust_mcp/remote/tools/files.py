@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -45,16 +46,17 @@ def _list(call: Call, path: str) -> SummaryResult:
 def _read(call: Call, path: str) -> SummaryResult:
     most = call.arguments["maxBytes"]
     read = files.read(call.connector, call.target, path, max_bytes=most, confined=call.confined, timeout=call.timeout)
+    lossy = ". Bytes that are not UTF-8 text show as U+FFFD. Do not write this text back" * ("\ufffd" in read.text)
     return SummaryResult(
         True,
-        f"{call.target.name}: read {f'the first {most} of ' * read.truncated}{read.total_bytes} bytes of {path}",
+        f"{call.target.name}: read {f'the first {most} of ' * read.truncated}{read.total_bytes} bytes of {path}{lossy}",
         {"path": path, "content": read.text, "totalBytes": read.total_bytes, "truncated": read.truncated},
     )
 
 
 def _upload(call: Call, path: str) -> SummaryResult:
     local = None if call.spec.on_platform else _local_path(call)
-    with _open(local) if local else _content(call) as source:
+    with _open(local) if local else io.BytesIO(inline_content(call.arguments)) as source:
         sent = transfer.upload(
             call.connector,
             call.target,
@@ -64,7 +66,9 @@ def _upload(call: Call, path: str) -> SummaryResult:
             mode=call.arguments.get("mode", ""),
             make_dirs=call.arguments["makeDirs"],
         )
-    return SummaryResult(True, f"{call.target.name}: uploaded {sent.size} bytes to {path}", _data(local, path, sent))
+    how = ", replacing the file that was there" * sent.replaced + " (written in place)" * sent.in_place
+    summary = f"{call.target.name}: uploaded {sent.size} bytes to {path}{how}"
+    return SummaryResult(True, summary, _data(local, path, sent))
 
 
 def _download(call: Call, path: str) -> SummaryResult:
@@ -88,6 +92,7 @@ def _data(local: Path | None, path: str, moved: transfer.Transferred) -> dict[st
         "bytes": moved.size,
         "sha256": moved.sha256,
         "durationMs": moved.duration_ms,
+        "replaced": moved.replaced,
     }
 
 
@@ -104,11 +109,14 @@ def _open(local: Path) -> BinaryIO:
         raise Failed(f"Could not read {local}: {error.strerror}.") from error
 
 
-def _content(call: Call) -> BinaryIO:
-    content = call.arguments["content"] if "content" in call.arguments else call.need("content")  # "" is a file too
-    if call.arguments["encoding"] == "utf-8":
-        return io.BytesIO(content.encode())
+def inline_content(arguments: Mapping[str, Any]) -> bytes:
+    """The bytes that an upload through the platform carries."""
+    if "content" not in arguments:  # "" is a file too
+        raise InvalidParams("Operation 'upload' needs the parameter 'content'.", field="content")
+    content: str = arguments["content"]
+    if arguments["encoding"] == "utf-8":
+        return content.encode()
     try:
-        return io.BytesIO(base64.b64decode("".join(content.split()), validate=True))
+        return base64.b64decode("".join(content.split()), validate=True)
     except ValueError as error:
         raise InvalidParams(f"content is not valid base64: {error}.", field="content") from None

@@ -117,6 +117,7 @@ def _specs(on_platform: bool) -> dict[str, ToolSpec]:
         this_side = {
             "content": _text("upload: the file's content.", contentMediaType="application/octet-stream"),
             "encoding": _text("upload: how content is written.", enum=["utf-8", "base64"], default="utf-8"),
+            "literalMask": _flag("upload: each [MASKED] in content is meant as that text, and hides no secret."),
             "localPath": _text("Refused on this server. Upload takes content, and download returns it in base64."),
         }
     else:
@@ -134,8 +135,8 @@ def _specs(on_platform: bool) -> dict[str, ToolSpec]:
         spec(
             "remote_exec",
             "Run a command line in a target's POSIX sh, with no terminal and no stdin, and return its stdout, stderr "
-            "and exit code. At the time-out it is killed, and the output so far is kept. Prefer the other tools "
-            "for files, containers, services and processes.",
+            "and exit code. At the time-out it is killed, survivors are named, and the output so far is kept. "
+            "Prefer the other tools for files, containers, services and processes.",
             {"": "shell"},
             ["target", "command"],
             command=_text("The command line."),
@@ -145,7 +146,7 @@ def _specs(on_platform: bool) -> dict[str, ToolSpec]:
         spec(
             "remote_files",
             "List a folder, read the start of a text file, or upload or download a whole file. Transfers are "
-            "checked by SHA-256, and a broken one leaves the old file."
+            "checked by SHA-256, and a broken one leaves the old file. An upload always replaces an existing file."
             + (" Outside a node's readable_paths, list and read need the shell level." if on_platform else ""),
             {"list": "read", "read": "read", "upload": "shell", "download": "shell"},
             ["target", "operation", "remotePath"],
@@ -153,7 +154,7 @@ def _specs(on_platform: bool) -> dict[str, ToolSpec]:
             **this_side,
             makeDirs=_flag("upload: create missing folders."),
             mode=_text('upload: octal permissions, such as "0644". A replaced file otherwise keeps its own.'),
-            overwrite=_flag("download: replace an existing local file."),
+            overwrite=_flag("download: replace an existing local file. It does not hold back an upload."),
             maxBytes=_Clamped("read: how much to return.", 1, MAX_INLINE_BYTES, 262144),
         ),
         spec(
@@ -187,7 +188,7 @@ def _specs(on_platform: bool) -> dict[str, ToolSpec]:
         spec(
             "remote_processes",
             "List a target's busiest processes, or send one a signal. kill needs confirm: true, and never "
-            "touches PID 1.",
+            "touches PID 1. `killed` says whether the process was then seen to end.",
             {"list": "read", "kill": "operate"},
             ["target", "operation"],
             sort=_text("list: the order.", enum=["cpu", "mem"], default="cpu"),
