@@ -37,5 +37,6 @@ class DeployRollout(JobAction):
             "deploy_name": deploy.name,
             "version": str(preview.job.version),
             "config_version": preview.job.config_version,
+            "warnings": preview.job.warnings.splitlines(),
             "plan": describe_preview(preview),
         }

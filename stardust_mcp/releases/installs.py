@@ -14,7 +14,7 @@ from stardust_mcp.catalog import installs as catalog
 from stardust_mcp.core.waiting import release_connection
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.fleet.targets import new_connector, target_of
-from stardust_mcp.protocol.failures import Failure
+from stardust_mcp.protocol.failures import Failed, Failure
 from stardust_mcp.releases.models import DeploySet, Install, Job, Runner, Step
 from stardust_mcp.releases.node.probe import InstallStatus, probe_install
 from stardust_mcp.remote.target import Kind
@@ -81,7 +81,8 @@ def mark_changing(install: Install) -> None:
 def update(install: Install, **changes: Any) -> None:
     for name, value in changes.items():
         setattr(install, name, value)
-    Install.objects.filter(pk=install.pk).update(**changes, lease_holder="", lease_until=None)
+    if not Install.objects.filter(pk=install.pk).update(**changes, lease_holder="", lease_until=None):
+        raise Failed("Its target was removed.")
 
 
 def awaits_first_release(install: Install) -> bool:

@@ -16,6 +16,7 @@ from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.jobs.runner import MAX_BATCH
 from stardust_mcp.protocol.failures import Failed, Forbidden, InvalidParams
 from stardust_mcp.releases import installs
+from stardust_mcp.releases.execution.install_steps import PreviousState
 from stardust_mcp.releases.models import DeploySet, Install, Job, Pipeline, Step, Version
 
 
@@ -29,6 +30,7 @@ class ReleasePreview(JobPreview):
             "steps": [f"{step}{f': version {step.version}' if step.version else ''}" for step in self.steps],
             "archives": sorted({step.version.sha256 for step in self.steps if step.version}),
             "config_version": self.job.config_version,
+            "warnings": self.job.warnings.splitlines(),
         }
         return {name: value for name, value in resolved.items() if value}
 
@@ -49,22 +51,24 @@ def build(
 
 
 def install(deploy: DeploySet, node: Node, version: str = "") -> ReleasePreview:
-    return _ship(Job.Kind.INSTALL, deploy, _targets(deploy, node), version, 1)
+    return _ship(Job.Kind.INSTALL, deploy, node, version, 1)
 
 
 def rollout(deploy: DeploySet, version: str = "", batch_size: int = 1) -> ReleasePreview:
-    return _ship(Job.Kind.ROLLOUT, deploy, _targets(deploy), version, batch_size)
+    return _ship(Job.Kind.ROLLOUT, deploy, None, version, batch_size)
 
 
 def rollback(deploy: DeploySet, node: Node | None = None) -> ReleasePreview:
+    returning = {target: version for target in _targets(deploy, node) if (version := _version_to_return_to(target))}
     steps = [
-        _step(Step.Kind.DEPLOY, target, batch, version=_enabled(target.previous_version), needs_grant=True)
-        for batch, target in enumerate(_targets(deploy, node))
-        if target.previous_version
+        _step(Step.Kind.DEPLOY, target, batch, version=_enabled(version), needs_grant=True)
+        for batch, (target, version) in enumerate(returning.items())
     ]
     if not steps:
         raise Failed(f"{deploy} has no previous version on {node or 'any target'} to return to.")
-    return ReleasePreview(_job(Job.Kind.ROLLBACK, deploy, config_version=published.latest_number(deploy.app)), steps)
+    job = _job(Job.Kind.ROLLBACK, deploy, config_version=published.latest_number(deploy.app))
+    job.warnings = _skipped(returning, node, "it has no previous version", deploy=deploy)
+    return ReleasePreview(job, steps)
 
 
 def run(pipeline: Pipeline, pushed_commit: str = "") -> ReleasePreview:
@@ -73,7 +77,9 @@ def run(pipeline: Pipeline, pushed_commit: str = "") -> ReleasePreview:
     steps = [_build_step(deploy, pipeline.build_node or deploy.build_node, needs_grant=False)]
     if pipeline.auto_deploy:
         job.config_version = published.latest_number(deploy.app)
-        batches = _canary_first(_targets(deploy), pipeline.batch_size)
+        targets = _targets(deploy)
+        job.warnings = _skipped(targets, None, deploy=deploy)
+        batches = _canary_first(targets, pipeline.batch_size)
         steps += [_step(Step.Kind.DEPLOY, target, batch + 1) for batch, target in batches]
     return ReleasePreview(job, steps, {"branch": job.branch, "commit": pushed_commit})
 
@@ -84,6 +90,7 @@ def control(kind: Job.Kind, app: App, node: Node | None = None, deploy: DeploySe
     sets = {target.deploy for target in targets}
     job = Job(kind=kind, app=app, deploy=sets.pop() if len(sets) == 1 else None)
     job.config_version = None if kind == Job.Kind.STOP else published.latest_number(app)
+    job.warnings = _skipped(targets, node, deploy__app=app, deploy=deploy)
     size = 1 if kind == Job.Kind.RESTART else MAX_BATCH
     return ReleasePreview(
         job, [_step(Step.Kind[kind.name], each, number // size) for number, each in enumerate(targets)]
@@ -101,13 +108,37 @@ def installs_of(app: App, node: Node | None = None, *conditions: Q) -> list[Inst
     return list(rows)
 
 
-def _ship(kind: Job.Kind, deploy: DeploySet, targets: list[Install], name: str, batch_size: int) -> ReleasePreview:
-    version = _version(deploy, name.strip())
+def _ship(kind: Job.Kind, deploy: DeploySet, node: Node | None, name: str, batch_size: int) -> ReleasePreview:
+    targets, version = _targets(deploy, node), _version(deploy, name.strip())
     job = _job(kind, deploy, version=version, config_version=published.latest_number(deploy.app))
+    job.warnings = _skipped(targets, node, deploy=deploy)
     batches = _canary_first(targets, batch_size)
     return ReleasePreview(
         job, [_step(Step.Kind.DEPLOY, each, batch, version=version, needs_grant=True) for batch, each in batches]
     )
+
+
+def _skipped(chosen: Iterable[Install], node: Node | None, reason: str = "", **within: Any) -> str:
+    """A line for each target that the request covers and the job leaves out. `reason` is that of an enabled one."""
+    lines = []
+    for target in installs.loaded().filter(equal_to(node=node, **within)).exclude(pk__in=[each.pk for each in chosen]):
+        switches = {"target": target.enable, "node": target.node.enable, "set": target.deploy.enable}
+        why = next((f"the {name} is disabled" for name, enabled in switches.items() if not enabled), reason)
+        lines.append(f"Skipped {target}: {why}.\n")
+    return "".join(lines)
+
+
+def _version_to_return_to(target: Install) -> Version | None:
+    """While a job that changes the version is unfinished, the answer must not depend on how far that has got."""
+    queued = target.steps.filter(kind=Step.Kind.DEPLOY, job__status__in=Job.OPEN, job__queue_position__isnull=False)
+    step = queued.select_related("job", "version").defer("log").order_by("job__queue_position").first()
+    if step is None:
+        return target.previous_version
+    if step.job.kind == Job.Kind.ROLLBACK:
+        return step.version
+    before = PreviousState.of(step) if step.before else target
+    wanted = before.previous_version_id if before.version_id == step.version_id else before.version_id
+    return Version.objects.filter(pk=wanted or 0).first()
 
 
 def _canary_first(targets: list[Install], size: int) -> Iterable[tuple[int, Install]]:

@@ -12,7 +12,6 @@ from tests.support.shop import Shop
 def open_shop(db, tmp_path, monkeypatch):
     """`open_shop(2)` has two targets on this machine; `open_shop(nodes)` has these."""
     monkeypatch.setattr(install_steps, "SETTLE_SECONDS", 0)
-    monkeypatch.setattr(install_steps, "SETTLE_SECONDS_UNCHECKED", 0)
     with ExitStack() as stack:
 
         def open_with(nodes=1, **fields):

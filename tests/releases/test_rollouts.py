@@ -1,14 +1,16 @@
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
+from stardust_mcp.fleet.models import Node
 from stardust_mcp.jobs import runner
-from stardust_mcp.releases.models import Job
+from stardust_mcp.releases.models import Install, Job, Pipeline
 from tests.releases.calls import control, finish, publish, reported, roll_out, steps, upload
 from tests.support import rows
 from tests.support.agent import Agent
-from tests.support.programs import eventually
+from tests.support.programs import eventually, require
 from tests.support.sshd import Sshd
 
 
@@ -189,3 +191,77 @@ def test_a_folder_called_current_is_not_overwritten(shop, worker, agent):
 
     assert "is not a link" in roll_out(agent)["message"]
     assert (theirs / "server.py").exists()
+
+
+def test_a_job_names_each_target_that_it_leaves_out(open_shop, agent):
+    shop = open_shop(4)
+    old, new = upload(shop, "one"), upload(shop, "two")
+    Install.objects.update(version=new)
+    Install.objects.filter(node__name="web-1").update(previous_version=old)
+    Install.objects.filter(node__name="web-3").update(enable=False)
+    Node.objects.filter(name="web-4").update(enable=False)
+    disabled = [
+        "Skipped checkout on web-3: the target is disabled.",
+        "Skipped checkout on web-4: the node is disabled.",
+    ]
+
+    assert control(agent, "stop", timeout=0)["warnings"] == disabled
+    assert control(agent, "stop", node_id="web-1", timeout=0)["warnings"] == []
+    assert roll_out(agent, dry_run=True)["warnings"] == disabled
+    assert agent.invoke("deploy_rollback", deploy_id="checkout")["warnings"] == [
+        "Skipped checkout on web-2: it has no previous version.",
+        *disabled,
+    ]
+
+
+@pytest.mark.slow
+def test_a_rollback_during_a_rollout_ends_with_the_version_before_it_on_all(open_shop, worker, agent, tmp_path):
+    gate = tmp_path / "gate"
+    shop = open_shop(2, health_check=f"case $(cat edition):$PWD in two:*/web-2/*) [ -e {gate} ] ;; esac")
+    for edition in ("zero", "one"):
+        upload(shop, edition)
+        roll_out(agent)
+    upload(shop, "two")
+    roll_out(agent, timeout=0)
+    eventually(lambda: shop.editions() == ["two", "two"])
+
+    rollback = agent.invoke("deploy_rollback", deploy_id="checkout")
+    gate.touch()
+
+    assert finish(agent, rollback)["status"] == "succeeded"
+    assert eventually(lambda: all(shop.editions()) and shop.editions()) == ["one", "one"]
+
+
+@pytest.mark.slow
+def test_a_run_says_that_it_started_an_app_which_was_stopped_on_purpose(shop, worker, agent):
+    Pipeline.objects.create(name="main", deploy=shop.deploy, auto_deploy=True)
+    assert agent.invoke("pipeline_trigger", pipeline_id="main", timeout=120)["message"] == ""
+    control(agent, "stop")
+
+    run = agent.invoke("pipeline_trigger", pipeline_id="main", timeout=120)
+
+    assert (run["status"], run["message"]) == ("Success", "It had been stopped on purpose on web-1, and was started.")
+
+
+@pytest.mark.slow
+def test_an_old_release_that_cannot_be_removed_is_a_warning(shop, worker, agent, tmp_path, monkeypatch):
+    if os.geteuid():
+        pytest.skip("Only root can make a folder that another user owns.")
+    (tmp_path / "bin").mkdir()
+    for name in ("rm", "chmod"):  # as for a user who is not root
+        script = f'#!/bin/sh\nexec {require("setpriv")} --bounding-set=-dac_override,-fowner {require(name)} "$@"'
+        (tmp_path / "bin" / name).write_text(script)
+        (tmp_path / "bin" / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+    releases = Path(shop.installs[0].directory, "releases")
+    for number in range(6):
+        (cache := releases / f"old{number}-{'0' * 12}/cache").mkdir(parents=True)
+        (cache / "file").touch()
+        os.chown(cache, 65534, 65534)
+    upload(shop, "one")
+
+    job = roll_out(agent)
+
+    assert (job["status"], shop.editions()) == ("succeeded", ["one"])
+    assert "Some old releases on web-1 could not be removed" in job["message"]
+    assert len(list(releases.glob("[!.]*"))) == 5  # what is half removed no longer passes for a release

@@ -55,7 +55,7 @@ def test_stop_then_start_works_and_discovery_follows(running, agent):
 
 
 def test_any_config_value_reaches_the_app_and_a_secret_stays_out_of_its_log(running, agent):
-    publish(agent, TEXT=AWKWARD, EMPTY="", PORT="1", leader="1", DB_PASSWORD="plum-tree-42")
+    publish(agent, TEXT=AWKWARD, EMPTY="", leader="1", DB_PASSWORD="plum-tree-42")
 
     control(agent, "restart")
 
@@ -179,7 +179,9 @@ def test_a_suspended_set_starts_again_when_resumed(running):
     assert (queue.wait_for(job, 120).status, running.editions()) == ("succeeded", ["one"])
 
 
-def test_the_command_runner_stops_in_the_old_release_and_starts_in_the_new(open_shop, worker, agent, tmp_path):
+def test_the_command_runner_stops_in_the_old_release_and_starts_in_the_new(
+    open_shop, worker, agent, tmp_path, monkeypatch
+):
     up, calls = tmp_path / "up", tmp_path / "calls"
     shop = open_shop(
         runner="command",
@@ -195,6 +197,7 @@ def test_the_command_runner_stops_in_the_old_release_and_starts_in_the_new(open_
     assert calls.read_text().splitlines() == ["start one", "stop one", "start two"]
     assert agent.invoke("app_logs", app_id="checkout")["nodes"][0]["output"] == "start one\nstart two\n"
     shop.configure(stop_command="true")
+    monkeypatch.setattr(process, "GRACE_SECONDS", 0)
     assert "still runs" in control(agent, "stop")["message"]
 
 

@@ -1,7 +1,8 @@
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
+from django.core.exceptions import ValidationError
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest, HttpResponseBase
 from django.template.defaultfilters import filesizeformat
@@ -11,7 +12,7 @@ from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.jobs.runner import MAX_BATCH
-from stardust_mcp.releases import installs, versions
+from stardust_mcp.releases import installs, removal, versions
 from stardust_mcp.releases.admin.components import RECENT, recent_jobs, state_badge, submit
 from stardust_mcp.releases.models import DeploySet, Install, Version
 from stardust_mcp.releases.resource_types import with_summary
@@ -45,9 +46,37 @@ class UploadForm(forms.Form):
     version = forms.CharField(required=False, max_length=64, help_text="Empty: the next number.")
 
 
+class TargetFormSet(ui.Inline.formset):  # type: ignore[name-defined,misc]
+    def clean(self) -> None:
+        super().clean()
+        if refusals := removal.refusals(self.removed):
+            raise ValidationError(refusals)
+
+    @property
+    def removed(self) -> QuerySet[Install]:
+        """As they are stored, and locked, so that no job starts one meanwhile."""
+        ids = [form.instance.pk for form in self.initial_forms if self._should_delete_form(form)]
+        return Install.objects.filter(pk__in=ids).select_for_update()
+
+    def save_existing(self, form: forms.ModelForm[Install], obj: Install, commit: bool = True) -> Install:
+        """The other columns are the worker's, which may have written them since they were read."""
+        obj.save(update_fields=[name for name in form.changed_data if name in TargetInline.fields])
+        return obj
+
+
 class TargetInline(ui.Inline):
     model = Install
+    formset = TargetFormSet
     fields = ("node", "port", "directory", "enable")
+
+
+def _remarks(target: Install) -> str:
+    edits = ", ".join(target.pending_changes)
+    return f"{target.detail} Its next start changes: {edits}.".strip() if edits else target.detail
+
+
+def _targets_of(deploys: Any) -> QuerySet[Install]:
+    return installs.loaded().filter(deploy__in=[deploy.pk for deploy in deploys])
 
 
 def _has_targets(deploy: DeploySet) -> bool:
@@ -61,6 +90,7 @@ class DeploySetAdmin(ui.ModelAdmin):
     form = DeploySetForm
     inlines = [TargetInline]
     change_form_template = "releases/deploy.html"
+    delete_confirmation_template = "releases/delete_deploy.html"
     list_display = ("name", "app", "runner", "version", "healthy", "enable")
     list_filter = ("app__project", "runner", "enable")
     search_fields = ("name", "app__name", "shown_repository")
@@ -84,6 +114,27 @@ class DeploySetAdmin(ui.ModelAdmin):
         if deploy := kwargs.get("obj"):
             context |= self._overview(deploy)
         return super().render_change_form(request, context, *args, **kwargs)
+
+    def save_formset(self, request: HttpRequest, form: Any, formset: Any, change: bool) -> None:
+        for warning in removal.left_running(formset.removed):
+            messages.warning(request, warning)
+        super().save_formset(request, form, formset, change)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        listed, counts, lacking, protected = super().get_deleted_objects(objs, request)
+        return listed, counts, lacking, [*protected, *removal.refusals(_targets_of(objs))]
+
+    def render_delete_form(self, request: HttpRequest, context: dict[str, Any]) -> Any:
+        deploy = context["object"]
+        targets = _targets_of([deploy])
+        stop = [control for control in self.controls(request, deploy) if control["view"].name == "stop"]
+        own = {"refusals": removal.refusals(targets), "left_running": removal.left_running(targets), "controls": stop}
+        return super().render_delete_form(request, context | own)
+
+    def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
+        for warning in removal.left_running(_targets_of(queryset)):
+            messages.warning(request, warning)
+        return super().log_deletions(request, queryset)
 
     def version(self, deploy: DeploySet) -> str:
         return vars(deploy)["last_version"] or "-"
@@ -155,7 +206,7 @@ class DeploySetAdmin(ui.ModelAdmin):
                 each.previous_version,
                 each.config_version or None,
                 ui.ago(each.checked_at),
-                each.detail,
+                _remarks(each),
             )
             for each in installs.loaded().filter(deploy=deploy)
         ]

@@ -12,14 +12,13 @@ from stardust_mcp.jobs.context import NothingToDo, StepContext, under_lease
 from stardust_mcp.protocol.failures import Failed, Failure
 from stardust_mcp.releases import installs, versions
 from stardust_mcp.releases.models import Install, Launch, Runner, Step, Version
-from stardust_mcp.releases.node import layout, runners
-from stardust_mcp.releases.node.probe import InstallStatus, probe_install
+from stardust_mcp.releases.node import health, layout, runners
+from stardust_mcp.releases.node.probe import InstallStatus, another_program_answers, probe_install
 from stardust_mcp.remote import transfer
 
 TRANSFER_SECONDS = 3600
-# An app must stay healthy this long. Otherwise one that is about to exit, because its port is taken, would pass.
-SETTLE_SECONDS = 0.5
-SETTLE_SECONDS_UNCHECKED = 2.0
+# The same process must stay healthy this long. Otherwise one that crashes soon after each start would pass.
+SETTLE_SECONDS = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +55,10 @@ class InstallSteps:
     def deploy(self, version: Version, environment: Environment) -> str:
         with self._probing() as current:
             self._upload(version, current)
+            was_stopped = self.install.should_run is False and not current.running
             self._replace(current, version.release, environment, version)
+            if was_stopped:
+                self.context.warn(f"It had been stopped on purpose on {self.install.node}, and was started.")
         return f"Version {version} is healthy."
 
     def restart(self, environment: Environment) -> str:
@@ -70,7 +72,9 @@ class InstallSteps:
             self._require_installed()
             if current.running:
                 self._update(should_run=True)
-                self._await_health(self.install.launch)
+                self._await_health(self.install.launch, SETTLE_SECONDS)
+                if edits := ", ".join(self.install.pending_changes):
+                    self.context.warn(f"On {self.install.node} it keeps its old {edits} until it is restarted.")
             else:
                 self._start_again(current, environment)
                 self.context.save(before=None)  # it stays up, whatever becomes of the other nodes
@@ -80,9 +84,12 @@ class InstallSteps:
         with self._probing() as current:
             self._require_installed()
             self._update(should_run=False)
-            self._stop_app(self.install.launch)
+            launch = self.install.launch
+            self._stop_app(launch)
         if self.install.state in (Install.State.HEALTHY, Install.State.UNHEALTHY):
             raise Failed(f"It still runs on {self.install.node} after it was told to stop.")
+        if health.asks_own_port(launch) and self._another_answers(launch):
+            self.context.warn(f"Something still answers on port {launch.port} of {self.install.node}.")
         return "Stopped." if current.running else "It was stopped already."
 
     def undo(self, step: Step) -> str:
@@ -144,7 +151,12 @@ class InstallSteps:
             unpack = layout.unpack(launch, version.release, compressed=version.is_compressed)
             context.run(unpack, "unpack it", timeout=TRANSFER_SECONDS)
         previous = install.previous_version.release if install.previous_version else ""
-        context.run(layout.prune(launch, version.release, current.release, previous), "remove old releases")
+        try:
+            context.run(layout.prune(launch, version.release, current.release, previous), "remove old releases")
+        except Failed:
+            if context.cancelled.is_set():
+                raise
+            context.warn(f"Some old releases on {install.node} could not be removed from {launch.folder}/releases.")
 
     def _start_again(self, current: InstallStatus, environment: Environment) -> None:
         """The release that it has, with the settings of today. It follows the app into another directory."""
@@ -197,30 +209,42 @@ class InstallSteps:
         under_lease(self.context.job, installs.mark_changing, self.install)
         self.context.run(runners.controls(launch, self.context.target).stop, "stop it")
 
+    def _another_answers(self, launch: Launch) -> bool:
+        return another_program_answers(self.context.connector, launch, self.context.target)
+
     def _start_app(self, launch: Launch) -> None:
+        settle, node = SETTLE_SECONDS, self.install.node
+        if self._another_answers(launch):
+            if health.asks_own_port(launch):
+                raise Failed(f"Another program answers on port {launch.port} of {node}, so the app was not started.")
+            settle = max(settle, launch.health_timeout)
+            self.context.warn(f"On {node} the health check passes without the app, so it was watched for {settle:g} s.")
         try:
             self.context.run(runners.controls(launch, self.context.target).start, "start it")
-            self._await_health(launch)
+            self._await_health(launch, settle)
         except Failure:
             with suppress(Failure):
                 log = runners.read_log(self.context.connector, launch, self.context.target, lines=30, timeout=10)
                 self.context.log(f"> the end of the app's log\n{log.text}")
             raise
 
-    def _await_health(self, launch: Launch) -> None:
-        context = self.context
+    def _await_health(self, launch: Launch, settle: float) -> None:
+        """Healthy means that one and the same process runs, and passes the check, for `settle` seconds."""
+        context, node = self.context, self.install.node
         context.log("> wait until it is healthy")
-        settle = SETTLE_SECONDS if launch.health_check else SETTLE_SECONDS_UNCHECKED
-        began, healthy_since = time.monotonic(), None
+        began = time.monotonic()
+        last: InstallStatus | None = None
+        settled_at = began
         while True:
             status, now = probe_install(context.connector, launch, context.target), time.monotonic()
-            healthy_since = (healthy_since or now) if status.healthy else None
-            if healthy_since and now - healthy_since >= settle:
-                return
             if launch.runner == Runner.PROCESS and not status.running:
-                raise Failed(f"It ended on {context.target.name} right after its start.")
-            if not healthy_since and now - began >= launch.health_timeout:
-                raise Failed(
-                    f"It was not healthy on {context.target.name} within {launch.health_timeout} s. {status.detail}"
-                )
-            context.cancelled.wait(settle if healthy_since else min(0.1 + (now - began) / 10, 2))
+                raise Failed(f"It ended on {node} right after its start. A start command must stay in the foreground.")
+            if not (status.healthy and last and last.healthy and status.process_id == last.process_id):
+                settled_at = now + settle
+                problem = status.detail or ("It keeps restarting." if last and last.healthy else "")
+                if problem and now - began >= launch.health_timeout:
+                    raise Failed(f"It was not healthy on {node} within {launch.health_timeout} s. {problem}")
+            if status.healthy and now >= settled_at:
+                return
+            last = status
+            context.cancelled.wait(min(settled_at - now if status.healthy else 0.1 + (now - began) / 10, 2))

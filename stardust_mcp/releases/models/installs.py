@@ -8,6 +8,7 @@ from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import GrantType
 from stardust_mcp.core.models import Leased
 from stardust_mcp.fleet.models import PORT_RANGE, Node
+from stardust_mcp.jobs.models import Job
 from stardust_mcp.releases.models.deploys import DeploySet, Runner, Version, validate_directory
 from stardust_mcp.releases.models.launch import Launch
 
@@ -69,6 +70,9 @@ class Install(Resource, Leased):
         if not (hasattr(self, "deploy") and self.node_id):
             return
         deploy = self.deploy
+        stored = Install.objects.filter(pk=self.pk or 0).exclude(node=self.node_id).first()
+        if stored and (stored.version_id or stored.may_run or stored.running_job):
+            raise ValidationError({"node": f"It is in use on {stored.node}. Add a new target, and remove this one."})
         wanted = self.configured
         if not wanted.folder and (deploy.repository or deploy.runner in (Runner.PROCESS, Runner.COMMAND)):
             raise ValidationError({"directory": "Give one here or on the deploy set."})
@@ -90,6 +94,15 @@ class Install(Resource, Leased):
     def launch(self) -> Launch:
         """How the app on the node is found, checked and stopped, whatever was edited since its start."""
         return Launch(**self.started_with) if self.pending_changes else self.configured
+
+    @property
+    def may_run(self) -> bool:
+        """It was started or seen running, and has not been seen to stop on request since."""
+        return self.started_with is not None
+
+    @property
+    def running_job(self) -> Job | None:
+        return Job.objects.filter(status=Job.Status.RUNNING, steps__install=self).first()
 
     @property
     def pending_changes(self) -> list[str]:

@@ -21,14 +21,17 @@ mkdir .incoming/files && tar -x@compressed@of .incoming/archive --no-same-permis
 mkdir -p releases && mv .incoming/files releases/@release@"""
 # A release may hold read-only folders, which rm alone cannot empty.
 DISCARD = sh("""discard() { rm -rf "$1" 2>/dev/null || { chmod -R u+rwX "$1"; rm -rf "$1"; }; }""")
+# A release loses its name first, so that one which cannot be removed whole is never taken for complete.
 _PRUNE = """cd @folder@/releases || exit
 touch @newest@
-room=@room@
+room=@room@ failed=
 for release in $(ls -t); do
   case $release in *-????????????) ;; *) continue ;; esac
   for kept in @kept@; do [ "$release" != "$kept" ] || continue 2; done
-  if [ "$room" -gt 0 ]; then room=$((room - 1)); else discard "./$release"; fi
-done"""
+  if [ "$room" -gt 0 ]; then room=$((room - 1)); else mv "./$release" ".old-$release.$$" || failed=1; fi
+done
+for old in .old-*; do discard "$old" || failed=1; done
+[ -z "$failed" ]"""
 _STAGE = """mkdir -p @folder@ && cd @folder@ || exit
 umask 077
 rm -f .env-before .env-next

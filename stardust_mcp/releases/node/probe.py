@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases.models import Launch
-from stardust_mcp.releases.node import layout, runners
+from stardust_mcp.releases.node import health, layout, runners
 from stardust_mcp.remote.connector import Connector
 from stardust_mcp.remote.output import Capture, decode
-from stardust_mcp.remote.shell import Script, sh
+from stardust_mcp.remote.shell import sh
 from stardust_mcp.remote.target import Target
 
 CHECK_SECONDS = 10  # beyond the time to connect
@@ -16,13 +16,6 @@ _PROBE = """@facts@
 status=$(@status@) || exit
 echo "$status"
 case $status in running*) (@health@) >&2 && echo healthy ;; esac"""
-_FETCH = """if command -v curl >/dev/null; then curl -fsSg --noproxy '*' --max-time 5 -o /dev/null @url@
-elif command -v wget >/dev/null; then http_proxy= https_proxy= wget -q -O /dev/null @url@
-elif command -v python3 >/dev/null; then
-  no_proxy='*' python3 -c 'import sys, urllib.request
-sys.tracebacklimit = 0
-urllib.request.urlopen(sys.argv[1], timeout=5)' @url@
-else echo 'a health check by URL needs curl, wget or python3 on the node'; false; fi"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +31,7 @@ class InstallStatus:
 def probe_install(connector: Connector, launch: Launch, target: Target) -> InstallStatus:
     """Raises a Failure if the node, or the runner on it, cannot tell."""
     status = runners.controls(launch, target).status
-    script = sh(_PROBE, facts=layout.facts(launch), status=status, health=_health_check(launch))
+    script = sh(_PROBE, facts=layout.facts(launch), status=status, health=health.check(launch))
     printed = Capture(0)  # our own lines, which masking must not alter
     timeout = connector.options.connect_timeout + CHECK_SECONDS
     done = connector.run(target, script, timeout=timeout, stdout=printed, max_bytes=500, keep="tail")
@@ -58,11 +51,14 @@ def probe_install(connector: Connector, launch: Launch, target: Target) -> Insta
     )
 
 
-def _health_check(launch: Launch) -> Script:
-    check = launch.health_check.strip().replace("{port}", str(launch.port))
-    if check.lower().startswith(("http://", "https://")):
-        return sh(_FETCH, url=check)
-    return layout.in_release(launch, Script.raw(check)) if check else sh(":")
+def another_program_answers(connector: Connector, launch: Launch, target: Target) -> bool:
+    """Whether the health URL passes although the app is stopped. The status comes last: a request may start a unit."""
+    if not health.url(launch):
+        return False
+    status, printed = runners.controls(launch, target).status, Capture(0)
+    script = sh("(@check@) >/dev/null && (@status@)", check=health.check(launch), status=status)
+    connector.run(target, script, timeout=connector.options.connect_timeout + CHECK_SECONDS, stdout=printed)
+    return "stopped" in decode(printed.data).split()
 
 
 def _number(text: str) -> int | None:

@@ -2,6 +2,9 @@
 
 That shell lives as long as anything holds the app's output, and takes the rest of the group with it. So one process
 tells whether the app runs. It is known by its id and its start time together, since ids are used again.
+
+A daemon leaves the group. Where there is /proc, it is found by two marks that it inherits: a variable, which survives
+closing all files, and an open file, which survives a new process title.
 """
 
 import re
@@ -21,16 +24,31 @@ _FUNCTIONS = """born() {
   [ "$1" = Z ] || echo ${20} $(cat /proc/sys/kernel/random/boot_id 2>/dev/null)
 }
 alive() {
+  since=
   { read -r leader since <@folder@/.leader; } 2>/dev/null &&
     [ "$leader" -gt 1 ] 2>/dev/null && [ -n "$since" ] && [ "$(born "$leader")" = "$since" ]
 }
 ends_within() {
   tries=$(($1 * 20))
   while alive; do [ $((tries -= 1)) -gt 0 ] || return; sleep 0.05; done
+}
+kill_marked() {
+  [ -n "$since" ] || return 0
+  for round in 1 2 3 4 5 6 7 8 9 10; do
+    marked=$(grep -lF "APP_TRACKING_ID=$leader $since" /proc/[0-9]*/environ 2>/dev/null | tr -cd '0-9\\n')
+    for each in /proc/[0-9]*; do [ ! $each/fd/9 -ef @folder@/.leader ] || marked="$marked ${each#/proc/}"; done
+    [ -n "$marked" ] || return 0
+    kill -s KILL $marked 2>/dev/null
+    sleep 0.1
+  done
+  return 1
 }"""
 _LEADER = """trap : TERM
-echo "$$ $(born $$)" >.leader-next && mv -f .leader-next .leader || exit
-{ @app@; echo "[the start command ended with exit code $?]"; } 2>&1 | (trap '' TERM; cat || exec cat >/dev/null)
+leader=$$ since=$(born $$)
+echo "$leader $since" >.leader-next && mv -f .leader-next .leader || exit
+{ export APP_TRACKING_ID="$leader $since"; @app@ 9<.leader; echo "[the start command ended with exit code $?]"; } 2>&1 |
+  (trap '' TERM; cat || exec cat >/dev/null)
+kill_marked
 kill -s KILL 0"""
 _START = """cd @folder@ || exit
 alive && exit
@@ -48,7 +66,13 @@ _STOP = """if alive; then
   ends_within @grace@ || { echo 'It ignored SIGTERM, so it is killed.'; kill -KILL "-$leader"; ends_within 10; } ||
     { echo "process $leader does not end" >&2; exit 1; }
 fi
+kill_marked || { echo "these processes do not end:" $marked >&2; exit 1; }
 rm -f @folder@/.leader @folder@/app.pid"""
+# A start command that ends in `&` is gone, and its id with it, while the app goes on.
+_STATUS = """if alive; then
+  read -r app 2>/dev/null <@folder@/app.pid && [ -n "$(born "$app")" ] || app=
+  echo "running $app"
+else echo stopped; fi"""
 
 
 def start(launch: Launch) -> Script:
@@ -68,8 +92,7 @@ def stop(launch: Launch) -> Script:
 
 
 def status(launch: Launch) -> Script:
-    report = 'if alive; then echo "running $(cat @folder@/app.pid 2>/dev/null)"; else echo stopped; fi'
-    return join(_functions(launch), sh(report, folder=launch.folder))
+    return join(_functions(launch), sh(_STATUS, folder=launch.folder))
 
 
 def _functions(launch: Launch) -> Script:

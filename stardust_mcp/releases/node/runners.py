@@ -16,6 +16,15 @@ _UNIT_STATUS = """said=$(@status@) || exit
 case $said in *ActiveState=active* | *ActiveState=reloading* | *Exit=0) echo running ;; *) echo stopped ;; esac"""
 _CONTAINER_STATUS = """said=$(@inspect@) || exit
 if [ "$said" = running ]; then echo running; else echo stopped; fi"""
+# A stop command may return as soon as it has sent its signal.
+_COMMAND_STOP = """runs() { @status@ >/dev/null 2>&1; }
+runs || exit 0
+@stop@ || exit
+tries=@tries@
+while runs; do
+  [ $((tries -= 1)) -gt 0 ] || { echo 'it still runs after its stop command' >&2; exit 1; }
+  sleep 0.2
+done"""
 
 
 @dataclass(frozen=True)
@@ -71,7 +80,7 @@ def _command(launch: Launch, _target: Target) -> Controls:
     )
     return Controls(
         sh("@start@ >>@log@ 2>&1", start=start, log=log),
-        sh("if @status@ >/dev/null 2>&1; then @stop@; fi", status=status, stop=stop),
+        sh(_COMMAND_STOP, status=status, stop=stop, tries=process.GRACE_SECONDS * 5),
         sh("if @status@ >&2; then echo running; else echo stopped; fi", status=status),
         logs.File(log),
     )
