@@ -18,7 +18,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from stardust_mcp.monitor.models import Figure
-from stardust_mcp.monitor.traces import fragments, otlp
+from stardust_mcp.monitor.traces import fragments, limits, otlp
 from tests.monitor.spans import PROTOBUF, request_of, span
 
 JSON = "application/json"
@@ -131,11 +131,10 @@ def test_spans_older_than_retention_get_a_warning(sender):
         (b"", PROTOBUF, "br", 415, "Content-Encoding"),
         (b"x", "text/plain", "", 415, "Content-Type"),
         (b"[]", JSON, "", 400, "not an object"),
-        (b"\xff", JSON, "", 400, "utf-8"),
+        (b"\xff", JSON, "", 400, "Expecting value"),
         (b"[" * 100_000, JSON, "", 400, "nested"),
         (b'{"resourceSpans": [1]}', JSON, "", 400, "resourceSpans must be a list of objects"),
         (json.dumps(json_request(traceId="W47/95gDgQPSabYzgT/GDA==")), JSON, "", 400, "traceId must be in hex"),
-        (json.dumps(json_request(name="\ud800")), JSON, "", 400, "surrogate"),
         (json.dumps(json_request(status={"\ud800": 1})), JSON, "", 400, "JSON"),
         (json.dumps(json_request(endTimeUnixNano=10**30)), JSON, "", 400, "endTimeUnixNano"),
     ],
@@ -151,7 +150,7 @@ def test_a_refusal_is_a_status_message_that_names_the_cause(sender, body, conten
 @pytest.mark.parametrize("encoding", ["identity", "gzip"])
 def test_the_size_is_capped_after_decompression_too(sender, settings, encoding):
     settings.STARDUST_MAX_BODY_BYTES = 10_000
-    body = request_of(span("x" * 10_000)).SerializeToString()
+    body = request_of(span("x" * 25_000)).SerializeToString()
 
     reply = sender.post(gzip.compress(body) if encoding == "gzip" else body, **{"Content-Encoding": encoding})
 
@@ -159,10 +158,62 @@ def test_the_size_is_capped_after_decompression_too(sender, settings, encoding):
 
 
 def test_the_number_of_spans_is_capped(sender):
-    too_many = {"scopeSpans": [{"spans": [{}] * (otlp.MAX_SPANS + 1)}]}
+    too_many = {"scopeSpans": [{"spans": [{}] * (limits.MAX_ITEMS + 1)}]}
 
     assert sender.post(json.dumps({"resourceSpans": [too_many]}), JSON).status_code == 413
-    assert sender.post(request_of(*[{}] * (otlp.MAX_SPANS + 1)).SerializeToString()).status_code == 413
+    assert sender.post(request_of(*[{}] * (limits.MAX_ITEMS + 1)).SerializeToString()).status_code == 413
+
+
+@pytest.mark.parametrize("content_type", [PROTOBUF, JSON])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"events": [{}] * 20_001},
+        {"links": [{}] * 20_001},
+        {"events": [{"attributes": [{}] * 20_001}]},
+        {"attributes": [{"value": {"array_value": {"values": [{}] * 20_001}}}]},
+    ],
+    ids=["events", "links", "attributes of an event", "items of a value"],
+)
+def test_every_list_is_capped(sender, content_type, fields):
+    body = request_of(fields).SerializeToString() if content_type == PROTOBUF else json.dumps(json_request(**fields))
+
+    reply = sender.post(body, content_type)
+
+    assert (reply.status_code, "20000 items" in message_of(reply)) == (413, True)
+
+
+@pytest.mark.parametrize("content_type", [PROTOBUF, JSON])
+def test_many_short_lists_are_capped_together(sender, content_type, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_VALUES", 1000)
+    request = request_of(*[{"events": [{}] * 100}] * 11)
+
+    reply = sender.post(otlp.encode(request, content_type), content_type)
+
+    assert (reply.status_code, "1000 values" in message_of(reply)) == (413, True)
+
+
+def test_a_gzipped_batch_may_be_as_large_as_a_collector_takes(sender):
+    body = request_of(*(span(attributes={"db.statement": "x" * 52_000}) for _ in range(400))).SerializeToString()
+    assert 19 * 2**20 < len(body) < 20 * 2**20
+
+    assert sender.post(gzip.compress(body, 1), **{"Content-Encoding": "gzip"}).status_code == 200
+    assert Figure.objects.filter(name="GET /", kind="day").get().total == 400
+
+
+@pytest.mark.parametrize(("content_type", "written"), [(PROTOBUF, b"\xe9"), (JSON, b"\xe9"), (JSON, rb"\udce9")])
+def test_text_that_is_not_utf8_loses_no_span(sender, agent, content_type, written):
+    attributes = [{"key": "city", "value": {"stringValue": "Orl~ans, 東京"}}]
+    document = json_request(name="GET /caf~", attributes=attributes)
+    body = json.dumps(document, ensure_ascii=False).encode()
+    if content_type == PROTOBUF:
+        body = otlp.decode(body, JSON).SerializeToString()
+    body = body.replace(b"caf~", b"caf" + written).replace(b"Orl~", b"Orl" + written)
+
+    assert sender.post(body, content_type).status_code == 200
+
+    (shown,) = agent.invoke("monitor_trace_get", trace_id=TRACE_ID)["spans"]
+    assert (shown["name"], shown["attributes"]) == ("GET /caf?", {"city": "Orl?ans, 東京"})
 
 
 def test_neither_no_secret_nor_a_token_may_send(sender, agent):

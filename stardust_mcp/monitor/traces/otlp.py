@@ -11,23 +11,16 @@ from django.conf import settings
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from rest_framework.exceptions import APIException
 
+from stardust_mcp.monitor.traces import limits, wire
+from stardust_mcp.monitor.traces.limits import Refused
 from stardust_mcp.protocol import jsontext
 
 PROTOBUF = "application/x-protobuf"
 JSON = "application/json"
-MAX_SPANS = 20_000  # in one request; the Collector's batches hold 8,192 by default
 
 _IDS = ("traceId", "spanId", "parentSpanId")
-
-
-class Refused(APIException):
-    """A request that must not be sent again as it is."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status_code = status
+_EXPANSION = 2.5  # makes 20 MiB of the default 8, which is what a Collector takes, and passes on gzipped
 
 
 def decode(body: bytes, content_type: str, content_encoding: str = "") -> ExportTraceServiceRequest:
@@ -48,42 +41,60 @@ def _decompress(body: bytes, encoding: str) -> bytes:
         return body
     if encoding != "gzip":
         raise Refused(415, "Content-Encoding must be gzip, or absent.")
-    limit = settings.STARDUST_MAX_BODY_BYTES
+    limit = int(_EXPANSION * settings.STARDUST_MAX_BODY_BYTES)
     try:
         plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise Refused(400, f"The body is not valid gzip: {error}") from None
     if len(plain) > limit:
-        raise Refused(413, f"The body, uncompressed, is larger than {limit} bytes (STARDUST_MAX_BODY_BYTES).")
+        raise Refused(413, f"The body unpacks to over {limit} bytes ({_EXPANSION} times STARDUST_MAX_BODY_BYTES).")
     return plain
 
 
 def _from_protobuf(body: bytes) -> ExportTraceServiceRequest:
     try:
-        request = ExportTraceServiceRequest.FromString(body)
+        request = _parse(body)
     except DecodeError:
         raise Refused(400, "The body is not an ExportTraceServiceRequest in protobuf.") from None
-    _check_count(len(request.resource_spans))
-    _check_count(sum(len(resource.scope_spans) for resource in request.resource_spans))
-    _check_count(sum(len(scope.spans) for resource in request.resource_spans for scope in resource.scope_spans))
+    resources = request.resource_spans
+    limits.check_items(sum(len(resource.scope_spans) for resource in resources), "A request")
+    limits.check_items(sum(len(scope.spans) for resource in resources for scope in resource.scope_spans), "A request")
     return request
 
 
-def _from_json(body: bytes) -> ExportTraceServiceRequest:
+def _parse(body: bytes) -> ExportTraceServiceRequest:
+    wire.check_counts(body, ExportTraceServiceRequest.DESCRIPTOR)
     try:
-        document = jsontext.loads(body.decode("utf-8-sig") or "{}")
+        return ExportTraceServiceRequest.FromString(body)
+    except DecodeError:
+        return ExportTraceServiceRequest.FromString(wire.with_valid_text(body, ExportTraceServiceRequest.DESCRIPTOR))
+
+
+def _from_json(body: bytes) -> ExportTraceServiceRequest:
+    limits.check_values(sum(map(body.count, b",[{")))  # one of these comes before each value
+    try:
+        document = _checked(jsontext.loads(body.decode("utf-8-sig", "surrogateescape") or "{}"), "The body")
         if not isinstance(document, dict):
             raise ValueError("it is not an object")
         resources = list(_objects([document], "resourceSpans"))
         scopes = list(_objects(resources, "scopeSpans"))
         spans = list(_objects(scopes, "spans"))
-        _check_count(max(len(resources), len(scopes), len(spans)))
+        limits.check_items(max(len(scopes), len(spans)), "A request")
         for span in spans:
             span.pop("links", None)  # nothing shows them
             span.update({key: _as_base64(key, span[key]) for key in _IDS if span.get(key)})
         return json_format.ParseDict(document, ExportTraceServiceRequest(), ignore_unknown_fields=True)
+    except RecursionError:
+        raise Refused(400, "The JSON is nested too deeply.") from None
     # The library lets built-in errors through: for values of the wrong type or size, and half a character in a key.
-    except (json_format.Error, ValueError, TypeError, AttributeError, OverflowError, SystemError) as error:
+    except (
+        json_format.Error,
+        ValueError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        SystemError,
+    ) as error:
         cause = jsontext.printable(str(error), 300)
         raise Refused(400, f"The body is not an ExportTraceServiceRequest in JSON: {cause}") from None
 
@@ -104,6 +115,14 @@ def _as_base64(key: str, written: Any) -> str:
         raise ValueError(f"{key} must be in hex, not {jsontext.excerpt(written)}") from None
 
 
-def _check_count(count: int) -> None:
-    if count > MAX_SPANS:
-        raise Refused(413, f"A request may hold {MAX_SPANS} spans at most. Send smaller batches.")
+def _checked(value: Any, name: str) -> Any:
+    """With its lists counted, and a question mark for what is no character."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            value[key] = _checked(inner, key)
+    elif isinstance(value, list):
+        limits.check_items(len(value), jsontext.printable(name))
+        value[:] = [_checked(inner, name) for inner in value]
+    elif isinstance(value, str) and not value.isascii():
+        return value.encode(errors="replace").decode()
+    return value
