@@ -87,6 +87,8 @@ STARDUST_ALLOWED_ORIGINS = CSRF_TRUSTED_ORIGINS + _list("STARDUST_ALLOWED_ORIGIN
 
 if _url.scheme == "https":
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    # Like /mcp: programs on this machine call these without TLS, and a redirect comes after the secret was sent.
+    SECURE_REDIRECT_EXEMPT = [r"^api/v1/", r"^v1/traces$"]
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
@@ -259,5 +261,7 @@ LOGGING = {
     "loggers": {
         "stardust_mcp": {"level": env.str("STARDUST_LOG_LEVEL", "INFO").upper()},
         "django": {"handlers": [], "level": "ERROR"},
+        # Read by core.notifications, which logs the cause of a failure. The rest holds credentials.
+        "apprise": {"level": "DEBUG", "propagate": False},
     },
 }

@@ -1,5 +1,5 @@
 from collections.abc import Collection
-from typing import Self
+from typing import Any, Self
 from unicodedata import normalize
 
 from django.core.exceptions import ValidationError
@@ -85,6 +85,8 @@ def validate_apprise_url(url: str) -> None:
     import apprise  # slow to import, and only the worker sends
 
     if apprise.Apprise.instantiate(url) is None:
+        if hint := {"http": "json://", "https": "jsons://"}.get(url.partition("://")[0].lower()):
+            raise ValidationError(f"For a plain webhook, start the URL with {hint} instead. It is then sent JSON.")
         raise ValidationError("Apprise does not know this URL. Its documentation lists the services and their forms.")
 
 
@@ -106,6 +108,12 @@ class Receiver(Named):
 
     class Meta(Named.Meta):
         verbose_name = "notification receiver"
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if self.pk:  # what waits was meant for an enabled receiver of the project that it had
+            waiting = Notification.objects.filter(receiver=self)
+            (waiting.exclude(receiver__project=self.project_id) if self.enable else waiting).delete()
+        super().save(*args, **kwargs)
 
     @property
     def project_ids(self) -> set[int]:

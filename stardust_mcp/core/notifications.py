@@ -1,19 +1,26 @@
 """Telling people. A message is stored at once and sent by the worker, so that no caller waits for a receiver."""
 
 import logging
+import re
 import threading
 from collections.abc import Collection
 from datetime import timedelta
 
-from django.db.models import Q
+from django.db.models import Min, Q
 from django.utils import timezone
 
 from stardust_mcp.core.models import Notification, Receiver
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.text import head_and_tail, visible
+from stardust_mcp.core.times import readable
 from stardust_mcp.protocol.failures import Failed
 
-MAX_ATTEMPTS = 6
+MAX_RETRY_SECONDS = 60  # later messages wait behind the one that is retried
+GIVE_UP_AFTER = timedelta(minutes=30)
+MIN_ATTEMPTS = 3
+
+# Apprise logs the cause for debugging only, beside the URL and its credential: the system's or TLS's, or SMTP's.
+_CAUSE = re.compile(r"""\[(?:Errno -?\d+|SSL[^\]]*)\][^'"()]*|timed out|(?<=\()[45]\d\d, b['"][^'"]*['"]""")
 
 log = logging.getLogger(__name__)
 
@@ -35,22 +42,43 @@ def _inert(text: str) -> str:
     return visible(text).replace("@", "@\u200b").replace("<", "<\u200b").replace("](", "]\u200b(")
 
 
+def next_in_line() -> list[int]:
+    """Each receiver's oldest message. No other is sent before it has been taken or given up."""
+    waiting = Notification.objects.exclude(due_at=None)
+    return list(waiting.values("receiver").annotate(first=Min("pk")).values_list("first", flat=True))
+
+
 def send(notification: Notification, _cancelled: threading.Event) -> None:
-    if _deliver(notification.receiver, notification.title, notification.body):
+    receiver = notification.receiver
+    try:
+        if receiver.enable:
+            _deliver(receiver.url, notification.title, f"{readable(notification.create_time)}\n{notification.body}")
+    except Failed as failure:
+        attempts, now = notification.attempts + 1, timezone.now()
+        log.warning("Receiver %r, attempt %d: %s", receiver.name, attempts, failure.message)
+        given_up = attempts >= MIN_ATTEMPTS and now - notification.create_time > GIVE_UP_AFTER
+        retry_at = None if given_up else now + timedelta(seconds=min(4**attempts, MAX_RETRY_SECONDS))
+        notification.while_held().update(attempts=attempts, due_at=retry_at)
+    else:
         notification.while_held().delete()
-        return
-    attempts = notification.attempts + 1
-    log.warning("Receiver %r did not take a notification (attempt %d).", notification.receiver.name, attempts)
-    retry_at = timezone.now() + timedelta(seconds=4**attempts) if attempts < MAX_ATTEMPTS else None
-    notification.while_held().update(attempts=attempts, due_at=retry_at)
 
 
-def send_test(receiver: Receiver) -> None:
-    if not _deliver(receiver, "Stardust MCP", "This is a test. Requests for approval and alarms will arrive here."):
-        raise Failed(f"{receiver} did not take the message. The server's log has the service's answer.")
+def send_test(url: str) -> None:
+    _deliver(url, "Stardust MCP", "This is a test. Requests for approval and alarms will arrive here.")
 
 
-def _deliver(receiver: Receiver, title: str, body: str) -> bool:
+def _deliver(url: str, title: str, body: str) -> None:
     import apprise
 
-    return bool(apprise.Apprise(receiver.url).notify(title=title, body=body, body_format=apprise.NotifyFormat.TEXT))
+    service = apprise.Apprise(url)
+    with service.notify(body, title, body_format=apprise.NotifyFormat.TEXT, log_level=logging.DEBUG) as result:
+        if result:
+            return
+        reasons = []
+        for entry in result.logs():
+            if entry.level in ("WARNING", "ERROR"):
+                reasons.append(entry.message)
+            elif "Exception" in entry.message.partition(":")[0]:
+                reasons += [f"({cause.strip()})" for cause in _CAUSE.findall(entry.message)[:1]]
+    why = head_and_tail(visible(current_masker().text(" ".join(dict.fromkeys(reasons)))), 500)
+    raise Failed(f"The service did not take the message. {why}".strip())

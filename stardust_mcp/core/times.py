@@ -13,6 +13,10 @@ def iso(moment: datetime | None) -> str | None:
     return moment.isoformat(timespec="milliseconds") if moment else None
 
 
+def readable(moment: datetime) -> str:
+    return f"{timezone.localtime(moment, timezone.get_default_timezone()):%Y-%m-%d %H:%M:%S %Z}"
+
+
 def parse_duration(text: str) -> timedelta:
     if match := _DURATION.fullmatch(text.strip()):
         return timedelta(**{_UNITS[match[2].lower()]: int(match[1])})

@@ -12,13 +12,8 @@ from stardust_mcp.worker.scheduler import periodic, task
 
 @task(every=1)
 def send_notifications(pool: LeasedTaskPool) -> None:
-    now = timezone.now()
-    due = Notification.objects.filter(due_at__lte=now)
-    # One at a time for each receiver, so that a dead one holds one thread, and messages keep their order.
-    sending = Notification.objects.filter(lease_until__gt=now).values("receiver")
-    for receiver in set(due.exclude(receiver__in=sending).values_list("receiver", flat=True)):
-        first = due.filter(receiver=receiver).order_by("pk").values_list("pk", flat=True)[:1]
-        pool.take(due.filter(pk__in=list(first)), notifications.send, limit=64)
+    if first := notifications.next_in_line():
+        pool.take(Notification.objects.filter(pk__in=first, due_at__lte=timezone.now()), notifications.send, limit=64)
 
 
 @periodic(every=3600)

@@ -1,12 +1,12 @@
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from django.contrib.auth.models import Permission
+from playwright.sync_api import expect
 
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.core.models import Receiver
+from tests.support.listener import Listener
 
 URL = "json://hooks:hunter2-key@127.0.0.1:9/path-secret"
 
@@ -47,19 +47,34 @@ def test_a_url_that_apprise_does_not_know_is_refused(admin_client, url):
     assert "Apprise does not know" in admin_client.post("/admin/core/receiver/add/", {"name": "x", "url": url}).text
 
 
-@pytest.mark.parametrize(("status", "told"), [(200, "took the test message"), (403, "did not take the message")])
+@pytest.mark.parametrize(("url", "hint"), [("http://127.0.0.1:9/x", "json://"), ("HTTPS://127.0.0.1:9/x", "jsons://")])
+def test_a_plain_webhook_gets_a_hint(admin_client, url, hint):
+    form = admin_client.post("/admin/core/receiver/add/", {"name": "x", "url": url}).context["adminform"].form
+
+    assert hint in form.errors["url"][0]
+
+
+@pytest.mark.parametrize(("status", "told"), [(200, "took the test message"), (403, "error=403")])
 def test_the_test_button_tells_how_the_service_answered(admin_client, status, told):
     received = []
-
-    class Service(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(status)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Service) as service:
-        threading.Thread(target=service.handle_request, daemon=True).start()
-        receiver = Receiver.objects.create(name="on-call", url=f"json://127.0.0.1:{service.server_port}")
+    with Listener(lambda heard: received.append(json.loads(heard.body)) or status) as service:
+        receiver = Receiver.objects.create(name="on-call", url=f"json://127.0.0.1:{service.port}/path-secret")
         page = admin_client.post(f"/admin/core/receiver/{receiver.pk}/test/", follow=True).text
 
-    assert (told in page, received[0]["title"]) == (True, "Stardust MCP")
+    assert (told in page, "path-secret" in page, received[0]["title"]) == (True, False, "Stardust MCP")
+
+
+@pytest.mark.parametrize("stored", [True, False])
+def test_the_test_goes_to_the_url_as_typed_and_saves_nothing(page, stored):
+    paths = []
+    with Listener(lambda heard: paths.append(heard.path) or 200) as service:
+        base = f"json://127.0.0.1:{service.port}"
+        row = stored and Receiver.objects.create(name="on-call", url=f"{base}/stored")
+        page.goto(f"/admin/core/receiver/{row.pk}/change/" if row else "/admin/core/receiver/add/")
+        page.locator("#id_url").fill(f"{base}/typed")
+
+        page.get_by_role("button", name="Send a test").click()
+
+        expect(page.get_by_text("took the test message")).to_be_visible(timeout=60_000)
+    assert (paths, page.locator("#id_url").input_value()) == (["/typed"], f"{base}/typed")
+    assert [each.url for each in Receiver.objects.all()] == [f"{base}/stored"] * stored
