@@ -1,7 +1,9 @@
 """Where a request comes from, and where this server is reached."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
+from pathlib import Path
 
 from django.conf import settings
 from django.http import HttpRequest
@@ -29,7 +31,23 @@ def within(address: str, networks: Iterable[IPv4Network | IPv6Network]) -> bool:
 def public_url(request: HttpRequest | None = None) -> str:
     if settings.STARDUST_URL:
         return str(settings.STARDUST_URL)
-    return f"{request.scheme}://{request.get_host()}" if request else f"http://{DEFAULT_BIND}"
+    if request:
+        return f"{request.scheme}://{request.get_host()}"
+    with suppress(OSError):
+        if url := _served_url_file().read_text():
+            return url
+    return f"http://{DEFAULT_BIND}"
+
+
+def note_served_url(url: str) -> None:
+    """In a file, since a worker that makes links may be started apart from the server."""
+    with suppress(OSError):  # a full disk must not keep the server from starting
+        _served_url_file().parent.mkdir(mode=0o700, exist_ok=True)
+        _served_url_file().write_text(url)
+
+
+def _served_url_file() -> Path:
+    return Path(settings.STARDUST_RUNTIME_DIR) / "url"
 
 
 def _parse(text: str) -> IPv4Address | IPv6Address | None:
