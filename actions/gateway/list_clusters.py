@@ -6,7 +6,8 @@ from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, 
 
 class GatewayListClusters(Action):
     """The gateway's clusters. `node_count` is the servers that one has, `active_node_count` those that the proxy is
-    told to use; with none, its routes answer 503. What the proxy's own health check finds is not known here.
+    told to use; with none, its routes answer 503, and `left_out` or `problem` says why. What the proxy's own health
+    check finds is not known here.
     """
 
     name = "gateway_list_clusters"
@@ -43,5 +44,7 @@ def _describe(cluster: Cluster, backends: Backends) -> dict[str, Any]:
         "node_count": backends.known,
         "active_node_count": len(backends.active),
         "active_addresses": list(backends.active)[:20],
+        "left_out": [{"address": address, "reason": reason} for address, reason in backends.left_out[:20]],
+        "problem": backends.problem or None,
         "update_time": iso(cluster.update_time),
     }

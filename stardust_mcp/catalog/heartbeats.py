@@ -77,6 +77,6 @@ def _renew(rows: QuerySet[P], app: App, identity: dict[str, Any], facts: dict[st
 
 
 def _withdraw(providers: QuerySet[ServiceProvider]) -> None:
-    """One that an operator switched off is kept, so that it is still off when it registers again."""
-    providers.filter(enable=True).delete()
+    """One on which an operator set something is kept, so that this still holds when it registers again."""
+    providers.exclude(ServiceProvider.SET_BY_OPERATOR).delete()
     providers.update(healthy=False, expire_time=timezone.now())

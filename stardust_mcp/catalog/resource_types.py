@@ -6,6 +6,7 @@ from django.db.models import Q, QuerySet
 from stardust_mcp.access.resource_types import ResourceType
 from stardust_mcp.access.scope import Scope
 from stardust_mcp.catalog.models import App, ServiceProvider
+from stardust_mcp.catalog.services import with_state
 from stardust_mcp.core.times import iso
 
 PROVIDER_SEARCH_FIELDS = ("service__name", "client", "address", "tags")
@@ -33,7 +34,7 @@ def providers_enabled(wanted: bool) -> Q:
 
 
 def with_service(providers: QuerySet[ServiceProvider], _scope: Scope | None = None) -> QuerySet[ServiceProvider]:
-    return providers.select_related("service")
+    return with_state(providers.select_related("service"))
 
 
 def describe_provider(provider: ServiceProvider) -> dict[str, Any]:
@@ -45,6 +46,7 @@ def describe_provider(provider: ServiceProvider) -> dict[str, Any]:
         "node_id": provider.node_id,
         "enable": provider.enable and provider.service.enable,
         "healthy": provider.healthy and not provider.expired,
+        "state": provider.state,
         "last_check": iso(provider.update_time),
         "create_time": iso(provider.create_time),
     }
@@ -62,7 +64,7 @@ def _describe_offer(provider: ServiceProvider) -> dict[str, Any]:
         "address": provider.address,
         "scope": provider.scope,
         "tag": ",".join(provider.tags),
-        "weight": provider.weight,
+        "weight": provider.effective_weight,
         "update_time": iso(provider.update_time),
     }
 

@@ -4,13 +4,17 @@ import re
 from collections.abc import Iterable
 
 from django.conf import settings
-from django.db.models import F, Q, QuerySet
+from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Value, When
+from django.db.models.functions import Coalesce
+from django.db.models.lookups import Exact
 from packaging.version import InvalidVersion, Version
 
 from stardust_mcp.catalog.models import App, Service, ServiceProvider
 from stardust_mcp.catalog.models.services import validate_service_name
 from stardust_mcp.fleet.models import Project
 from stardust_mcp.protocol.failures import Failed, Forbidden, InvalidParams
+
+HEALTHY = "healthy"
 
 _NUMBERS = re.compile(r"[vV]?([0-9]+(?:\.[0-9]+)*)(-?)")
 
@@ -39,22 +43,44 @@ def visible_to(app: App) -> QuerySet[ServiceProvider]:
     return ServiceProvider.objects.filter(Q(service__private=False) | Q(service__project_id=app.project_id))
 
 
+def with_state(providers: QuerySet[ServiceProvider]) -> QuerySet[ServiceProvider]:
+    return providers.annotate(current_state=_state())
+
+
 def healthy_providers() -> QuerySet[ServiceProvider]:
     """All that may be sent traffic. Narrow it by service."""
-    return ServiceProvider.objects.filter(
-        ServiceProvider.unexpired(),
-        enable=True,
-        healthy=True,
-        service__enable=True,
-        app__project=F("service__project"),  # either may have been moved since it registered
+    return ServiceProvider.objects.filter(Exact(_state(), HEALTHY))
+
+
+def _state() -> Case:
+    """HEALTHY, or the first reason for which a provider gets no traffic."""
+    # An app may come back under another client name, such as one that holds its process id.
+    drained_before = ServiceProvider.objects.filter(
+        Q(enable=False) | Q(weight_override=0),
+        service=OuterRef("service"),
+        address=OuterRef("address"),
+        update_time__lte=OuterRef("create_time"),
     ).exclude(address="")
+    reasons = {
+        "disabled": Q(enable=False),
+        "drained": Q(weight_override=0),
+        "address_drained": Q(Exists(drained_before)),
+        "service_disabled": Q(service__enable=False),
+        "other_project": ~Q(app__project=F("service__project")),  # either may have been moved since it registered
+        "expired": ~ServiceProvider.unexpired(),
+        "unhealthy": Q(healthy=False),
+        "no_address": Q(address=""),
+        "zero_weight": Q(weight=0, weight_override=None),
+    }
+    return Case(*(When(holds, then=Value(reason)) for reason, holds in reasons.items()), default=Value(HEALTHY))
 
 
 def resolve(
     name: str, visible: QuerySet[ServiceProvider], *, min_version: str = "", tag: str = "", scope: str = ""
 ) -> list[ServiceProvider]:
     """A service that is unknown and one that is not `visible` both resolve to nothing."""
-    providers = (healthy_providers() & visible).filter(named(name)).select_related("service").order_by("-weight", "pk")
+    providers = (healthy_providers() & visible).filter(named(name)).select_related("service")
+    providers = providers.order_by(Coalesce("weight_override", "weight").desc(), "pk")
     if scope.strip():
         providers = providers.filter(scope__iexact=scope.strip())
     wanted = _folded(split_tags(tag))

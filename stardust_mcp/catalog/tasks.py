@@ -14,7 +14,6 @@ def expire_instances() -> None:
     now = timezone.now()
     long_ago = now - timedelta(days=settings.STARDUST_RETENTION_DAYS)
     Instance.objects.filter(expire_time__lte=now).delete()
-    ServiceProvider.objects.filter(expire_time__lte=now, enable=True).delete()
-    ServiceProvider.objects.filter(expire_time__lte=long_ago).delete()  # switched off, and never came back
+    ServiceProvider.objects.filter(expire_time__lte=now).exclude(ServiceProvider.SET_BY_OPERATOR).delete()
     commands.expire_overdue(InstanceCommand.objects.all())
     delete_in_batches(InstanceCommand.objects.filter(expire_time__lt=long_ago), batch=200)

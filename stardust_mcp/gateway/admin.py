@@ -110,10 +110,11 @@ class ClusterAdmin(ui.ModelAdmin):
     def balancing(self, cluster: Cluster) -> str:
         return cluster.load_balance + (", sticky" if cluster.session_sticky else "")
 
-    @admin.display(description="in use now")
+    @admin.display(description="servers now")
     def servers(self, cluster: Cluster) -> str:
         if not cluster.pk:
             return "-"
-        active = backends_of([cluster])[cluster.pk].active
-        rows = [(ui.code(url), weight) for url, weight in active.items()]
-        return ui.table(["Server", "Weight"], rows, "None, so its routes answer 503.")
+        backends = backends_of([cluster])[cluster.pk]
+        rows = [(ui.code(url), ui.badge("in use", "success"), str(weight)) for url, weight in backends.active.items()]
+        rows += [(ui.code(address), ui.badge(reason), "-") for address, reason in backends.left_out]
+        return ui.table(["Server", "State", "Weight"], rows, f"None, so its routes answer 503. {backends.problem}")

@@ -57,7 +57,13 @@ class Cluster(Shareable):
         validators=[validators.validate_addresses],
         help_text="Fixed servers, such as http://web-1.example:8080.",
     )
-    load_balance = models.CharField("balancing", max_length=9, choices=Balance, default=Balance.WRR)
+    load_balance = models.CharField(
+        "balancing",
+        max_length=9,
+        choices=Balance,
+        default=Balance.WRR,
+        help_text="p2c needs Traefik 3.4; hrw and leasttime need 3.6. An older one rejects all routes.",
+    )
     session_sticky = models.BooleanField(
         "sticky sessions", default=False, help_text="A cookie keeps each caller on one server."
     )

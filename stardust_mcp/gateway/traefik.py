@@ -91,9 +91,13 @@ def _priority(route: Route) -> int:
 
 def _service(cluster: Cluster, backends: Backends) -> dict[str, Any]:
     """Without servers it answers 503, where dropping the route would hand its requests to a less specific one."""
-    balancer: dict[str, Any] = {"strategy": cluster.load_balance}
+    balancer: dict[str, Any] = {}
+    if cluster.load_balance != Cluster.Balance.WRR:  # before 3.4, Traefik does not know the key
+        balancer["strategy"] = cluster.load_balance
     if backends.active:
         balancer["servers"] = [{"url": url, "weight": weight} for url, weight in backends.active.items()]
+    else:
+        balancer["passHostHeader"] = True  # the default, so that the section is not empty
     if cluster.session_sticky:
         balancer["sticky"] = {"cookie": {"name": f"stardust_{cluster.pk}", "httpOnly": True}}
     if cluster.health_path:

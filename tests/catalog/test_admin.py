@@ -65,7 +65,7 @@ def test_named_commands_are_stored_or_refused_in_the_form(admin_client, app, typ
 
 
 def test_switching_a_provider_off_takes_it_out_of_rotation(admin_client, program):
-    admin_client.post(page_of(program.register()) + "change/", {"weight": 1})
+    admin_client.post(page_of(program.register()) + "change/", {"weight_override": ""})
 
     assert (ServiceProvider.objects.count(), healthy_providers().count()) == (1, 0)
 

@@ -113,6 +113,15 @@ def test_a_cluster_counts_its_providers_and_uses_the_healthy(app, service):
 
     assert (record["node_count"], record["active_node_count"]) == (4, 1)
     assert (record["service_name"], record["active_addresses"]) == ("checkout-api", ["http://127.0.0.1:1"])
+    assert [each["reason"] for each in record["left_out"]] == ["unhealthy", "expired", "unusable_address"]
+
+
+def test_the_default_strategy_is_left_out_since_traefik_before_3_4_rejects_the_key(cluster):
+    Route.objects.create(name="all", cluster=cluster)
+
+    (service,) = traefik.configuration()["http"]["services"].values()
+
+    assert service == {"loadBalancer": {"servers": [{"url": "http://127.0.0.1:1", "weight": 1}]}}
 
 
 def test_a_private_service_stays_within_its_project(app, service):
@@ -154,7 +163,7 @@ def test_the_configuration_takes_a_constant_number_of_queries(app):
     with CaptureQueriesContext(connection) as queries:
         served = traefik.configuration()["http"]
 
-    assert (len(queries), len(served["routers"]), len(served["services"])) == (3, 5, 5)
+    assert (len(queries), len(served["routers"]), len(served["services"])) == (2, 5, 5)
 
 
 def test_an_inventory_declares_clusters_and_routes(service):

@@ -11,7 +11,8 @@ from unfold.widgets import UnfoldAdminTextareaWidget
 from stardust_mcp.access.scope import MANAGE
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.catalog import credentials
-from stardust_mcp.catalog.models import App
+from stardust_mcp.catalog.admin.services import warn_about
+from stardust_mcp.catalog.models import App, Service
 from stardust_mcp.catalog.panels import render_panels
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.addresses import public_url
@@ -64,6 +65,11 @@ class AppAdmin(ui.ModelAdmin):
                 "may_revoke": ui.allows(request, app, "catalog.delete_appsecret", MANAGE),
             }
         return super().render_change_form(request, context, *args, **kwargs)
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: Any) -> None:
+        super().save_model(request, obj, form, change)
+        if "project" in form.changed_data:
+            warn_about(request, Service.objects.filter(providers__app=obj))
 
     @admin.display(description="instances online", ordering="online")
     def online(self, app: App) -> int:

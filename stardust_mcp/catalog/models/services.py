@@ -32,13 +32,23 @@ class Service(Resource, Named):
 
 
 class ServiceProvider(RuntimeRecord):
+    """`enable` and `weight_override` are an operator's. Nothing that an app or the platform reports touches them."""
+
+    SET_BY_OPERATOR = models.Q(enable=False) | models.Q(weight_override__isnull=False)
+
     resource_type = "service"
 
     service = models.ForeignKey(Service, models.CASCADE, related_name="providers")
     address = models.CharField(max_length=500, blank=True)
     enable = models.BooleanField("enabled", default=True, help_text="Switch it off to take it out of rotation.")
     healthy = models.BooleanField(default=True)
-    weight = models.PositiveSmallIntegerField(default=1, validators=[MaxValueValidator(MAX_WEIGHT)])
+    weight = models.PositiveSmallIntegerField("reported weight", default=1, validators=[MaxValueValidator(MAX_WEIGHT)])
+    weight_override = models.PositiveSmallIntegerField(
+        null=True,
+        blank=True,
+        validators=[MaxValueValidator(MAX_WEIGHT)],
+        help_text="Holds whatever weight the app reports, and 0 drains it. Empty: the reported weight.",
+    )
     scope = models.CharField(max_length=100, blank=True)
     tags = LinesField(default=list, blank=True)
 
@@ -59,7 +69,10 @@ class ServiceProvider(RuntimeRecord):
         return granted | models.Q(service__private=False) if level == Level.READ else granted
 
     @property
+    def effective_weight(self) -> int:
+        return self.weight if self.weight_override is None else self.weight_override
+
+    @property
     def state(self) -> str:
-        if not (self.enable and self.service.enable):
-            return "disabled"
-        return "expired" if self.expired else "healthy" if self.healthy else "unhealthy"
+        """Load the row through `services.with_state`."""
+        return str(vars(self)["current_state"])

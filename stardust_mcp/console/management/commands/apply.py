@@ -2,6 +2,8 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from stardust_mcp.catalog.models import Service
+from stardust_mcp.catalog.service_checks import warnings_about
 from stardust_mcp.core import cli
 from stardust_mcp.inventory import inventory_file
 from stardust_mcp.inventory.apply import apply
@@ -24,3 +26,6 @@ class Command(cli.Command):
         self.print_rows(rows, as_json)
         if dry_run:
             self.say("A dry run: nothing was changed.")
+            return
+        for warning in warnings_about(Service.objects.all()):
+            self.say(f"warning: {warning}")
