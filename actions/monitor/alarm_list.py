@@ -7,7 +7,8 @@ from stardust_mcp.sdk import Action, App, Call, Level, Need, Node, Result, conta
 
 class MonitorAlarmList(Action):
     """Alarms of nodes and apps that were open at some time in the range, newest first. `times` counts how often the
-    condition was seen; `duration` is in seconds.
+    condition was seen; `duration` is in seconds. Every ended alarm has the status Recovered: `end_reason` says whether
+    it did recover.
     """
 
     name = "monitor_alarm_list"
@@ -46,5 +47,7 @@ def _describe(alarm: Alarm) -> dict[str, Any]:
         "start_time": iso(alarm.start_time),
         "update_time": iso(alarm.update_time),
         "end_time": iso(alarm.end_time),
+        "end_reason": alarm.end_reason or None,
+        "end_detail": alarm.end_detail,
         "duration": round(alarm.duration.total_seconds()),
     }

@@ -52,8 +52,13 @@ class Traces(APIView):
         return HttpResponse(otlp.encode(message, media_type), content_type=media_type, status=status)
 
 
+class _AnyText(serializers.CharField):
+    def run_validators(self, value: Any) -> None:
+        """A NUL is replaced when it is stored, and must not cost the whole group."""
+
+
 def _text_map(**options: Any) -> serializers.DictField:
-    return serializers.DictField(child=serializers.CharField(allow_blank=True), **options)
+    return serializers.DictField(child=_AnyText(allow_blank=True), **options)
 
 
 class AlertSerializer(serializers.Serializer[Any]):

@@ -13,13 +13,14 @@ from stardust_mcp.catalog.panels import Panel
 from stardust_mcp.core.addresses import public_url
 from stardust_mcp.monitor.admin.traces import milliseconds, traces_link
 from stardust_mcp.monitor.models import Alarm, Figure
+from stardust_mcp.monitor.models.traces import MAX_NAME
 
 _RANGES = [("Hour", "minute", 60, "%H:%M"), ("Day", "hour", 24, "%H:%M"), ("Month", "day", 30, "%b %d")]
 
 
 def _alarms(_request: HttpRequest, app: App) -> dict[str, Any]:
     latest = Alarm.objects.filter(app=app).order_by("status", "-start_time")[:8]
-    rows = [(ui.link(each), ui.badge(each.status.lower()), each.times, ui.ago(each.start_time)) for each in latest]
+    rows = [(ui.link(each), ui.badge(each.state), each.times, ui.ago(each.start_time)) for each in latest]
     return {"table": ui.table(["Alarm", "Status", "Times seen", "Started"], rows, "No alarms.")}
 
 
@@ -61,7 +62,7 @@ def _slowest_operations(app: App) -> str:
     )
     rows = [
         (
-            ui.code(name),
+            ui.code(name, MAX_NAME),
             f"{spans:,}",
             ui.badge(f"{failed:,}", "danger") if failed else 0,
             milliseconds(mean),

@@ -99,7 +99,8 @@ def _of_alarm(alarm: Alarm) -> Change:
 
 def _of_recovery(alarm: Alarm) -> Change:
     assert alarm.end_time
-    return Change(alarm.end_time, "recovery", f"Recovered: {alarm.name}", alarm.app, alarm.node)
+    summary = f"{alarm.state.capitalize()}: {alarm.name}"
+    return Change(alarm.end_time, "recovery", summary, alarm.app, alarm.node, alarm.end_detail)
 
 
 _SOURCES: dict[str, tuple[QuerySet[Any], Callable[[Any], Change]]] = {

@@ -1,3 +1,5 @@
+import html
+import re
 import time
 
 from stardust_mcp.audit.models import Entry
@@ -32,6 +34,39 @@ def test_an_app_without_traces_shows_how_to_send_them(admin_client, app):
 
 def test_a_trace_that_is_gone_says_so(admin_client):
     assert "not kept" in admin_client.get(f"/admin/monitor/sample/trace/{'f' * 32}/", follow=True).text
+
+
+def test_long_names_are_shown_whole_and_an_operations_link_keeps_its_client(admin_client, sender):
+    name, clients = "SELECT " + "column, " * 20 + "last", ["checkout-7d9f8b6c5d-" + end for end in ("aaaaa", "bbbbb")]
+    for client in (*clients, ""):
+        sender.send(span(name), client=client)
+
+    figures = admin_client.get("/admin/monitor/figure/").text
+
+    assert all(f">{text}<" in figures for text in (name, *clients))
+    pages = [admin_client.get(html.unescape(url)) for url in re.findall(r'href="([^"]+)">Traces<', figures)]
+    assert sorted([each.client for each in page.context["cl"].result_list] for page in pages) == [
+        [""],
+        clients[:1],
+        clients[1:],
+    ]
+    assert f">{name}<" in pages[0].text
+
+
+def test_the_short_trace_id_can_be_searched_for(admin_client, sender):
+    sender.send(span("wanted", trace_id=bytes.fromhex("ab" * 16)), span("other"))
+
+    found = admin_client.get("/admin/monitor/sample/", {"q": "ab" * 8}).context["cl"].result_list
+
+    assert [each.name for each in found] == ["wanted"]
+
+
+def test_a_long_name_is_not_cut_in_the_waterfall(page, sender):
+    sender.send(root := span("x" * 200))
+
+    page.goto(f"/admin/monitor/sample/trace/{root.trace_id.hex()}/")
+
+    assert page.locator(".sd-span-name").evaluate("(name) => name.scrollWidth <= name.clientWidth")
 
 
 def test_from_the_apps_chart_to_a_waterfall(page, sender):

@@ -10,11 +10,14 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from stardust_mcp.catalog.models import App
+from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.core.models import Notification, Receiver
 from stardust_mcp.fleet.models import Health
 from stardust_mcp.monitor import tasks
+from stardust_mcp.monitor.alarms import lifecycle
 from stardust_mcp.monitor.alarms.conditions import watch
-from stardust_mcp.monitor.models import Alarm, Thresholds
+from stardust_mcp.monitor.models import Alarm, Figure, Thresholds
 from stardust_mcp.releases.models import DeploySet, Install
 from tests.monitor.periodic import run_now
 from tests.monitor.spans import span
@@ -31,6 +34,10 @@ def node(db):
 
 def states():
     return list(Alarm.objects.order_by("pk").values_list("status", "times"))
+
+
+def reasons():
+    return list(Alarm.objects.order_by("pk").values_list("end_reason", flat=True))
 
 
 def probe_fails(node, failures):
@@ -72,6 +79,7 @@ def test_stopping_sshd_raises_an_alarm_which_recovers(tmp_path, worker):
     assert (raised["name"], raised["category"], raised["node_id"]) == ("Node web-1 is offline", "node_offline", node.pk)
     assert "refused" in raised["content"].lower()
     assert (recovered["id"], raised["end_time"]) == (raised["id"], None)
+    assert (raised["end_reason"], recovered["end_reason"]) == (None, "recovered")
     assert recovered["end_time"] > recovered["start_time"]
     assert Alarm.objects.count() == 1
 
@@ -123,7 +131,7 @@ def test_disabling_a_node_ends_its_alarm(node):
 
     watch()
 
-    assert states() == [("Recovered", 1)]
+    assert (states(), reasons()) == ([("Recovered", 1)], ["unwatched"])
 
 
 def test_a_disk_alarms_at_90_percent_and_does_not_flap(node):
@@ -136,6 +144,7 @@ def test_a_disk_alarms_at_90_percent_and_does_not_flap(node):
     probe_finds(node, 87)
     probe_finds(node, 95)
     assert states() == [("Recovered", 2), ("Alarming", 1)]
+    assert reasons() == ["recovered", ""]
 
 
 def test_a_full_disk_does_not_recover_by_going_offline(node):
@@ -164,11 +173,69 @@ def test_the_error_rate_counts_calls_and_needs_enough_of_them(sender):
 
     sender.send(calls[19])
     watch()
-    assert Alarm.objects.get(app=sender.app).content == "2 of 20 calls (10.0%) failed in the last 5 min."
+    assert Alarm.objects.get(app=sender.app).content.startswith("2 of 20 calls (10.0%) failed since ")
 
     sender.send(span())
     watch()
-    assert Alarm.objects.get().status == "Recovered"
+    assert Alarm.objects.values_list("status", "end_reason").get() == ("Recovered", "recovered")
+
+
+def test_an_alarm_has_the_current_figures_and_their_true_window(sender, monkeypatch):
+    now = timezone.now().replace(second=30)
+    monkeypatch.setattr(timezone, "now", lambda: now)
+    for errors in ([True] * 10 + [False] * 20, [True] * 20):
+        sender.send(*(span(error=error, at=now.timestamp()) for error in errors))
+        watch()
+
+    content = f"30 of 50 calls (60.0%) failed since {now - timedelta(minutes=5):%Y-%m-%d %H:%M}:00 UTC."
+    assert Alarm.objects.values_list("content", "times").get() == (content, 1)
+
+
+@pytest.mark.parametrize(
+    ("event", "heading", "detail"),
+    [
+        (lambda sender: sender.send(*(span() for _ in range(200))), "Recovered", "20 of 220 calls"),
+        (lambda _: lifecycle.close(SYSTEM, Alarm.open()), "Closed by hand", f"{SYSTEM.name} closed it"),
+        (lambda _: Thresholds(pk=1, error_percent=None).save(), "No longer watched", "switched off"),
+        (lambda _: App.objects.update(enable=False), "No longer watched", "The app is disabled"),
+        (lambda _: Figure.objects.all().delete(), "No data", "The app has reported no calls"),
+    ],
+)
+def test_the_message_the_page_and_the_agent_say_how_an_alarm_ended(sender, agent, admin_client, event, heading, detail):
+    Receiver.objects.create(name="on-call", url="json://127.0.0.1:9")
+    sender.send(*(span(error=True) for _ in range(20)))
+    watch()
+    alarm = Alarm.objects.get()
+
+    event(sender)
+    watch()
+
+    message, title = Notification.objects.order_by("pk")[1], f"{heading}: App checkout has many errors"
+    assert (message.title, detail in message.body) == (title, True)
+    page = admin_client.get(alarm.get_absolute_url()).text
+    assert (f">{heading.lower()}<" in page, detail in page) == (True, True)
+    assert title in [change["summary"] for change in agent.invoke("recent_changes")["records"]]
+    assert detail in agent.invoke("monitor_alarm_list", status="Recovered")["records"][0]["end_detail"]
+
+
+def test_raising_a_threshold_is_no_recovery(node):
+    probe_finds(node, 91)
+    probe_fails(node, 2)
+    watch()
+
+    Thresholds.objects.create(pk=1, disk_percent=99, node_failures=10)
+    watch()
+
+    assert reasons() == ["unwatched", "unwatched"]
+
+
+def test_a_disk_that_is_no_longer_reported_has_not_recovered(node):
+    probe_finds(node, 95)
+    Health.objects.update(metrics={"disks": []})
+
+    watch()
+
+    assert reasons() == ["no_data"]
 
 
 def test_errors_before_the_window_raise_nothing(sender):
@@ -194,6 +261,7 @@ def test_an_install_is_down_until_it_is_healthy_or_stopped_on_purpose(app, node)
     assert after("healthy") == ["Recovered"]
     assert after("stopped") == ["Recovered", "Alarming"]
     assert after("stopped", should_run=False) == ["Recovered", "Recovered"]
+    assert reasons() == ["recovered", "stopped"]
 
 
 def test_alarms_that_start_together_are_one_notification_and_repeats_are_none(db):

@@ -2,7 +2,6 @@ import json
 import queue
 import socket
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 from django.utils import timezone
@@ -11,12 +10,11 @@ from stardust_mcp.core.models import Notification, Receiver
 from stardust_mcp.monitor import api
 from stardust_mcp.monitor.alarms import alertmanager
 from stardust_mcp.monitor.models import Alarm
+from tests.monitor.alertmanager import Alertmanager
 from tests.monitor.spans import Sender
 from tests.support import rows
 from tests.support.listener import Listener
-
-# As Alertmanager 0.25 sent them.
-FIRING, RESOLVED = json.loads(Path(__file__).with_name("alertmanager.json").read_text())
+from tests.support.programs import eventually
 
 
 def post(sender, body, **headers):
@@ -27,14 +25,37 @@ def group(*names, **fields):
     return {"alerts": [{"status": "firing", "labels": {"alertname": name}, **fields} for name in names]}
 
 
-def test_an_alert_is_one_alarm_that_repeats_and_recovers(sender, agent):
+FIRING, RESOLVED = (group("Backlog", status=status) for status in ("firing", "resolved"))
+
+
+@pytest.mark.slow
+def test_a_real_alertmanagers_alert_is_one_alarm_that_repeats_and_recovers(server, sender, agent, tmp_path):
+    alert = {
+        "labels": {"alertname": "QueueBacklog", "instance": "web-1:9100"},
+        "annotations": {"summary": "5,000 jobs are waiting", "last_line": "a\0b"},
+        "startsAt": "2024-05-01T08:00:00Z",
+    }
+    with Alertmanager(tmp_path, server, sender.secret) as real:
+        real.post(alert)
+        eventually(Alarm.open().filter(times__gt=1).exists)
+        real.post(alert | {"endsAt": timezone.now().isoformat()})
+        eventually(lambda: not Alarm.open().exists())
+
+    (alarm,) = agent.invoke("monitor_alarm_list", app_id=sender.app.pk, category="alertmanager")["records"]
+    assert (alarm["name"], alarm["end_reason"]) == ("QueueBacklog on web-1:9100", "recovered")
+    assert alarm["content"].startswith("summary: 5,000 jobs are waiting\n")
+    assert Alarm.objects.get().start_time == datetime(2024, 5, 1, 8, tzinfo=UTC)
+
+
+def test_the_reply_counts_what_fired_and_what_was_resolved(sender):
     replies = [post(sender, body).json() for body in (FIRING, FIRING, RESOLVED, RESOLVED)]
 
     assert [(reply["firing"], reply["resolved"]) for reply in replies] == [(1, 0), (1, 0), (0, 1), (0, 0)]
-    (alarm,) = agent.invoke("monitor_alarm_list", app_id=sender.app.pk, category="alertmanager")["records"]
-    assert (alarm["name"], alarm["status"], alarm["times"]) == ("QueueBacklog on web-1:9100", "Recovered", 2)
-    assert alarm["content"].startswith("summary: 5,000 jobs are waiting\n")
-    assert Alarm.objects.get().start_time == datetime(2024, 5, 1, 8, tzinfo=UTC)
+    assert Alarm.objects.values_list("status", "times").get() == ("Recovered", 2)
+
+
+def test_one_odd_character_loses_no_alert(sender):
+    assert post(sender, group("a", "b\0", "c\ud800")).json()["firing"] == 3
 
 
 def test_one_app_cannot_resolve_the_alert_of_another(sender):
@@ -58,6 +79,7 @@ def test_an_alert_that_is_never_resolved_ends_after_a_day_of_silence(sender):
     alertmanager.end_silent()
 
     assert Alarm.open().get().name == "repeated"
+    assert Alarm.objects.get(name="silent").end_reason == "no_data"
 
 
 def test_open_alerts_are_capped_but_known_ones_still_repeat(sender, monkeypatch):
@@ -88,8 +110,6 @@ def test_secrets_are_masked_and_any_text_is_stored(sender):
         (group("a", status="pending"), "status"),
         (group("a", status=["firing"]), "status"),
         (group("a", labels={"a": {}}), "labels"),
-        (group("\0"), "labels"),
-        (group("\ud800"), "labels"),
         (group("a", startsAt="0001-01-01T00:00:00+14:00"), "startsAt"),
         (group("a", startsAt=10**30), "startsAt"),
     ],
@@ -116,9 +136,5 @@ def test_apprise_reaches_a_receiver_while_another_hangs(sender, worker):
             still_waiting = list(Notification.objects.filter(receiver=dead).values_list("attempts", flat=True))
 
     assert still_waiting == [0, 0]
-    assert (raised["title"], recovered["title"]) == (
-        "Alarm: QueueBacklog on web-1:9100",
-        "Recovered: QueueBacklog on web-1:9100",
-    )
-    assert "5,000 jobs are waiting" in raised["message"]
+    assert (raised["title"], recovered["title"]) == ("Alarm: Backlog", "Recovered: Backlog")
     assert raised["message"].endswith(Alarm.objects.get().get_absolute_url())

@@ -36,7 +36,7 @@ def test_one_timeline_newest_first(events, app, agent):
     page = agent.invoke("recent_changes", app_id="checkout")
 
     assert [(record["summary"], record["who"]) for record in page["records"]] == [
-        ("Recovered: Disk full", None),
+        ("Ended: Disk full", None),
         ("Alarm: Disk full", None),
         ("Config version 1 of checkout published", "tuner"),
         ("Restart of web 1.2 on web-1 failed", "ci"),

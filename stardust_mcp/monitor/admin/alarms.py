@@ -30,6 +30,7 @@ class AlarmAdmin(ui.ReadOnlyAdmin):
         "start_time",
         "update_time",
         "end_time",
+        "end_detail",
     )
 
     @admin.display(description="alarm", ordering="name")
@@ -38,7 +39,7 @@ class AlarmAdmin(ui.ReadOnlyAdmin):
 
     @admin.display(description="status", ordering="status")
     def state(self, alarm: Alarm) -> str:
-        return ui.badge(alarm.status.lower())
+        return ui.badge(alarm.state)
 
     def details(self, alarm: Alarm) -> str:
         return ui.pre(alarm.content)
@@ -59,7 +60,7 @@ class AlarmAdmin(ui.ReadOnlyAdmin):
         seconds = round(alarm.duration.total_seconds())
         return f"{seconds} s" if seconds < 60 else timesince(alarm.start_time, alarm.end_time)
 
-    @ui.button("Mark as recovered", when=lambda alarm: alarm.status == Alarm.Status.ALARMING)
+    @ui.button("Close", when=lambda alarm: alarm.status == Alarm.Status.ALARMING)
     def close(self, request: HttpRequest, alarm: Alarm) -> str:
         lifecycle.close(Actor.of_request(request), Alarm.objects.filter(pk=alarm.pk))
         return "The alarm has ended. If its condition still holds, a new one is raised."

@@ -11,6 +11,7 @@ from django.utils.http import urlencode
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.monitor.models import Figure, Fragment, Sample
+from stardust_mcp.monitor.models.traces import MAX_CLIENT, MAX_NAME
 from stardust_mcp.monitor.traces import tree
 from stardust_mcp.protocol.failures import Failed
 
@@ -64,11 +65,11 @@ class FigureAdmin(ui.ReadOnlyAdmin):
 
     @admin.display(ordering="name")
     def operation(self, figure: Figure) -> str:
-        return ui.code(figure.name)
+        return ui.code(figure.name, MAX_NAME)
 
     @admin.display(description="client", ordering="client")
     def of_client(self, figure: Figure) -> str:
-        return ui.code(figure.client, 20)
+        return ui.code(figure.client, MAX_CLIENT)
 
     @admin.display(description="errors", ordering="errors")
     def failed(self, figure: Figure) -> str:
@@ -84,18 +85,18 @@ class FigureAdmin(ui.ReadOnlyAdmin):
 
     def traces(self, figure: Figure) -> str:
         period = {"minute__gte": figure.start_time.isoformat(), "minute__lt": figure.end_time.isoformat()}
-        return traces_link(app__id__exact=figure.app_id, name=figure.name, **period)
+        return traces_link(app__id__exact=figure.app_id, name=figure.name, client=figure.client, **period)
 
 
 @admin.register(Sample)
 class SampleAdmin(ui.ReadOnlyAdmin):
     icon, position = "account_tree", 30
     member_levels = ui.READ_BY_MEMBERS
-    list_display = ("trace", "of_app", "operation", "outcome", "took", "minute")
+    list_display = ("trace", "of_app", "operation", "of_client", "outcome", "took", "minute")
     list_display_links = None
     list_filter = ("error", "app")
     list_select_related = ("app",)
-    search_fields = ("name", "=trace_id")
+    search_fields = ("name", "client", "^trace_id")
     ordering = ("-minute", "-cost")
     fields = list_display
 
@@ -109,7 +110,11 @@ class SampleAdmin(ui.ReadOnlyAdmin):
 
     @admin.display(ordering="name")
     def operation(self, sample: Sample) -> str:
-        return ui.code(sample.name)
+        return ui.code(sample.name, MAX_NAME)
+
+    @admin.display(description="client", ordering="client")
+    def of_client(self, sample: Sample) -> str:
+        return ui.code(sample.client, MAX_CLIENT)
 
     @admin.display(ordering="error")
     def outcome(self, sample: Sample) -> str:

@@ -41,7 +41,8 @@ def receive(app: App, alerts: Sequence[Alert]) -> Receipt:
     # Its labels are what identifies an alert to Alertmanager too.
     latest = {f"{app.pk}:{digest(json.dumps(alert.labels, sort_keys=True))}": alert for alert in alerts}
     alarms = Alarm.open().filter(category=_CATEGORY, app=app)
-    resolved = lifecycle.recover(alarms.filter(key__in=[key for key, alert in latest.items() if not alert.firing]))
+    over = alarms.filter(key__in=[key for key, alert in latest.items() if not alert.firing])
+    resolved = lifecycle.end(over, Alarm.EndReason.RECOVERED, "Alertmanager reported it resolved.")
     known = set(alarms.values_list("key", flat=True))
     firing = sorted((key for key, alert in latest.items() if alert.firing), key=lambda key: key not in known)
     taken = firing[: len(known.intersection(firing)) + max(MAX_OPEN - len(known), 0)]
@@ -51,10 +52,10 @@ def receive(app: App, alerts: Sequence[Alert]) -> Receipt:
 
 def end_silent() -> None:
     """Without this, a lost `resolved`, or `send_resolved: false`, would leave an alarm open for good."""
-    last_heard = timezone.now() - timedelta(hours=Thresholds.load().alert_hours)
-    silent = Alarm.open().filter(category=_CATEGORY, update_time__lt=last_heard)
+    hours = Thresholds.load().alert_hours
+    silent = Alarm.open().filter(category=_CATEGORY, update_time__lt=timezone.now() - timedelta(hours=hours))
     if silent.exists():
-        lifecycle.recover(silent)
+        lifecycle.end(silent, Alarm.EndReason.NO_DATA, f"Alertmanager neither repeated nor resolved it for {hours} h.")
 
 
 def _finding(app: App, key: str, alert: Alert) -> lifecycle.Finding:

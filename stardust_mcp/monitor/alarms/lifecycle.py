@@ -1,9 +1,10 @@
 """Raising, repeating and ending alarms, and telling people of it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from django.db import transaction
 from django.db.models import F, QuerySet, prefetch_related_objects
@@ -32,6 +33,7 @@ class Finding:
     app_id: int | None = None
     node_id: int | None = None
     since: datetime | None = None
+    threshold: int | None = None
 
 
 @dataclass(frozen=True)
@@ -41,33 +43,51 @@ class Undetermined:
     key: str
 
 
-def reconcile(category: Alarm.Category, findings: Iterable[Finding | Undetermined]) -> None:
-    """Makes the open alarms of the category match what holds now. Writes nothing while nothing changes."""
-    found = list(findings)
-    report(category, [each for each in found if isinstance(each, Finding)])
-    holding = {finding.key for finding in found}
-    alarms = Alarm.open().filter(category=category)
-    if ended := [pk for pk, key in alarms.values_list("pk", "key") if key not in holding]:
-        recover(alarms.filter(pk__in=ended))
+@dataclass(frozen=True)
+class Ending:
+    """Why an alarm ends. RECOVERED is for a condition that was seen to be over."""
+
+    key: str
+    reason: Alarm.EndReason
+    detail: str
+
+
+Verdict = Finding | Undetermined | Ending
+
+
+def reconcile(category: Alarm.Category, verdicts: Sequence[Verdict]) -> None:
+    """Writes nothing while nothing changes."""
+    report(category, [each for each in verdicts if isinstance(each, Finding)])
+    if endings := {each.key: each for each in verdicts if isinstance(each, Ending)}:
+        _end(Alarm.objects.filter(category=category, key__in=endings), lambda alarm: endings[alarm.key])
 
 
 def report(category: Alarm.Category, findings: Sequence[Finding]) -> None:
-    """Raises an alarm for each finding, or counts it as a repeat of the open one."""
-    alarms = Alarm.open().filter(category=category)
-    last_seen = dict(alarms.filter(key__in=[finding.key for finding in findings]).values_list("key", "update_time"))
-    unseen = [each for each in findings if each.key not in last_seen or each.seen_at > last_seen[each.key]]
-    if not unseen:
+    """Raises an alarm for each finding, or brings the open one up to date."""
+    if not findings:
         return
-    masker, raised = current_masker(), []
+    alarms, masker = Alarm.open().filter(category=category), current_masker()
+    known = {alarm.key: alarm for alarm in alarms.filter(key__in=[finding.key for finding in findings])}
+    changes = []
+    for finding in findings:
+        facts: dict[str, Any] = {
+            "name": storable(masker.text(finding.name))[:200],
+            "content": storable(head_and_tail(masker.text(finding.content), MAX_CONTENT)),
+            "threshold": finding.threshold,
+        }
+        alarm = known.get(finding.key)
+        if alarm is None or finding.seen_at > alarm.update_time:
+            changes.append((finding, facts, {"times": F("times") + 1, "update_time": finding.seen_at}))
+        elif any(getattr(alarm, field) != value for field, value in facts.items()):
+            changes.append((finding, facts, {}))
+    if not changes:
+        return
+    raised = []
     with transaction.atomic():
-        for finding in unseen:
-            name = storable(masker.text(finding.name))[:200]
-            content = storable(head_and_tail(masker.text(finding.content), MAX_CONTENT))
-            repeated = alarms.filter(key=finding.key).update(
-                name=name, content=content, times=F("times") + 1, update_time=finding.seen_at
-            )
+        for finding, facts, repeat in changes:
+            repeated = alarms.filter(key=finding.key).update(**facts, **repeat)
             if not repeated:
-                alarm = Alarm(category=category, key=finding.key, name=name, content=content)
+                alarm = Alarm(category=category, key=finding.key, **facts)
                 alarm.app_id, alarm.node_id = finding.app_id, finding.node_id
                 alarm.start_time = finding.since or finding.seen_at
                 alarm.update_time = max(finding.seen_at, alarm.start_time)
@@ -76,23 +96,32 @@ def report(category: Alarm.Category, findings: Sequence[Finding]) -> None:
         _announce("Alarm", raised)
 
 
-@transaction.atomic
-def recover(alarms: QuerySet[Alarm]) -> list[Alarm]:
-    ending = list(alarms.filter(status=Alarm.Status.ALARMING).select_for_update(of=["self"]).order_by("pk"))
-    Alarm.objects.filter(pk__in=[alarm.pk for alarm in ending]).update(
-        status=Alarm.Status.RECOVERED, end_time=timezone.now()
-    )
-    _announce("Recovered", ending)
-    return ending
+def end(alarms: QuerySet[Alarm], reason: Alarm.EndReason, detail: str) -> list[Alarm]:
+    return _end(alarms, lambda alarm: Ending(alarm.key, reason, detail))
 
 
 @transaction.atomic
 def close(actor: Actor, alarms: QuerySet[Alarm]) -> int:
     """Ends alarms by hand. A condition that still holds raises a new one."""
-    closed = recover(alarms)
+    closed = end(alarms, Alarm.EndReason.CLOSED, f"{actor.name} closed it. If it still holds, a new alarm follows.")
     if closed:
         record_change(actor, "alarm_close", {"alarms": list(map(str, closed))}, closed)
     return len(closed)
+
+
+@transaction.atomic
+def _end(alarms: QuerySet[Alarm], ending_of: Callable[[Alarm], Ending]) -> list[Alarm]:
+    ended = list(alarms.filter(status=Alarm.Status.ALARMING).select_for_update(of=["self"]).order_by("pk"))
+    by_state, now = defaultdict(list), timezone.now()
+    for alarm in ended:
+        ending = ending_of(alarm)
+        alarm.status, alarm.end_time = Alarm.Status.RECOVERED, now
+        alarm.end_reason, alarm.end_detail = ending.reason, ending.detail
+        alarm.save(update_fields=["status", "end_time", "end_reason", "end_detail"])
+        by_state[alarm.state].append(alarm)
+    for state, alike in by_state.items():
+        _announce(state.capitalize(), alike)
+    return ended
 
 
 def _announce(verb: str, alarms: list[Alarm]) -> None:
@@ -114,5 +143,6 @@ def _message(verb: str, alarms: list[Alarm]) -> tuple[str, str]:
         lines = [alarm.name for alarm in alarms[:MAX_LISTED]] + ([f"and {unlisted} more"] if unlisted > 0 else [])
         title = f"{verb}: {first.name[:150]}, and {others} more"
     else:
-        title, lines = f"{verb}: {first.name}", [first.content if verb == "Alarm" else f"It was: {first.content}"]
+        title = f"{verb}: {first.name}"
+        lines = [first.end_detail, f"It was: {first.content}"] if first.end_time else [first.content]
     return title, "\n".join([*lines, public_url() + first.get_absolute_url()])

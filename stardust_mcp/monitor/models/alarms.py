@@ -26,7 +26,14 @@ class Alarm(Resource):
 
     class Status(models.TextChoices):
         ALARMING = "Alarming", "alarming"
-        RECOVERED = "Recovered", "recovered"
+        RECOVERED = "Recovered", "ended"  # in whichever way
+
+    class EndReason(models.TextChoices):
+        RECOVERED = "recovered", "recovered"
+        CLOSED = "closed", "closed by hand"
+        STOPPED = "stopped", "stopped on purpose"
+        UNWATCHED = "unwatched", "no longer watched"
+        NO_DATA = "no_data", "no data"
 
     resource_type = "alarm"
     grant_paths = {GrantType.APP: "app_id", GrantType.PROJECT: "app__project_id"}
@@ -42,6 +49,9 @@ class Alarm(Resource):
     start_time = models.DateTimeField("started", default=timezone.now, db_index=True)
     update_time = models.DateTimeField("last seen", default=timezone.now)
     end_time = models.DateTimeField("ended", null=True, db_index=True)
+    end_reason = models.CharField(max_length=16, choices=EndReason, blank=True, default="", db_default="")
+    end_detail = models.TextField("how it ended", blank=True, default="", db_default="")
+    threshold = models.PositiveSmallIntegerField(null=True, help_text="The one in force when it was last seen.")
 
     class Meta:
         constraints = [
@@ -73,6 +83,11 @@ class Alarm(Resource):
     @staticmethod
     def open_between(start: datetime, end: datetime) -> models.Q:
         return (models.Q(end_time=None) | models.Q(end_time__gte=start)) & models.Q(start_time__lte=end)
+
+    @property
+    def state(self) -> str:
+        """Release 0.1 did not record how an alarm ended."""
+        return self.get_end_reason_display() or self.get_status_display()
 
     @property
     def duration(self) -> timedelta:
