@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 # The tests start hundreds of processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-all lint reference bench clients
+.PHONY: run test test-slow test-all test-vm lint reference bench clients
 
 run: .venv/.product
 	$(BIN)/python manage.py serve --demo
@@ -19,6 +19,10 @@ test-slow: .venv/.dev
 
 test-all: .venv/.dev
 	$(PYTEST) $(ARGS)
+
+# In a virtual machine, outside CI. Needs qemu, and root and mmdebstrap to build its image.
+test-vm: .venv/.dev
+	STARDUST_TEST_REQUIRE_PROGRAMS=1 $(BIN)/pytest --timeout 1800 tests/vm $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -24,6 +24,9 @@ from tests.support.postgres import Postgres
 from tests.support.programs import require
 from tests.support.server import ADMIN_PASSWORD, Server
 from tests.support.sshd import Sshd
+from tests.support.systemd import Systemd
+
+collect_ignore = ["vm"]  # `make test-vm` names it
 
 _KEPT_TABLES = {"django_content_type", "auth_permission"}
 
@@ -134,6 +137,12 @@ def engine(_engine):
     require("docker")
     _engine.reset()
     return _engine
+
+
+@pytest.fixture
+def systemd():
+    with Systemd() as started:
+        yield started
 
 
 @pytest.fixture

@@ -86,7 +86,7 @@ def _values_of(reading: probe.Reading) -> dict[str, Any]:
         "machine_name": facts["hostname"][:255],
         "ip": facts.get("ip", "")[:64],
         "memory_mb": memory and min(memory // 2**20, 2**62),
-        "containers_running": metrics["docker"]["running"],
+        "containers_running": metrics["docker"]["running"] or 0,
         "trouble": ", ".join(_troubles(metrics))[:200],
         "facts": facts,
         "metrics": metrics,

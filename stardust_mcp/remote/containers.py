@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from stardust_mcp.protocol.failures import Failed, InvalidParams
 from stardust_mcp.remote.connector import Connector
 from stardust_mcp.remote.gates import require_name
-from stardust_mcp.remote.sections import sudo
+from stardust_mcp.remote.sections import sudo, without_sudo_warnings
 from stardust_mcp.remote.shell import Script, sh
 from stardust_mcp.remote.target import Target
 
@@ -53,7 +53,7 @@ def control(
     """Act on a container and return what was printed. The caller applies `require_mutations`."""
     done = connector.run(target, control_script(target, action, name, grace), timeout=timeout)
     done.check(f"{action} {name} on {target.name}")
-    return (done.stdout.text + done.stderr.text).strip()
+    return without_sudo_warnings(done.stdout.text + done.stderr.text).strip()
 
 
 def control_script(target: Target, action: str, name: str, grace: int | None = None) -> Script:

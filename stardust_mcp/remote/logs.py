@@ -9,7 +9,7 @@ from stardust_mcp.remote import confinement, containers, log_files
 from stardust_mcp.remote.connector import Connector
 from stardust_mcp.remote.gates import require_name
 from stardust_mcp.remote.output import Completed, cut
-from stardust_mcp.remote.sections import sudo
+from stardust_mcp.remote.sections import sudo, without_sudo_warnings
 from stardust_mcp.remote.shell import Script, join, piped, sh
 from stardust_mcp.remote.target import Target
 
@@ -19,6 +19,10 @@ _WINDOW = 8 << 20
 # fences pass the node's filter too.
 _EXTRA_LINES = 200
 _FENCES = ("-----BEGIN ", "-----END ")
+_JOURNAL = """case " $(id -Gn) " in
+  *' systemd-journal '*) journalctl @words@ ;;
+  *) @sudo@ journalctl @words@ ;;
+esac"""
 _KEY_END = re.compile(r"-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----.*\n?")
 
 
@@ -87,11 +91,14 @@ def _script(target: Target, source: Unit | File | Container, count: int, since: 
         return log_files.script(target, path, confined=confined, count=count, narrow=narrow if grep else None)
     for_journal, for_docker = _moment(since) if since else ("", "")
     if isinstance(source, Unit):
-        words = ["--no-pager", "--output=short-iso", f"--unit={require_name('service', source.name)}"]
-        words += [] if grep else [f"--lines={count}"]
-        words += [f"--since={for_journal}"] if since else []
-        journal = sh("@sudo@ journalctl @words@", sudo=sudo(target), words=words)
-        return piped(journal, narrow) if grep else journal
+        # Without --all, a message that is long or holds a control character is shown as "[blob data]".
+        words = ["--no-pager", "--output=short-iso", f"--unit={require_name('service', source.name)}", "--all"]
+        if since:
+            words.append(f"--since={for_journal}")  # beside it, --lines gives the first lines before systemd 254
+        elif not grep:
+            words.append(f"--lines={count}")
+        journal = sh(_JOURNAL, sudo=sudo(target), words=words)
+        return piped(journal, narrow if grep else sh("tail -n @count@", count=count))
     words = ["logs", "--tail", "all" if grep else str(count), *(["--since", for_docker] if since else [])]
     # A container's stderr is part of its log, so docker's own complaints are drawn out beforehand.
     name = require_name("container", source.name)
@@ -116,7 +123,8 @@ def _moment(since: str) -> tuple[str, str]:
 
 
 def _select(done: Completed, lines: int, grep: str, max_bytes: int) -> Log:
-    text = done.stdout.text.removeprefix("-- No entries --\n")
+    first, newline, rest = done.stdout.text.partition("\n")  # sudo's stderr is merged with a container's
+    text = (without_sudo_warnings(first + newline) + rest).removeprefix("-- No entries --\n")
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     if (end := _KEY_END.search(text)) and _FENCES[0] not in text[: end.start()]:
         text = text[end.end() :]  # the rest of a key whose start was not fetched
@@ -126,7 +134,7 @@ def _select(done: Completed, lines: int, grep: str, max_bytes: int) -> Log:
     total = len(whole.encode())
     if done.stdout.truncated and not grep and len(chosen) < lines:
         total = done.stdout.total_bytes
-    note = done.stderr.text.strip()[-500:]
+    note = without_sudo_warnings(done.stderr.text).strip()[-500:]
     if not chosen and not grep.isascii():
         note = f"{note} grep is matched as UTF-8: in a log with another encoding, search for an ASCII part.".strip()
     if truncated := len(shown) < len(whole):

@@ -39,13 +39,16 @@ _GPUS = sh(
     "command -v nvidia-smi >/dev/null && bounded 3 nvidia-smi --format=csv,noheader,nounits "
     "--query-gpu=index,name,utilization.gpu,memory.total,memory.used,temperature.gpu"
 )
-# sudo only when it is needed, since each use is a line in the node's auth log.
+# sudo only when it is needed, since each use is a line in the node's auth log. The limit sends SIGTERM, which sudo
+# passes on: after the SIGKILL of `bounded`, root's docker would stay, and hold the probe's output open.
 _DOCKER = """command -v docker >/dev/null || exit
+limit=$(command -v timeout >/dev/null && echo timeout 3)
 for prefix in '' @fallback@; do
-  version=$(bounded 3 $prefix docker version --format '{{.Server.Version}}') || continue
-  echo "$version"
-  bounded 3 $prefix docker ps --all --format '{{.State}}'
-  break
+  version=$($limit $prefix docker version --format '{{.Server.Version}}')
+  case $? in 0) ;; 124 | 143) echo unknown; exit ;; *) continue ;; esac
+  states=$($limit $prefix docker ps --all --format '{{.State}}') || version=unknown
+  printf '%s\\n' "$version" "$states"
+  exit
 done"""
 # Names only: arguments may hold secrets, and a reading is stored and shown widely.
 _PROCESSES = """table=$(@table@) || exit
@@ -95,7 +98,7 @@ def scripts(target: Target, collect: Collect) -> dict[str, Script]:
     if collect.processes:
         chosen["processes"] = sh(_PROCESSES, table=processes.table_script("comm"), top=_TOP)
     if collect.services and (names := [name for name in target.services if is_name(name)]):
-        chosen["services"] = services.status_script(names, sh("bounded 3"))
+        chosen["services"] = services.status_script(names, limit=sh("bounded 3"))
     return chosen
 
 
@@ -118,18 +121,12 @@ def parse_facts(found: dict[str, list[str]]) -> dict[str, Any]:
 
 def parse_metrics(found: dict[str, list[str]]) -> dict[str, Any]:
     loads = dict(zip(("load1", "load5", "load15"), map(number, _words(found, "load", 3)), strict=True))
-    version, *states = found.get("docker") or [""]
     return {
         "cpu": {"usagePercent": _cpu_usage(found.get("cpu", [])), **loads},
         "memory": _memory(_hardware(found)),
         "disks": parse_disks(found.get("disks", [])),
         "gpus": [_gpu(fields) for line in found.get("gpus", []) if len(fields := line.split(", ")) == 6],
-        "docker": {
-            "available": bool(version),
-            "version": version or None,
-            "containers": len(states),
-            "running": states.count("running"),
-        },
+        "docker": _docker(*found.get("docker", [])),
         "processes": _processes(found.get("processes", [])),
         "services": [asdict(service) for service in services.parse_status(found.get("services", [])).services],
     }
@@ -167,6 +164,13 @@ def _cpu_usage(samples: list[str]) -> float | None:
         return None
     spent = [max(after - before, 0) for before, after in zip(*ticks, strict=True)]
     return percent(sum(spent) - spent[3] - spent[4], sum(spent))
+
+
+def _docker(version: str = "", *states: str) -> dict[str, Any]:
+    if version == "unknown":
+        return dict.fromkeys(("available", "version", "containers", "running"))
+    running = states.count("running")
+    return {"available": bool(version), "version": version or None, "containers": len(states), "running": running}
 
 
 def _gpu(fields: list[str]) -> dict[str, Any]:

@@ -12,11 +12,17 @@ if command -v timeout >/dev/null; then bounded() { timeout -s KILL "$@"; }; else
 )
 # A login that is not root's often lacks the folders that hold `service`, `ss` and `ip`.
 ADMIN_PATH = sh("PATH=$PATH:/usr/sbin:/sbin")
+# What sudo prints before it runs the command all the same. For both `re` and `grep -E`.
+SUDO_WARNING = r"^sudo: (unable to resolve host|unable to send audit message|setrlimit)"
 
 
 def sudo(target: Target) -> Script:
     """The prefix of a typed operation's privileged command. It never waits for a password."""
     return sh("sudo -n" if target.sudo else "")
+
+
+def without_sudo_warnings(text: str) -> str:
+    return re.sub(rf"{SUDO_WARNING}.*\n?", "", text, flags=re.MULTILINE)
 
 
 def compose(sections: dict[str, Script]) -> Script:

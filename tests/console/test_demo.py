@@ -130,9 +130,10 @@ def ask_for_approval(call, here):
 
 
 @pytest.mark.slow
-def test_every_action_has_something_real_to_act_on(machine, tmp_path):
+def test_every_action_has_something_real_to_act_on(machine, systemd, tmp_path):
     require("git"), require("docker")
-    stand_ins.systemd(tmp_path / "bin", {"web": "active"})
+    systemd.add_running("web")
+    systemd.install(tmp_path / "bin")
     stand_ins.install(tmp_path / "bin", "apt-get", "echo Inst bash")
     here = machine(PATH=f"{tmp_path}/bin:{os.environ['PATH']}", STARDUST_RATE_LIMIT=0)
     with (

@@ -15,8 +15,22 @@ def box(tmp_path_factory, _engine):
     folder = tmp_path_factory.mktemp("box")
     with Sshd(folder, env={"PATH": f"{folder}/bin:{os.environ['PATH']}", "DOCKER_HOST": _engine.host}) as sshd:
         sshd.programs = folder / "bin"
-        stand_ins.systemd(sshd.programs, {"web": "active", "mail": "failed"})
+        _hide_systemctl(sshd)
         yield sshd
+
+
+@pytest.fixture
+def units(box, systemd):
+    """On `box`, the unit `web` runs and `mail` has failed."""
+    systemd.add_running("web")
+    systemd.add_failed("mail")
+    systemd.install(box.programs)
+    yield
+    _hide_systemctl(box)
+
+
+def _hide_systemctl(box):
+    stand_ins.install(box.programs, "systemctl", "exit 1")  # so that no test reaches this machine's own
 
 
 @pytest.fixture

@@ -69,7 +69,7 @@ def test_both_offer_the_same_tools_and_parameters(both):
     assert (len(stdio), stdio) == (7, platform)
 
 
-def test_both_give_the_same_data(both, engine, logs):
+def test_both_give_the_same_data(both, engine, units, logs):
     (logs / "a b.log").write_bytes(b"caf\xc3\xa9 \xe5\0\n")
     engine.logs["web"] = [(1, "out\n"), (2, "err\n")]
     calls = [

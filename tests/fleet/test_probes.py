@@ -33,7 +33,7 @@ def test_a_node_that_goes_offline_keeps_its_last_figures_and_is_probed_less_ofte
     assert (health.next_probe_at - health.probed_at).total_seconds() == 4 * settings.STARDUST_PROBE_INTERVAL
 
 
-def test_a_watched_service_that_is_down_degrades_its_node(db, box):
+def test_a_watched_service_that_is_down_degrades_its_node(db, box, units):
     node = rows.ssh_node(box, services=["web", "mail"])
     probes.probe_node(node)
     assert Health.objects.get().trouble.startswith("mail is failed")

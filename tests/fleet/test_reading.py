@@ -1,5 +1,6 @@
 """node_logs and node_diagnose."""
 
+from tests.support import stand_ins
 from tests.support.agent import Agent
 
 
@@ -24,7 +25,7 @@ def test_grep_cannot_guess_a_secret(node, logs):
 
 
 def test_a_units_journal_and_a_containers_log_are_read(node, box, engine):
-    (box.programs / "journal").write_text("one\ntwo\n")
+    stand_ins.journalctl(box.programs, "one\ntwo\n")
     engine.logs["web"] = [(1, "served\n")]
     agent = Agent(node)
     assert agent.invoke("node_logs", node_id="web-1", unit="web", lines=1, since="5m")["output"] == "two\n"

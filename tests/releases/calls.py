@@ -5,6 +5,8 @@ from stardust_mcp.releases import versions
 from tests.releases.archive_files import tar
 from tests.support.shop import SERVER
 
+AWKWARD = 'it\'s "so" $HOME `id` $(id) \\ \\\n%s é\r\n# no comment\n\n'
+
 
 def upload(shop, edition, sick_on=()):
     """A version of the shop without a build."""

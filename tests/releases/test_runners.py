@@ -14,15 +14,12 @@ from stardust_mcp.releases.execution import install_steps
 from stardust_mcp.releases.models import Install, Job
 from stardust_mcp.releases.node import process
 from tests.releases.archive_files import tar
-from tests.releases.calls import control, publish, reported, roll_out, steps, upload
+from tests.releases.calls import AWKWARD, control, publish, reported, roll_out, upload
 from tests.support import rows, stand_ins
 from tests.support.agent import Agent
-from tests.support.docker_engine import DockerEngine
 from tests.support.processes import alive
-from tests.support.programs import eventually, require
+from tests.support.programs import eventually
 from tests.support.sshd import Sshd
-
-AWKWARD = 'it\'s "so" $HOME `id` $(id) \\ \\\n%s é\r\n# no comment\n\n'
 
 
 @pytest.fixture
@@ -199,46 +196,6 @@ def test_the_command_runner_stops_in_the_old_release_and_starts_in_the_new(
     shop.configure(stop_command="true")
     monkeypatch.setattr(process, "GRACE_SECONDS", 0)
     assert "still runs" in control(agent, "stop")["message"]
-
-
-def test_the_systemd_runner_controls_a_unit_that_is_there_already(open_shop, agent, tmp_path, monkeypatch, request):
-    stand_ins.systemd(tmp_path / "bin", {"web": "active"}, journal="from the journal\n")
-    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
-    shop = open_shop(runner="systemd", unit="web", repository="", health_check="")
-    Install.objects.update(directory="")
-    request.getfixturevalue("worker")
-    eventually(lambda: providers(agent))
-
-    assert control(agent, "stop")["status"] == "succeeded"
-    assert (tmp_path / "bin/units/web").read_text() == "inactive\n"
-    assert control(agent, "restart")["status"] == "succeeded"
-    assert reported(agent) == [(None, "healthy")]
-    assert agent.invoke("app_logs", app_id="checkout", since="5m")["nodes"][0]["output"] == "from the journal\n"
-    control(agent, "stop")
-    shop.configure(unit="misspelt")
-    job = control(agent, "start")
-    assert (job["status"], steps(job)[-1][2]) == ("failed", "Skipped")
-    assert "not found" in job["message"]
-
-
-def test_the_docker_runner_restarts_its_container_on_a_new_release(open_shop, agent, monkeypatch, request):
-    require("docker")
-    with DockerEngine() as engine:
-        monkeypatch.setenv("DOCKER_HOST", engine.host)
-        engine.logs["web"] = [(1, "from the container\n")]
-        shop = open_shop(runner="docker", container="web", health_check="")
-        upload(shop, "one")
-        request.getfixturevalue("worker")
-
-        assert roll_out(agent)["status"] == "succeeded"
-
-        posted = [path for method, path, _ in engine.requests if method == "POST"]
-        assert posted == ["/containers/web/stop", "/containers/web/start"]
-        assert Path(shop.installs[0].directory, "current/edition").read_text() == "one"
-        assert agent.invoke("app_logs", app_id="checkout")["nodes"][0]["output"] == "from the container\n"
-        engine.denied = True
-        assert control(agent, "stop")["status"] == "failed"
-        assert reported(agent) == [("1", "unknown")]
 
 
 @pytest.mark.slow

@@ -49,13 +49,13 @@ def test_a_file_outside_readable_paths_is_refused_unless_the_caller_vouches(conn
 
 @pytest.mark.parametrize(("since", "flag"), [("30m", "-1800s"), ("2026-01-01T01:00:00+01:00", "@1767225600")])
 def test_a_units_journal(connector, box, programs, since, flag):
-    stand_ins.systemd(programs, {}, journal="ok\nerror 1\nok\nerror 2\nok\n")
+    stand_ins.journalctl(programs, "ok\nerror 1\nok\nerror 2\nok\n")
     assert logs(connector, box, Unit("web"), since=since, grep="error", lines=1, timeout=30).text == "error 2\n"
-    assert stand_ins.calls(programs, "journalctl")[0].endswith(f"--unit=web --since={flag}")
+    assert stand_ins.calls(programs, "journalctl")[0].endswith(f"--unit=web --all --since={flag}")
 
 
 def test_an_empty_journal_is_empty_and_a_denied_one_is_a_failure(connector, box, programs):
-    stand_ins.systemd(programs, {})
+    stand_ins.journalctl(programs, "")
     assert logs(connector, box, Unit("web"), timeout=30).text == ""
     stand_ins.install(programs, "journalctl", "echo 'insufficient permissions' >&2; exit 1")
     with pytest.raises(Failed, match="insufficient permissions"):

@@ -1,5 +1,7 @@
 import os
 import shutil
+import signal
+import socket
 from dataclasses import replace
 
 import pytest
@@ -9,6 +11,7 @@ from stardust_mcp.remote.confinement import OutsideReadablePaths
 from stardust_mcp.remote.diagnosis import diagnose
 from stardust_mcp.remote.probe import Collect, next_delay, probe
 from tests.support import stand_ins
+from tests.support.programs import require
 
 
 def test_the_figures_agree_with_this_machine(connector, userland):
@@ -22,8 +25,9 @@ def test_the_figures_agree_with_this_machine(connector, userland):
     assert metrics["processes"]["total"] >= len(metrics["processes"]["topMem"]) == 5
 
 
-def test_docker_gpus_and_services_are_read_while_another_section_fails(connector, box, engine, programs):
-    stand_ins.systemd(programs, {"web": "active"})
+def test_docker_gpus_and_services_are_read_while_another_section_fails(connector, box, engine, programs, systemd):
+    systemd.install(programs)
+    systemd.add_running("web")
     stand_ins.install(programs, "nvidia-smi", "echo '0, NVIDIA A100, 37, 40960, 1024, [N/A]'")
     stand_ins.install(programs, "df", "echo broken; exit 1")
     metrics = probe(connector, replace(box, services=("web",)), timeout=60).metrics
@@ -31,6 +35,19 @@ def test_docker_gpus_and_services_are_read_while_another_section_fails(connector
     assert metrics["services"] == [{"name": "web", "active": "active", "sub": "running"}]
     assert [*metrics["gpus"][0].values()] == [0, "NVIDIA A100", 37, 40 << 30, 1 << 30, None]
     assert metrics["disks"] == []
+
+
+@pytest.mark.slow
+def test_a_node_whose_dockerd_and_systemd_hang_is_read_and_they_are_unknown(connector, box, programs, systemd):
+    systemd.install(programs)
+    systemd.process.send_signal(signal.SIGSTOP)
+    stand_ins.install(programs, "docker", f'DOCKER_HOST=unix://{programs}/mute exec {require("docker")} "$@"')
+    stand_ins.sudo(programs, wants_password=False)
+    with socket.create_server(f"{programs}/mute", family=socket.AF_UNIX):
+        metrics = probe(connector, replace(box, sudo=True, services=("web", "db")), timeout=20).metrics
+    assert metrics["docker"] == {"available": None, "version": None, "containers": None, "running": None}
+    assert [service["active"] for service in metrics["services"]] == ["unknown", "unknown"]
+    assert stand_ins.calls(programs, "sudo") == []
 
 
 def test_sections_that_are_switched_off_do_not_run(connector, box, engine):
@@ -70,8 +87,10 @@ def test_a_diagnosis_finds_ports_inodes_and_the_largest_folder(connector, userla
     assert report["largest_folders_complete"]
 
 
-def test_a_diagnosis_names_failed_units_and_may_measure_a_mount_point(connector, box, programs):
-    stand_ins.systemd(programs, {"web": "active", "db": "failed"})
+def test_a_diagnosis_names_failed_units_and_may_measure_a_mount_point(connector, box, programs, systemd):
+    systemd.install(programs)
+    systemd.add_running("web")
+    systemd.add_failed("db")
     stand_ins.install(programs, "du", r"printf '8\t./var\n'; exit 1")
     report = diagnose(connector, box, path="/", timeout=60)
     assert report["failed_units"] == ["db.service"]

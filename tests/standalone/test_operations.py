@@ -70,10 +70,12 @@ async def processes(call, folder, **_):
 
 
 @pytest.fixture
-def drive(programs, engine, tmp_path):
+def drive(programs, engine, systemd, tmp_path, request):
     require("docker")
     engine.reset()
-    stand_ins.systemd(programs, {"nginx": "failed"})
+    systemd.add_running("nginx")
+    systemd.install(programs)
+    request.addfinalizer((programs / "systemctl").unlink)
 
     async def drive(connection, mode, channel, on_platform):
         called = set()

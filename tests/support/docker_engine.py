@@ -54,7 +54,7 @@ class DockerEngine:
         if name not in self.states:
             return 404, {"message": f"No such container: {name}"}
         if verb == "json":
-            return 200, {"Id": name, "State": {"Status": self.states[name]}, "Config": {"Tty": False}}
+            return 200, {"Id": name, "State": {"Status": self.states[name], "Pid": 4242}, "Config": {"Tty": False}}
         if verb == "logs":
             lines = self.logs.get(name, [])
             lines = lines[-int(query["tail"]) :] if query.get("tail", "all") != "all" else lines

@@ -11,13 +11,16 @@ import pytest
 
 
 def require(name, *folders):
-    """The program's path. Without it the test skips, or fails where every program is meant to be installed."""
+    """The program's path."""
     found = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], "/usr/sbin", *map(str, folders)]))
-    if found:
-        return found
+    return found or unavailable(f"{name} is not installed")
+
+
+def unavailable(reason):
+    """The test skips, or fails where every program is meant to work."""
     if os.environ.get("STARDUST_TEST_REQUIRE_PROGRAMS"):
-        pytest.fail(f"{name} is not installed")
-    pytest.skip(f"{name} is not installed")
+        pytest.fail(reason)
+    pytest.skip(reason)
 
 
 def free_port():

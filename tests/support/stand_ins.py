@@ -21,36 +21,10 @@ def calls(folder, name):
     return path.read_text().splitlines() if path.exists() else []
 
 
-def systemd(folder, units, journal=""):
-    """systemctl(1) and journalctl(1). `units` maps a name to its ActiveState; `journal` is every unit's."""
-    Path(folder, "units").mkdir(parents=True, exist_ok=True)
-    for name, state in units.items():
-        Path(folder, "units", name).write_text(state)
-    Path(folder, "journal").write_text(journal)
-    install(
-        folder,
-        "systemctl",
-        """for word; do case $word in -*) ;; *) verb=${verb:-$word}; unit=$word ;; esac; done
-file=$here/units/$unit
-case $verb in
-  is-system-running) echo degraded; exit 1 ;;
-  list-units) cd "$here/units" && for unit in $(grep -lx failed *); do
-    echo "$unit.service loaded failed failed The $unit service"; done ;;
-  show) load=loaded; state=$(cat "$file" 2>/dev/null) || { load=not-found; state=inactive; }
-    case $state in active) sub=running ;; failed) sub=failed ;; *) sub=dead ;; esac
-    printf 'LoadState=%s\\nActiveState=%s\\nSubState=%s\\n' $load $state $sub ;;
-  start | stop | restart | reload)
-    [ -f "$file" ] || { echo "Failed to $verb $unit.service: Unit $unit.service not found." >&2; exit 5; }
-    if [ $verb = stop ]; then echo inactive; else echo active; fi >"$file" ;;
-  *) echo "Unknown command verb $verb." >&2; exit 1 ;;
-esac""",
-    )
-    install(
-        folder,
-        "journalctl",
-        """lines=+1; for word; do case $word in --lines=*) lines=${word#*=} ;; esac; done
-if [ -s "$here/journal" ]; then tail -n "$lines" "$here/journal"; else echo '-- No entries --'; fi""",
-    )
+def journalctl(folder, journal):
+    """journalctl(1), where `journal` is every unit's. The tests' systemd has no journal; tests/vm has the real one."""
+    install(folder, "journalctl", 'cat "$here/journal"')
+    Path(folder, "journal").write_text(journal or "-- No entries --\n")
 
 
 def sysvinit(folder, *names):

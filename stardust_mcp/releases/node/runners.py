@@ -12,10 +12,16 @@ from stardust_mcp.remote.sections import sudo
 from stardust_mcp.remote.shell import Script, sh
 from stardust_mcp.remote.target import Target
 
+# A unit that waits to be restarted has no main process. One of the type `oneshot` is active without any.
 _UNIT_STATUS = """said=$(@status@) || exit
-case $said in *ActiveState=active* | *ActiveState=reloading* | *Exit=0) echo running ;; *) echo stopped ;; esac"""
+case $said in
+  *MainPID=[1-9]*) pid=${said##*MainPID=}; echo "running ${pid%% *}" ;;
+  *ActiveState=active* | *ActiveState=reloading* | *Exit=0) echo running ;;
+  *ActiveState=* | *Exit=[123] | *Exit=missing) echo stopped ;;
+  *) echo 'the state of the unit is unknown' >&2; exit 1 ;;
+esac"""
 _CONTAINER_STATUS = """said=$(@inspect@) || exit
-if [ "$said" = running ]; then echo running; else echo stopped; fi"""
+case $said in 'running '*) echo "$said" ;; *) echo stopped ;; esac"""
 # A stop command may return as soon as it has sent its signal.
 _COMMAND_STOP = """runs() { @status@ >/dev/null 2>&1; }
 runs || exit 0
@@ -56,14 +62,14 @@ def _systemd(launch: Launch, target: Target) -> Controls:
     return Controls(
         services.control_script(target, "start", unit),
         services.control_script(target, "stop", unit),
-        sh(_UNIT_STATUS, status=services.status_script([unit], sudo(target))),
+        sh(_UNIT_STATUS, status=services.status_script([unit], sudo=sudo(target))),
         logs.Unit(unit),
     )
 
 
 def _docker(launch: Launch, target: Target) -> Controls:
     name = launch.container
-    inspect = containers.docker(target, "container", "inspect", "--format", "{{.State.Status}}", name)
+    inspect = containers.docker(target, "container", "inspect", "--format", "{{.State.Status}} {{.State.Pid}}", name)
     return Controls(
         containers.control_script(target, "start", name),
         containers.control_script(target, "stop", name),

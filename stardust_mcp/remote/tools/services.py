@@ -24,6 +24,9 @@ def run(call: Call) -> SummaryResult:
 def _status(call: Call) -> SummaryResult:
     named = [*call.arguments.get("services", []), *filter(None, [call.arguments.get("service")])]
     names = list(dict.fromkeys(named or call.target.services or _USUAL))
-    report = services.status(call.connector, call.target, names, timeout=call.timeout)
+    report, cause = services.status(call.connector, call.target, names, timeout=call.timeout)
     active = sum(service.active == "active" for service in report.services)
-    return SummaryResult(True, f"{call.target.name}: {active} of {len(names)} services active", asdict(report))
+    summary = f"{call.target.name}: {active} of {len(names)} services active"
+    if unknown := sum(service.active == "unknown" for service in report.services):
+        summary += f", {unknown} unknown. {cause}"
+    return SummaryResult(True, summary.strip(), asdict(report))
