@@ -24,7 +24,7 @@ class JobAction(Action):
         if preview.affected.resolved != call.affected.resolved:
             raise Failed("The targets, the version or the config changed just now. Nothing was done; repeat the call.")
         job, is_new = submit_job(call.auth, preview)
-        call.audited.append(job)
+        call.accepted.append(job)
         job = wait_for_job(job, call.params["timeout"], call.cancelled)
         went_wrong = job.status not in (*Job.OPEN, Job.Status.SUCCEEDED)
         return DataResult(self.describe(job) | {"repeated": not is_new}, is_error=went_wrong)

@@ -66,6 +66,7 @@ def _run_on_installs(call: Call, app: App) -> list[dict[str, Any]]:
     receivers = command_receivers(app, params.get("client_id") or None)
     targets = [install for install in receivers if install.node in call.affected.touched]
     sent = send_app_command(call.auth, app, targets, params["command"], params.get("args", ""), params["expire"])
+    call.accepted += sent
     deadline = time.monotonic() + params["timeout"]
     return [
         {"client": client_name(install)}
@@ -78,6 +79,7 @@ def _send_to_pollers(call: Call, app: App) -> list[dict[str, Any]]:
     params = call.params
     options = {"args": params.get("args", ""), "client": params.get("client_id"), "expire": params["expire"]}
     sent = send_instance_command(call.auth, app, params["command"], **options)
+    call.accepted += sent
     return [
         describe_instance_command(command)
         for command in wait_for_instance_commands(sent, params["timeout"], call.cancelled)

@@ -14,5 +14,5 @@ class NodeCancelCommand(Action):
 
     def run(self, call: Call) -> Result:
         command = call.one(Command)
-        call.audited.append(command.node)
+        call.audited += command.acts_on
         return {"command_id": command.pk, "cancelled": cancel_command(call.auth.actor, command)}

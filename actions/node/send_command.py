@@ -34,4 +34,5 @@ class NodeSendCommand(Action):
             expire=params["expire"],
             max_bytes=params["max_bytes"],
         )
+        call.accepted.append(command)
         return command_result(wait_for_command(command, params["timeout"], call.cancelled))

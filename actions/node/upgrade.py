@@ -62,5 +62,6 @@ class NodeUpgrade(Action):
             command=own or "(check for upgrades)",
             expire=params["expire"],
         )
+        call.accepted.append(command)
         finished = wait_for_command(command, params["timeout"], call.cancelled)
         return command_result(finished, channel=params.get("channel"))

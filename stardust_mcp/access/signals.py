@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.db.models.signals import post_delete, post_save, pre_save
-from django.dispatch import receiver
+from django.dispatch import Signal, receiver
 
 from stardust_mcp.access.approvals import revoke_open
 from stardust_mcp.access.models import Grant, Switches, Token
@@ -13,6 +13,8 @@ from stardust_mcp.core.actor import current_actor
 
 Watched = Token | Grant | Switches
 _UNRECORDED = {"id", "digest", "create_time", "token_id"}
+
+token_reset = Signal()  # sent with `token`, in the transaction that gives it a new secret
 
 
 def _values(row: Watched) -> dict[str, Any]:
@@ -63,6 +65,8 @@ def record_save(instance: Watched, raw: bool, **_: Any) -> None:
         revoke_open(instance.token_id)
     elif isinstance(instance, Token) and changes.keys() & {"prefix", "enable", "expire_time", "owner"}:
         revoke_open(instance.pk)
+        if "prefix" in changes:
+            token_reset.send(Token, token=instance)
 
 
 @receiver(post_delete, sender=Token)

@@ -115,7 +115,7 @@ class ModelAdmin(Scoped, Recording, unfold.admin.ModelAdmin):
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if row := kwargs.get("obj"):
-            context |= {"controls": self.controls(request, row), "audit_label": label_of(row)}
+            context |= {"controls": self.controls(request, row), "audit_label": label_of(row).replace(":", ":#")}
         return super().render_change_form(request, context, *args, **kwargs)
 
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:

@@ -1,5 +1,6 @@
 """The keyed hash chain. A row is signed when written, and linked to the one before it by the worker."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -7,10 +8,11 @@ from django.db import connection, transaction
 from django.db.models import Min, Q
 from django.utils import timezone
 
-from stardust_mcp.audit.models import Anchor, Entry
+from stardust_mcp.audit.backlog import LOSS
+from stardust_mcp.audit.models import Anchor, Entry, Kind
 from stardust_mcp.audit.record import sign, signature_of
 from stardust_mcp.audit.recorder import record_change
-from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.actor import SYSTEM, Actor
 from stardust_mcp.core.queries import delete_in_batches, pause_after_write
 from stardust_mcp.protocol.failures import Failed
 
@@ -82,6 +84,12 @@ def verify(kept_head: Link | None = None) -> Verified:
             raise Broken(f"Link {kept_head.sequence} was pruned; check a head from link {start.sequence} onwards.")
         _check_kept(start, kept_head)
     return Verified(head, head.sequence - start.sequence, unsealed)
+
+
+def lost_records() -> int:
+    """How many the chain itself says could not be kept."""
+    losses = Entry.objects.filter(kind=Kind.CHANGE, actor_kind=SYSTEM.kind, action=LOSS)
+    return sum(json.loads(counted)["records"] for counted in losses.values_list("arguments", flat=True))
 
 
 def prune(actor: Actor, before: datetime) -> int:

@@ -9,13 +9,14 @@ from typing import Any
 
 from django.db.models import QuerySet
 
+from stardust_mcp.audit.labels import names_in
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.core.times import iso
 
 COLUMNS = (
     *("id", "time", "kind", "actor_kind", "actor_name", "token_id", "token_name", "tool", "action", "outcome"),
     *("success", "error", "duration_ms", "resources", "arguments", "full_arguments", "exit_code", "output"),
-    *("approver", "caller_ip", "user_agent", "client_name", "sequence", "seal"),
+    *("approver", "caller_ip", "user_agent", "client_name", "sequence", "seal", "resource_names"),
 )
 
 
@@ -24,6 +25,7 @@ def as_row(entry: Entry) -> dict[str, Any]:
         "time": iso(entry.time),
         "token_name": entry.actor_name if entry.token_id else "",
         "resources": entry.resources.split(),
+        "resource_names": names_in(entry),
     }
     return {name: derived[name] if name in derived else getattr(entry, name) for name in COLUMNS}
 
@@ -48,6 +50,8 @@ def _rows(entries: QuerySet[Entry]) -> Iterator[dict[str, Any]]:
 
 
 def _cell(value: Any) -> Any:
+    if isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
     if isinstance(value, list):
         return " ".join(value)
     # A spreadsheet runs a cell that starts like a formula.

@@ -1,14 +1,18 @@
 """Between the labels that the audit keeps, such as node:7, and the names that people know."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
+from unicodedata import normalize
 
 from django.apps import apps
 from django.core.exceptions import ValidationError
-from django.db.models import Model
+from django.db.models import Model, Q
 
+from stardust_mcp.audit.models import Entry
 from stardust_mcp.core.models import Named
+from stardust_mcp.core.queries import containing
 
 
 def label_of(row: Model) -> str:
@@ -18,6 +22,18 @@ def label_of(row: Model) -> str:
 def join_labels(labels: Iterable[str]) -> str:
     joined = " ".join(dict.fromkeys(labels))
     return joined and f" {joined} "
+
+
+def join_names(names: Mapping[str, str]) -> str:
+    """A line for each, such as `7<tab>node:web-1`. No name has a tab or a line break."""
+    parts = ((label.partition(":"), name) for label, name in names.items())
+    return "".join(f"{pk}\t{kind}:{name}\n" for (kind, _, pk), name in parts)
+
+
+def names_in(entry: Entry) -> dict[str, str]:
+    """By label, the names that the entry's resources had at the time."""
+    parts = re.findall(r"(\d+)\t(\w+):(.*)\n", entry.names)
+    return {f"{kind}:{pk}": name for pk, kind, name in parts}
 
 
 @cache
@@ -31,17 +47,31 @@ def row_named(kind: str, name: str) -> Named | None:
     return model._default_manager.filter(Named.called(name)).first() if model else None
 
 
-def label_for(text: str) -> str:
-    """`node:web-1` or `node:7` as `node:7`. Digits are an id, which also finds a row that has been deleted."""
-    kind, colon, reference = (part.strip() for part in text.partition(":"))
+def touching(text: str) -> Q:
+    """The entries about `node:web-1`: the node that has this name or last had it, and any that had it at the time.
+
+    Digits that are no name are an id, and so is `node:#7` always.
+    """
+    kind, colon, name = (part.strip() for part in normalize("NFC", text).partition(":"))
     kind = kind.lower()
-    if not (colon and kind and reference):
-        raise ValidationError("Expected a type and a name or an id, such as node:web-1.")
-    if reference.isdecimal():
-        return f"{kind}:{reference}"
-    if row := row_named(kind, reference):
-        return f"{kind}:{row.pk}"
-    raise ValidationError(f"There is no {kind} named {reference!r}. For one that was deleted, give its id.")
+    if not (colon and kind and name):
+        raise ValidationError("Expected a type and a name or an id, such as node:web-1 or node:#7.")
+    if re.fullmatch(r"#\d+", name):
+        return _labelled(kind, name[1:])
+    line = f"\t{kind}:{name}\n"
+    named_then = containing(line, "names")
+    if row := row_named(kind, name):
+        return named_then | _labelled(kind, row.pk)
+    if last := Entry.objects.filter(named_then).only("names").last():
+        found = re.search(rf"(\d+){re.escape(line)}", last.names, re.IGNORECASE)
+        return named_then | _labelled(kind, found[1]) if found else named_then
+    if name.isdecimal():
+        return _labelled(kind, name)
+    raise ValidationError(f"There is no {kind} named {name!r}, and none had that name in the audit. Try its id.")
+
+
+def _labelled(kind: str, pk: object) -> Q:
+    return Q(resources__contains=join_labels([f"{kind}:{pk}"]))
 
 
 def rows_of(labels: Iterable[str]) -> dict[str, Named]:

@@ -12,6 +12,7 @@ class Outcome(models.TextChoices):
 
 class Kind(models.TextChoices):
     CALL = "call", "tool call"
+    END = "end", "end of a command or job"
     CHANGE = "change", "change by a person"
     AUTHENTICATION = "authentication", "failed authentication"
     SESSION = "session", "login, logout or refused page"
@@ -43,6 +44,7 @@ class Entry(models.Model):
     open_until = models.DateTimeField(null=True, help_text="Set while the outcome is still awaited.")
     version = models.PositiveSmallIntegerField(db_default=1, help_text="Which columns the signature covers.")
     projects = models.TextField(db_default="", help_text="The ids of those that it concerns, which decide who sees it.")
+    names = models.TextField(db_default="", help_text="What the resources were called at the time.")
     signature = models.CharField(max_length=64)
     sequence = models.BigIntegerField(null=True, unique=True, help_text="The place in the chain, once sealed.")
     seal = models.CharField(max_length=64, db_default="")

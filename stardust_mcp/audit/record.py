@@ -11,16 +11,18 @@ from typing import Any
 
 from stardust_mcp.audit.models import Entry, Kind, Outcome
 from stardust_mcp.core.crypto import derived_key
-from stardust_mcp.core.masking import Masker
+from stardust_mcp.core.masking import Masker, Verbatim
+from stardust_mcp.core.shell_masking import mask_code
 from stardust_mcp.core.text import head_and_tail, storable
 
 MAX_NAME = 200
 MAX_ARGUMENTS = 2000
 MAX_FULL_ARGUMENTS = 64 * 1024
 MAX_OUTPUT = 4000
+CODE_PARAMETERS = ("command", "args", "script")
 
 
-def _new_ref() -> str:
+def new_ref() -> str:
     return f"{time.time_ns():016x}{os.urandom(6).hex()}"  # ordered, so that its index grows at one end
 
 
@@ -28,7 +30,7 @@ def _new_ref() -> str:
 class Record:
     """The signature covers these fields in this order. A new one goes last, with a new version."""
 
-    ref: str = field(default_factory=_new_ref)
+    ref: str = field(default_factory=new_ref)
     kind: str = Kind.CALL.value
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
     actor_kind: str = ""
@@ -51,12 +53,27 @@ class Record:
     open_until: datetime | None = None
     version: int = 2
     projects: str = ""
+    names: str = ""
 
-    def set_arguments(self, arguments: object, masker: Masker, *, whole: bool) -> None:
-        text = storable(json.dumps(masker.value(arguments), ensure_ascii=False, default=str))
+    def set_arguments(self, arguments: object, masker: Masker, *, whole: bool, runs: bool = False) -> None:
+        """If the call `runs`, its shell code is kept to the end, however long it or the rest is."""
+        code: list[str] = []
+
+        def with_code_masked(value: object, name: object = "") -> object:
+            if isinstance(value, dict):
+                return {key: with_code_masked(item, key) for key, item in value.items()}
+            if isinstance(value, list):
+                return [with_code_masked(item, name) for item in value]
+            if name in CODE_PARAMETERS and isinstance(value, str):
+                code.append(value)
+                return Verbatim(mask_code(value, masker))
+            return value
+
+        masked = masker.value(with_code_masked(arguments) if runs else arguments)
+        text = storable(json.dumps(masked, ensure_ascii=False, default=str))
         self.arguments = text[:MAX_ARGUMENTS]
         if whole and len(text) > MAX_ARGUMENTS:
-            self.full_arguments = text.encode()[:MAX_FULL_ARGUMENTS].decode(errors="ignore")
+            self.full_arguments = text if code else text.encode()[:MAX_FULL_ARGUMENTS].decode(errors="ignore")
 
     def set_error(self, message: str, masker: Masker) -> None:
         self.error = storable(masker.text(message))[:MAX_ARGUMENTS]
@@ -82,5 +99,5 @@ def sign(*values: Any) -> str:
 def signature_of(record: Record | Entry) -> str:
     values = values_of(record)
     # A row of version 1 that has a value in a later column was changed, and so gets a signature that it cannot have.
-    is_first_version = record.version == 1 and not record.projects
+    is_first_version = record.version == 1 and not (record.projects or record.names)
     return sign("entry", *(values[: FIELDS.index("version")] if is_first_version else values))

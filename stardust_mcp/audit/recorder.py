@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
@@ -13,12 +13,13 @@ from django.db.models import Model
 from django.utils import timezone
 
 from stardust_mcp.audit import writer
-from stardust_mcp.audit.labels import join_labels, label_of
+from stardust_mcp.audit.labels import join_labels, join_names, label_of
 from stardust_mcp.audit.models import Kind, Outcome
 from stardust_mcp.audit.record import Record, short_name
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.id_sets import PLATFORM, join_ids
 from stardust_mcp.core.masking import Masker
+from stardust_mcp.core.models import Named
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.protocol.failures import Failed, Failure, Forbidden, InvalidParams, NotFound, TimedOut
 from stardust_mcp.protocol.tools import DataResult, SummaryResult
@@ -41,7 +42,9 @@ class AuditRecorder:
         self.changes = False  # a call that changes something keeps more of its arguments, and its output
         self.default_projects: Iterable[int] = ()  # whom it concerns if it names no resource
         self._labels: list[str] = []
+        self._names: dict[str, str] = {}
         self._projects: set[int] = set()
+        self._runs = False
         self._began = time.monotonic()
         names: dict[str, Any] = {field: short_name(text, self.masker) for field, text in origin.items()}
         self._record = Record(
@@ -56,9 +59,13 @@ class AuditRecorder:
 
     def note_rows(self, rows: Iterable[Model]) -> None:
         for row in rows:
-            self.note_labels([label_of(row)], getattr(row, "project_ids", [PLATFORM]))
+            self._labels.append(label_of(row))
+            self._projects.update(getattr(row, "project_ids", [PLATFORM]))
+            if isinstance(row, Named):
+                self._names[label_of(row)] = row.name
 
     def note_labels(self, labels: Iterable[str], project_ids: Iterable[int] = ()) -> None:
+        """Without their names, which whoever reads the row may have no right to know."""
         self._labels += labels
         self._projects.update(project_ids)
 
@@ -67,6 +74,7 @@ class AuditRecorder:
 
     def record_intent(self, deadline: float) -> None:
         """Before a change. If the process dies, this row stays, and says unknown."""
+        self._runs = True
         self._fill()
         intent = replace(self._record, open_until=timezone.now() + timedelta(seconds=deadline + _SETTLING))
         if not settings.STARDUST_AUDIT_STRICT:
@@ -78,16 +86,12 @@ class AuditRecorder:
             raise Failed("The audit cannot be written, so nothing may change (STARDUST_AUDIT_STRICT).") from None
 
     def record_result(self, masked: DataResult | SummaryResult) -> None:
-        data = masked.data or {}
-        if isinstance(masked, SummaryResult):
-            problem = "" if masked.ok else masked.summary
-        else:
-            problem = _problem_in(data) if masked.is_error else ""
-        if self.changes:
-            code = data.get("exit_code", data.get("exitCode"))
-            self._record.exit_code = code if isinstance(code, int) and abs(code) < 2**31 else None
-            self._record.set_output(_output_in(data))
-        self._finish(_outcome_of(data) if problem else Outcome.OK, problem)
+        self._finish(*self._note_result(masked))
+
+    def record_end(self, masked: DataResult, began: datetime, ended: datetime) -> None:
+        """For work that outlived its call. Raises the database's error, so that it is tried again."""
+        self._set_outcome(*self._note_result(masked), (ended - began).total_seconds())
+        writer.store(replace(self._record, time=ended))
 
     def record_failure(self, failure: Failure) -> None:
         self._finish(_OUTCOMES.get(failure.code, Outcome.FAILED), failure.message)
@@ -97,16 +101,32 @@ class AuditRecorder:
         self._fill()
         writer.store(replace(self._record, outcome=Outcome.OK.value))
 
+    def _note_result(self, masked: DataResult | SummaryResult) -> tuple[Outcome, str]:
+        data = masked.data or {}
+        if isinstance(masked, SummaryResult):
+            problem = "" if masked.ok else masked.summary
+        else:
+            problem = _problem_in(data) if masked.is_error else ""
+        if self.changes:
+            code = data.get("exit_code", data.get("exitCode"))
+            self._record.exit_code = code if isinstance(code, int) and abs(code) < 2**31 else None
+            self._record.set_output(_output_in(data))
+        return _outcome_of(data) if problem else Outcome.OK, problem
+
     def _finish(self, outcome: Outcome, error: str) -> None:
+        self._set_outcome(outcome, error, time.monotonic() - self._began)
+        writer.write(self._record)
+
+    def _set_outcome(self, outcome: Outcome, error: str, seconds: float) -> None:
         self._fill()
         self._record.outcome = outcome.value
         self._record.set_error(error, self.masker)
-        self._record.duration_ms = round((time.monotonic() - self._began) * 1000)
-        writer.write(self._record)
+        self._record.duration_ms = min(round(seconds * 1000), 2**31 - 1)
 
     def _fill(self) -> None:
-        self._record.set_arguments(self.arguments or {}, self.masker, whole=self.changes)
+        self._record.set_arguments(self.arguments or {}, self.masker, whole=self.changes, runs=self._runs)
         self._record.resources = join_labels(self._labels)
+        self._record.names = join_names(self._names)
         self._record.projects = join_ids(self._projects or self.default_projects)
 
 

@@ -7,7 +7,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
 
-from stardust_mcp.audit.labels import join_labels, label_for, row_named
+from stardust_mcp.audit.labels import row_named, touching
 from stardust_mcp.audit.models import Entry, Kind, Outcome
 from stardust_mcp.core.queries import containing, equal_to
 from stardust_mcp.core.times import parse_time
@@ -32,9 +32,9 @@ class Selection(forms.Form):
     until = _text("Until", "now")
     token_id = forms.IntegerField(required=False, min_value=1, max_value=MAX_ID, widget=forms.HiddenInput)
 
-    def clean_resource(self) -> str:
+    def clean_resource(self) -> Q | None:
         text: str = self.cleaned_data["resource"]
-        return text and label_for(text)
+        return touching(text) if text else None
 
     def clean_since(self) -> datetime | None:
         return _moment(self.cleaned_data["since"])
@@ -52,11 +52,11 @@ class Selection(forms.Form):
             containing(chosen["q"], *SEARCHED),
             _by_token(chosen["token"]) if chosen["token"] else Q(),
             Q(action=action) | Q(tool=action) if action else Q(),
+            chosen["resource"] or Q(),
             equal_to(
                 token_id=chosen["token_id"],
                 outcome=chosen["outcome"],
                 kind=chosen["kind"],
-                resources__contains=chosen["resource"] and join_labels([chosen["resource"]]),
                 time__gte=chosen["since"],
                 time__lt=chosen["until"],
             ),

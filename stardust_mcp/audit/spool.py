@@ -3,7 +3,9 @@
 import json
 import logging
 import os
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -27,11 +29,23 @@ def add(record: Record) -> None:
     folder().mkdir(exist_ok=True)
     path = folder() / f"{record.ref}-{'begun' if record.open_until else 'ended'}.json"
     draft = path.with_suffix(".draft")
-    with draft.open("w") as file:
-        json.dump({"record": asdict(record), "signature": signature_of(record)}, file, default=datetime.isoformat)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.rename(path)
+    try:
+        with draft.open("w") as file:
+            json.dump({"record": asdict(record), "signature": signature_of(record)}, file, default=datetime.isoformat)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.rename(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def abandoned_drafts() -> list[Path]:
+    """Left by a process that died while it wrote one, or by 0.1 on a full disk."""
+    old = []
+    for path in folder().glob("*.draft"):
+        with suppress(FileNotFoundError):
+            old += [path] if path.stat().st_mtime < time.time() - 60 else []
+    return old
 
 
 def drain() -> Iterator[Record]:

@@ -3,12 +3,14 @@
 import logging
 import threading
 import time
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 
 from django.db import Error as DatabaseError
 from django.db import close_old_connections, connection
 
-from stardust_mcp.audit import spool
+from stardust_mcp.audit import backlog, spool
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.audit.record import FIELDS, Record, signature_of, values_of
 from stardust_mcp.core.statements import Statement
@@ -22,6 +24,7 @@ _UPSERT = Statement(f"""
 """)
 
 log = logging.getLogger(__name__)
+in_memory = backlog.Backlog()
 
 
 def store(record: Record) -> None:
@@ -39,20 +42,23 @@ def store(record: Record) -> None:
 
 
 def write(record: Record) -> None:
-    """Never fails the caller: what the database refuses goes to the spool, to be replayed."""
+    """Never fails the caller: what the database refuses goes to the spool, or else waits in memory."""
     try:
         store(record)
     except DatabaseError as error:
         log.error("The database refused an audit record, which goes to the spool: %s", error)
         try:
             spool.add(record)
-        except OSError:
-            log.exception("The spool refused it too: %r", record)
+        except OSError as refusal:
+            log.error("The spool refused it too, so it waits in memory: %s", refusal)
+            in_memory.add(replace(record))
 
 
 def replay_spool() -> None:
     for record in spool.drain():
         store(record)
+    in_memory.drain(store)
+    backlog.record_losses(store)
 
 
 def start_replaying(every: float = 3) -> None:
@@ -67,4 +73,6 @@ def start_replaying(every: float = 3) -> None:
             close_old_connections()
             time.sleep(every)
 
+    with suppress(OSError):
+        spool.folder().mkdir(exist_ok=True)  # while there is room for a folder
     threading.Thread(target=keep_replaying, name="audit-spool", daemon=True).start()

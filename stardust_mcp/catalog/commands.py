@@ -54,12 +54,15 @@ def send(
 
 
 def wait_for(commands: Sequence[InstanceCommand], seconds: float, cancelled: threading.Event) -> list[InstanceCommand]:
-    """The commands as they stand once all have ended, or once the time is up."""
+    """Brings the commands up to date once all have ended, or once the time is up."""
     rows = InstanceCommand.objects.filter(pk__in=[command.pk for command in commands])
     unfinished = rows.filter(status__in=Command.OPEN)
     wait_until(lambda: not unfinished.filter(expire_time__gt=timezone.now()).exists(), seconds, cancelled)
     expire_overdue(rows)
-    return list(rows.order_by("pk"))
+    fresh = rows.in_bulk()
+    for command in commands:
+        vars(command).update(vars(fresh.get(command.pk, command)))
+    return list(commands)
 
 
 def describe(command: InstanceCommand) -> dict[str, Any]:
@@ -95,7 +98,8 @@ def hand_out(app: App, client: str) -> list[InstanceCommand]:
 def answer(app: App, command_id: int, *, status: Status, reply: str) -> None:
     """A late reply is taken too, since it says what really happened."""
     rows = InstanceCommand.objects.filter(app=app, pk=command_id)
-    if _end(rows.filter(status__in=[Status.RUNNING, Status.UNKNOWN]), status, reply=_fit(reply), message=""):
+    unanswered = rows.filter(status__in=[Status.RUNNING, Status.UNKNOWN])
+    if _end(unanswered, status, reply=_fit(reply), message="", end_audited=False):
         return
     current = rows.values_list("status", flat=True).first()
     if current is None:
@@ -117,7 +121,7 @@ def _nodes_of(app: App) -> list[Node]:
     return list(Node.objects.filter(enable=True, pk__in=app.instances.values("node")).select_related("project"))
 
 
-def _end(commands: QuerySet[InstanceCommand], status: Status, **outcome: str) -> int:
+def _end(commands: QuerySet[InstanceCommand], status: Status, **outcome: object) -> int:
     return commands.update(status=status, finished_time=timezone.now(), **outcome)
 
 

@@ -6,7 +6,14 @@ from django.utils import timezone
 from stardust_mcp.catalog import commands
 from stardust_mcp.catalog.models import Instance, InstanceCommand, ServiceProvider
 from stardust_mcp.core.queries import delete_in_batches
-from stardust_mcp.worker.scheduler import periodic
+from stardust_mcp.dispatch.work import audit_ends
+from stardust_mcp.worker.pool import LeasedTaskPool
+from stardust_mcp.worker.scheduler import periodic, task
+
+
+@task(every=1)
+def audit_ended_instance_commands(_pool: LeasedTaskPool) -> None:
+    audit_ends(InstanceCommand)
 
 
 @periodic(every=30)

@@ -9,7 +9,7 @@ from django.utils.safestring import SafeString
 from django.utils.text import Truncator
 
 from stardust_mcp.admin_ui import html
-from stardust_mcp.audit.labels import rows_of
+from stardust_mcp.audit.labels import names_in, rows_of
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.core.models import Named
 from stardust_mcp.core.text import visible
@@ -18,14 +18,14 @@ MAX_LISTED_RESOURCES = 3
 
 
 def entries_table(entries: Sequence[Entry], empty: str) -> SafeString:
-    named = rows_of(label for entry in entries for label in entry.resources.split()[:MAX_LISTED_RESOURCES])
+    existing = rows_of(label for entry in entries for label in entry.resources.split()[:MAX_LISTED_RESOURCES])
     rows = (
         (
             html.link(entry, local_time(entry)),
             visible(Truncator(entry.actor_name or entry.caller_ip).chars(40)),
             html.code(entry.action or entry.tool, 40),
             html.badge(entry.outcome),
-            resource_links(entry.resources.split(), named, MAX_LISTED_RESOURCES),
+            resource_links(entry, existing, MAX_LISTED_RESOURCES),
             format_html('{}<div class="sd-muted">{}</div>', html.code(gist(entry), 200), visible(entry.error[:200])),
         )
         for entry in entries
@@ -34,8 +34,17 @@ def entries_table(entries: Sequence[Entry], empty: str) -> SafeString:
     return format_html('<div class="sd-entries">{}</div>', table)
 
 
-def resource_links(labels: Sequence[str], named: Mapping[str, Named], limit: int | None = None) -> SafeString:
-    shown = [(html.link(named[label]) if label in named else label,) for label in labels[:limit]]
+def named(label: str, names: Mapping[str, str]) -> str:
+    return f"{names[label]} ({label})" if label in names else label
+
+
+def resource_links(entry: Entry, existing: Mapping[str, Named], limit: int | None = None) -> SafeString:
+    """Each under the name that it had at the time, or else under its present one."""
+    labels, names = entry.resources.split(), names_in(entry)
+    shown = [
+        (html.link(row, names.get(label, row.name)) if (row := existing.get(label)) else visible(named(label, names)),)
+        for label in labels[:limit]
+    ]
     more = [(f"{len(labels) - len(shown)} more",)] if len(labels) > len(shown) else []
     return format_html_join(", ", "{}", shown + more) or SafeString("-")
 

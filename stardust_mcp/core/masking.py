@@ -22,7 +22,7 @@ _HINT = re.compile(r"pass|pwd|secret|credential|dsn|token|cookie|auth|key|bearer
 
 _OWN_SECRET = re.compile(r"sd[a-z]{2,5}_[A-Za-z0-9]{32}")
 # Without its last line a key is masked to the end of the text: the rest of it may have been cut off.
-_PRIVATE_KEY = re.compile(
+PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z0-9 ]{0,50}-----|\Z)", re.DOTALL
 )
 _URL_AUTHORITY = re.compile(r"(://[^\s/:]*+:)([^\s/\"]++)")
@@ -70,16 +70,21 @@ class Masker:
     def text(self, text: str) -> str:
         if len(text) < MIN_SECRET_LENGTH:
             return text
-        if self._known:
-            found = self._known.find_matches_as_indexes(text.encode(errors="replace").decode())
-            text = _cover(text, ((start, end) for _, start, end in found))
+        text = self.known_values(text)
         if not _HINT.search(text.lower()):
             return text
-        text = _PRIVATE_KEY.sub(MASK, text)
+        text = PRIVATE_KEY.sub(MASK, text)
         text = _OWN_SECRET.sub(MASK, text)
         text = _URL_AUTHORITY.sub(_mask_url_password, text)
         text = _AUTH_HEADER.sub(rf"\1{MASK}", text)
         return _cover(text, _assigned_secrets(text))
+
+    def known_values(self, text: str) -> str:
+        """Hides only the stored secrets, not what merely looks like one."""
+        if not self._known:
+            return text
+        found = self._known.find_matches_as_indexes(text.encode(errors="replace").decode())
+        return _cover(text, ((start, end) for _, start, end in found))
 
     def value(self, value: Any) -> Any:
         if isinstance(value, str):

@@ -14,6 +14,7 @@ from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import Scope
 from stardust_mcp.core.times import parse_time
 from stardust_mcp.core.waiting import wait_until
+from stardust_mcp.dispatch.work import Work
 from stardust_mcp.protocol.failures import InvalidParams
 
 Params = dict[str, Any]
@@ -29,7 +30,8 @@ class BaseCall:
     base_url: str
     found: dict[str, list[Resource]] = field(default_factory=dict)  # the authorized rows, by parameter
     affected: AffectedResources = field(default_factory=AffectedResources)  # as authorized; set before `run`
-    audited: list[Resource] = field(default_factory=list)  # further rows for the audit to name, such as a new job
+    audited: list[Resource] = field(default_factory=list)  # further rows for the audit to name
+    accepted: list[Work] = field(default_factory=list)  # what the call has submitted, and which goes on without it
     cancelled: threading.Event = field(default_factory=threading.Event)  # set at the deadline
 
     @property

@@ -12,14 +12,15 @@ from stardust_mcp.access.context import AffectedResources, AuthContext
 from stardust_mcp.access.principal import Principal
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import MANAGE, Level
+from stardust_mcp.audit.labels import label_of
 from stardust_mcp.audit.models import Kind
 from stardust_mcp.audit.recorder import AuditRecorder
 from stardust_mcp.core.waiting import waiting_slot
-from stardust_mcp.dispatch import deadline, needs, replies, visible_actions
+from stardust_mcp.dispatch import deadline, needs, replies, visible_actions, work
 from stardust_mcp.dispatch.action import BaseAction, Escalate
 from stardust_mcp.dispatch.call import BaseCall, Params
 from stardust_mcp.protocol.crashes import as_failure
-from stardust_mcp.protocol.failures import Forbidden, InvalidParams
+from stardust_mcp.protocol.failures import Failure, Forbidden, InvalidParams, TimedOut
 from stardust_mcp.protocol.tools import DataResult, SummaryResult
 
 
@@ -63,7 +64,6 @@ def dispatch(
                 result = _attempt(caller, recorder, action, params, higher.level, reason)
             except Forbidden as refusal:
                 raise type(refusal)(f"{higher} {refusal.message}", **refusal.details) from None
-        result = replies.masked(result, recorder.masker)
     recorder.record_result(result)
     return result
 
@@ -114,9 +114,7 @@ def _attempt(
             recorder.note_labels([approval.label])
         if level > Level.READ:
             recorder.record_intent(seconds)
-        result = deadline.run(action, call, seconds, held.pop_all())
-    recorder.note_labels(row.label for row in call.audited)
-    return DataResult(result) if isinstance(result, dict) else result
+        return _run(action, call, recorder, seconds, held.pop_all())
 
 
 def _refuse_blank_selectors(action: BaseAction[Any], arguments: object, params: Params) -> None:
@@ -133,6 +131,25 @@ def _as_shown_for_approval(action: BaseAction[Any], call: BaseCall) -> AffectedR
     return replace(call.affected, resolved={**call.affected.resolved, **action.resolve_for_approval(call)})
 
 
+def _run(
+    action: BaseAction[Any], call: BaseCall, recorder: AuditRecorder, seconds: float, held: ExitStack
+) -> DataResult | SummaryResult:
+    """The masked result. Once work is accepted, whatever else goes wrong, the caller gets its id."""
+    try:
+        returned = deadline.run(action, call, seconds, held)
+        recorder.note_rows(call.audited)
+        result = replies.masked(DataResult(returned) if isinstance(returned, dict) else returned, recorder.masker)
+    except Exception as error:
+        if not call.accepted:
+            raise
+        receipt = work.receipt_for(call.accepted, _failure_of(error, action.name, recorder).message)
+        return DataResult(receipt, is_error=not isinstance(error, DatabaseError | TimedOut))
+    finally:
+        recorder.note_labels(map(label_of, call.accepted))
+    work.note_ends_reported(call.accepted, call.auth.actor)
+    return result
+
+
 def _manages(call: BaseCall, rows: Sequence[Resource]) -> bool:
     managed = (type(row).restrict(call.scope, MANAGE).filter(pk=row.pk).exists() for row in rows)
     return call.scope.highest >= MANAGE and all(managed)
@@ -144,7 +161,11 @@ def recording_failure(recorder: AuditRecorder, doing: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        told = "The server's database failed" if isinstance(error, DatabaseError) else "An unexpected error occurred"
-        failure = replies.masked_failure(as_failure(error, doing, told=told), recorder.masker)
+        failure = _failure_of(error, doing, recorder)
         recorder.record_failure(failure)
         raise failure from None
+
+
+def _failure_of(error: Exception, doing: str, recorder: AuditRecorder) -> Failure:
+    told = "The server's database failed" if isinstance(error, DatabaseError) else "An unexpected error occurred"
+    return replies.masked_failure(as_failure(error, doing, told=told), recorder.masker)

@@ -10,6 +10,7 @@ from django.db import Error as DatabaseError
 from stardust_mcp.access.models import ToolSet, Usage
 from stardust_mcp.access.principal import TokenPrincipal
 from stardust_mcp.access.scope import GrantType, Level
+from stardust_mcp.audit.attempts import count_failure
 from stardust_mcp.audit.models import Kind
 from stardust_mcp.audit.record import short_name
 from stardust_mcp.audit.recorder import AuditRecorder
@@ -40,14 +41,14 @@ class McpTools:
     base_url: str
     address: str
     user_agent: str
-    rejects_as: type[Failure] = InvalidParams
+    is_throttled: bool = False
 
     @property
     def instructions(self) -> str:
         return _INSTRUCTIONS[ToolSet(self.token.tools)]
 
     def throttled(self) -> "McpTools":
-        return replace(self, rejects_as=Forbidden)
+        return replace(self, is_throttled=True)
 
     def tools(self) -> Sequence[Tool]:
         only_reads = self.token.scope.highest <= Level.READ
@@ -67,7 +68,10 @@ class McpTools:
                 Usage.objects.filter(token_id=self.token.actor.id or 0).update(last_client=name)
 
     def reject(self, call: ToolCall, reason: str) -> None:
-        self._recorder(call).record_failure(self.rejects_as(reason))
+        if not self.is_throttled:
+            self._recorder(call).record_failure(InvalidParams(reason))
+        elif count_failure(self.address, f"The token {self.token.actor.name!r} passed its rate limit."):
+            self._recorder(call).record_failure(Forbidden(reason))  # the rest of this minute's are only counted
 
     def call(self, call: ToolCall) -> DataResult | SummaryResult:
         caller, recorder = Caller(self.token, self.base_url), self._recorder(call)

@@ -11,6 +11,7 @@ from django.utils import timezone
 from stardust_mcp.access.context import AuthContext
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.secret_values import current_masker
+from stardust_mcp.core.shell_masking import mask_code
 from stardust_mcp.core.times import iso
 from stardust_mcp.core.waiting import wait_until
 from stardust_mcp.fleet.models import Command, Node
@@ -19,6 +20,7 @@ from stardust_mcp.protocol.tools import DataResult
 from stardust_mcp.remote.shell import Script
 
 Status = Command.Status
+ending = Command.ending
 
 
 @transaction.atomic
@@ -41,9 +43,10 @@ def submit(
     masker = current_masker()
     row = Command(
         node=node,
+        node_name=node.name,
         app_id=app_id,
-        command=masker.text(command),
-        args=masker.text(args),
+        command=mask_code(command, masker),
+        args=mask_code(args, masker),
         script=script.text,
         max_bytes=max_bytes or settings.STARDUST_OUTPUT_BYTES,
         expire_time=timezone.now() + timedelta(seconds=expire),
@@ -54,10 +57,16 @@ def submit(
 
 
 def wait_for(command: Command, seconds: float, cancelled: threading.Event) -> Command:
-    """The command as it stands once it has ended, or once the time is up."""
+    """Brings the command up to date once it has ended, or once the time is up."""
     rows = Command.objects.filter(pk=command.pk)
-    wait_until(lambda: not rows.filter(status__in=Command.OPEN).exists(), seconds, cancelled)
-    return rows.select_related("node").defer("script").get()
+
+    def has_ended() -> bool:
+        command.status = rows.values_list("status", flat=True).get()
+        return not command.is_open
+
+    wait_until(has_ended, seconds, cancelled)
+    command.refresh_from_db(from_queryset=rows.select_related("node").defer("script"))
+    return command
 
 
 def cancel(actor: Actor, command: Command) -> bool:
@@ -68,15 +77,11 @@ def cancel(actor: Actor, command: Command) -> bool:
     return bool(cancelled)
 
 
-def ending(status: Status, message: str = "") -> dict[str, Any]:
-    return {"status": status, "message": message, "script": "", "finished_time": timezone.now()}
-
-
 def result_of(command: Command, **extra: Any) -> DataResult:
     data = {
         "command_id": command.pk,
         "node_id": command.node_id,
-        "node_name": command.node.name,
+        "node_name": command.sent_to,
         "command": command.command,
         "args": command.args,
         **extra,

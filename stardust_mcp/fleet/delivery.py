@@ -35,6 +35,7 @@ def deliver(command: Command, cancelled: threading.Event) -> None:
     ours = Q(status__in=Command.OPEN, lease_holder=command.lease_holder)
     if outcome.get("exit_code") is not None:  # which replaces the verdict of a worker that took us for dead
         ours |= Q(status=Status.UNKNOWN)
+        outcome["end_audited"] = False
     retrying(Command.objects.filter(ours, pk=command.pk).update, **outcome)
 
 
@@ -45,9 +46,9 @@ def _attempt(command: Command, cancelled: threading.Event) -> dict[str, Any]:
     if seconds_left <= 0:
         return ending(Status.EXPIRED, f"It expired before it could be delivered. {command.message}".strip())
     try:
-        _check_rights(command)
+        node = _check_rights(command)
         done = connector.run(
-            target_of(command.node),
+            target_of(node),
             Script.raw(command.script),
             timeout=seconds_left,
             max_bytes=command.max_bytes,
@@ -74,15 +75,18 @@ def give_up(command: Command, _cancelled: threading.Event) -> None:
     retrying(command.while_held().filter(status=Status.RUNNING).update, **ending(Status.UNKNOWN, message))
 
 
-def _check_rights(command: Command) -> None:
-    node = Node.objects.get(pk=command.node_id)
+def _check_rights(command: Command) -> Node:
+    node = Node.objects.filter(commands=command).first()
+    if node is None:
+        raise Failed("Its node was deleted.")
     if command.app_id is None:
         recheck(command.auth, AffectedResources(granted=[node]))
-        return
+        return node
     app = granted_model(GrantType.APP)._default_manager.filter(pk=command.app_id).first()
     if not isinstance(app, Resource):
         raise Failed("Its app was deleted.")
     recheck(command.auth, AffectedResources(granted=[app], touched=[node]))
+    return node
 
 
 def _mark_running(command: Command) -> None:

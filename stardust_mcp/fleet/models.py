@@ -7,14 +7,17 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
+from django.db.models.signals import pre_delete
+from django.dispatch import receiver
 from django.utils import timezone
 
-from stardust_mcp.access.models import Requested
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import APPROVAL_LEVELS, MANAGE, GrantType, Level, Scope
 from stardust_mcp.core.fields import EncryptedTextField, LinesField, validate_text_map
 from stardust_mcp.core.models import Leased, Named
+from stardust_mcp.dispatch.work import Work
 from stardust_mcp.protocol.failures import Forbidden
+from stardust_mcp.protocol.tools import DataResult
 from stardust_mcp.remote.gates import is_name, require_mutations
 from stardust_mcp.remote.options import Options
 from stardust_mcp.remote.target import Kind, Target
@@ -248,7 +251,7 @@ class SshKey(models.Model):
         return self.public
 
 
-class Command(Resource, Requested, Leased):
+class Command(Resource, Work, Leased):
     class Status(models.TextChoices):
         READY = "ready", "ready"
         RUNNING = "running", "running"
@@ -260,10 +263,13 @@ class Command(Resource, Requested, Leased):
 
     OPEN = (Status.READY, Status.RUNNING)
 
+    followed_with = "node_get_command"
     resource_type = "command"
     grant_paths = {GrantType.NODE: "node_id", GrantType.PROJECT: "node__project_id", GrantType.APP: "app_id"}
 
-    node = models.ForeignKey(Node, models.CASCADE, related_name="commands")
+    node = models.ForeignKey(Node, models.SET_NULL, null=True, related_name="commands")
+    node_name = models.CharField(max_length=100, db_default="", default="", help_text="As it was at the time.")
+    former_project_id = models.BigIntegerField(null=True, help_text="The node's project, once the node is deleted.")
     app_id = models.BigIntegerField(
         null=True, help_text="For an app's named command, which needs no grant on the node."
     )
@@ -291,4 +297,48 @@ class Command(Resource, Requested, Leased):
     @classmethod
     def covered_by(cls, scope: Scope, level: int) -> models.Q:
         """A command shows what a shell saw, so it is for its sender and for the project's admins."""
-        return (super().covered_by(scope, level) & cls.asked_by(scope.actor)) | super().covered_by(scope, MANAGE)
+
+        def covered(level: int) -> models.Q:
+            after_deletion = scope.covering({GrantType.PROJECT: "former_project_id"}, level)
+            return scope.covering(cls.grant_paths, level) | after_deletion
+
+        return (covered(level) & cls.asked_by(scope.actor)) | covered(MANAGE)
+
+    @property
+    def project_ids(self) -> set[int]:
+        return {self.former_project_id} if self.former_project_id else super().project_ids
+
+    @property
+    def sent_to(self) -> str:
+        return self.node_name or str(self.node)  # 0.1 stored no name
+
+    @property
+    def receipt(self) -> dict[str, Any]:
+        return {"command_id": self.pk, "status": self.status}
+
+    @property
+    def end(self) -> DataResult:
+        data = {"exit_code": self.exit_code, "message": self.message, "stdout": self.stdout, "stderr": self.stderr}
+        return DataResult(self.receipt | data, is_error=self.status != self.Status.DONE)
+
+    @property
+    def acts_on(self) -> list[Resource]:
+        return [self.node] if self.node else []
+
+    @staticmethod
+    def ending(status: Status, message: str = "") -> dict[str, Any]:
+        return {"status": status, "message": message, "script": "", "finished_time": timezone.now()}
+
+    @classmethod
+    def withdraw(cls, rows: models.QuerySet[Self], by: str) -> None:
+        rows.filter(status=cls.Status.READY).update(**cls.ending(cls.Status.CANCELLED, f"Cancelled by {by}."))
+
+
+@receiver(pre_delete, sender=Node)
+def keep_commands_as_history(instance: Node, **_: Any) -> None:
+    sent, Status = instance.commands, Command.Status
+    sent.filter(status=Status.READY).update(**Command.ending(Status.CANCELLED, "Its node was deleted."))
+    cut_off = Command.ending(Status.UNKNOWN, "Its node was deleted while it ran. It may have run in part, or in full.")
+    sent.filter(status=Status.RUNNING).update(**cut_off, lease_holder="", lease_until=None)  # so its worker kills it
+    sent.filter(node_name="").update(node_name=instance.name)
+    sent.update(former_project_id=instance.project_id)

@@ -4,6 +4,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from stardust_mcp.core.queries import delete_in_batches
+from stardust_mcp.dispatch.work import audit_ends
 from stardust_mcp.fleet import delivery, probes
 from stardust_mcp.fleet.models import Command, Health
 from stardust_mcp.worker.pool import LeasedTaskPool
@@ -27,6 +28,11 @@ def notice_orphaned_commands(pool: LeasedTaskPool) -> None:
 def probe_nodes(pool: LeasedTaskPool) -> None:
     due = Health.objects.filter(next_probe_at__lte=timezone.now())
     pool.take(due.order_by("next_probe_at"), probes.probe_when_due, limit=settings.STARDUST_MAX_PROBES)
+
+
+@task(every=1)
+def audit_ended_commands(_pool: LeasedTaskPool) -> None:
+    audit_ends(Command)
 
 
 @periodic(every=3600)

@@ -4,18 +4,21 @@ Both keep the app label `releases`, under which their tables, permissions and ad
 migrations are in that app.
 """
 
+from typing import Any, Self
+
 from django.db import models
 
-from stardust_mcp.access.models import Requested
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import GrantType, Scope
 from stardust_mcp.catalog.models import App
 from stardust_mcp.core.models import Leased
+from stardust_mcp.dispatch.work import Work
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.jobs.handlers import handler_for
+from stardust_mcp.protocol.tools import DataResult
 
 
-class Job(Resource, Requested, Leased):
+class Job(Resource, Work, Leased):
     class Kind(models.TextChoices):
         BUILD = "build", "build"
         PACKAGE = "package", "package"
@@ -40,6 +43,7 @@ class Job(Resource, Requested, Leased):
     OPEN = (Status.SUBMITTED, Status.RUNNING)
     APP_KINDS = (Kind.START, Kind.STOP, Kind.RESTART)
 
+    followed_with = "job_get"
     resource_type = "job"
     grant_paths = {GrantType.PROJECT: "app__project_id", GrantType.APP: "app_id"}
 
@@ -85,8 +89,21 @@ class Job(Resource, Requested, Leased):
         return handler_for(self).subject
 
     @property
-    def is_open(self) -> bool:
-        return self.status in self.OPEN
+    def receipt(self) -> dict[str, Any]:
+        return {"job_id": self.pk, **({"run_id": self.pk} if self.pipeline_id else {}), "status": self.status}
+
+    @property
+    def end(self) -> DataResult:
+        return DataResult(self.receipt | {"message": self.message}, is_error=self.status != self.Status.SUCCEEDED)
+
+    @property
+    def acts_on(self) -> list[Resource]:
+        return [self.subject, *Node.objects.filter(pk__in=self.steps.values("node"))]
+
+    @classmethod
+    def withdraw(cls, rows: models.QuerySet[Self], by: str) -> None:
+        """A running job ends as well, since its further steps have not begun."""
+        rows.filter(status__in=cls.OPEN, cancelled_by="").update(cancelled_by=by[:200])
 
 
 class Step(models.Model):

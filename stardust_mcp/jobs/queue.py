@@ -68,10 +68,11 @@ def due() -> QuerySet[Job]:
 
 
 def wait_for(job: Job, seconds: float, cancelled: threading.Event | None = None) -> Job:
-    """The job as it stands once it has ended, or once the time is up."""
+    """Brings the job up to date once it has ended, or once the time is up."""
     rows = Job.objects.filter(pk=job.pk)
     wait_until(lambda: not rows.filter(status__in=Job.OPEN).exists(), seconds, cancelled)
-    return rows.select_related("app").first() or job
+    vars(job).update(vars(rows.select_related("app").first() or job))
+    return job
 
 
 @transaction.atomic

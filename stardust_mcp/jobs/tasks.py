@@ -4,6 +4,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from stardust_mcp.core.queries import delete_in_batches
+from stardust_mcp.dispatch.work import audit_ends
 from stardust_mcp.jobs import queue, runner
 from stardust_mcp.jobs.models import Job
 from stardust_mcp.worker.pool import LeasedTaskPool
@@ -20,6 +21,11 @@ def run_jobs(pool: LeasedTaskPool) -> None:
 @task(every=1)
 def recover_orphaned_jobs(pool: LeasedTaskPool) -> None:
     pool.take(Job.objects.filter(status=Job.Status.RUNNING), runner.recover, limit=MAX_RUNNING_JOBS)
+
+
+@task(every=1)
+def audit_ended_jobs(_pool: LeasedTaskPool) -> None:
+    audit_ends(Job)
 
 
 @periodic(every=3600)

@@ -8,16 +8,17 @@ from typing import Literal
 
 from django.conf import settings
 from django.db import Error as DatabaseError
-from django.db import connection, transaction
+from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
 from stardust_mcp.access.models import Switches
-from stardust_mcp.audit import spool
+from stardust_mcp.audit import backlog, spool
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.audit.record import signature_of
 from stardust_mcp.core.models import Chore, Notification, Receiver
 from stardust_mcp.fleet.models import Command, Health, Node
+from stardust_mcp.server.health import try_write
 from stardust_mcp.worker import scheduler
 
 LOW_DISK_MB = 500
@@ -70,6 +71,8 @@ def _address() -> Verdict:
 
 
 def _spool() -> Verdict:
+    if held := backlog.waiting():
+        return "failure", f"{held} audit records found no room on the disk. Make room before you stop `serve`."
     if waiting := len(spool.waiting()):
         return "warning", f"{waiting} audit records wait in {spool.folder()}, until `serve` can store them."
     return "ok", "No audit record waits for the database."
@@ -79,8 +82,7 @@ def _database() -> Verdict:
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
         return "failure", "It is not migrated. `serve` does that, or `migrate`."
-    with transaction.atomic():
-        Switches.objects.filter(pk=0).update(enable_mcp=False)  # changes nothing, but a locked database refuses it
+    try_write()
     return "ok", f"{connection.display_name} takes writes."
 
 

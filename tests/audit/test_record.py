@@ -94,8 +94,8 @@ def test_arguments_are_masked_and_then_cut_and_a_change_keeps_them_whole(node):
         assert json.loads(entry.full_arguments)["params"]["command"] == command.replace("hunter2hunter2", "[MASKED]")
 
 
-def test_whole_arguments_end_at_64_kib(node):
-    Agent(node, level="shell").invoke("node_send_command", node_id=node.pk, command="é" * 60000, timeout=0)
+def test_the_arguments_of_a_refused_change_end_at_64_kib(node):
+    Agent(node).refusal("node_send_command", node_id=node.pk, command="é" * 60000, timeout=0)
     assert 65535 <= len(calls().get().full_arguments.encode()) <= 65536
 
 

@@ -1,12 +1,15 @@
+from typing import Any, Self
+
 from django.db import models
 from django.utils import timezone
 
-from stardust_mcp.access.models import Requested
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import MANAGE, GrantType, Scope
 from stardust_mcp.catalog.models.apps import App
 from stardust_mcp.core.fields import EncryptedTextField
+from stardust_mcp.dispatch.work import Work
 from stardust_mcp.fleet.models import Command, Node
+from stardust_mcp.protocol.tools import DataResult
 
 
 class RuntimeRecord(Resource):
@@ -58,9 +61,12 @@ class Instance(RuntimeRecord):
         return self.polls_until is not None and self.polls_until > timezone.now()
 
 
-class InstanceCommand(Resource, Requested):
+class InstanceCommand(Resource, Work):
     """A command for one instance, which fetches it. It is handed out at most once."""
 
+    OPEN = Command.OPEN
+
+    followed_with = "app_get_command"
     resource_type = "instance_command"
     grant_paths = RuntimeRecord.grant_paths
 
@@ -88,3 +94,20 @@ class InstanceCommand(Resource, Requested):
     @property
     def failed(self) -> bool:
         return self.status not in (*Command.OPEN, Command.Status.DONE)
+
+    @property
+    def receipt(self) -> dict[str, Any]:
+        return {"command_id": self.pk, "status": self.status}
+
+    @property
+    def end(self) -> DataResult:
+        return DataResult(self.receipt | {"message": self.message, "reply": self.reply}, is_error=self.failed)
+
+    @property
+    def acts_on(self) -> list[Resource]:
+        return [self.app]
+
+    @classmethod
+    def withdraw(cls, rows: models.QuerySet[Self], by: str) -> None:
+        ending = {"status": Command.Status.CANCELLED, "message": f"Cancelled by {by}.", "finished_time": timezone.now()}
+        rows.filter(status=Command.Status.READY).update(**ending)

@@ -60,7 +60,7 @@ class EntryAdmin(ui.ReadOnlyAdmin):
             "audit/entry.html",
             entry.action or entry.tool,
             entry,
-            resources=audit_listing.resource_links(labels, rows_of(labels)),
+            resources=audit_listing.resource_links(entry, rows_of(labels)),
             arguments=audit_listing.readable(entry.full_arguments or entry.arguments),
         )
 

@@ -12,14 +12,14 @@ from stardust_mcp.protocol.failures import Failed
 class CommandAdmin(ui.ReadOnlyAdmin):
     icon, position = "terminal", 20
     member_levels = {"view": MANAGE}
-    list_display = ("id", "line", "node", "state", "exit_code", "actor_name", "sent")
+    list_display = ("id", "line", "sent_to", "state", "exit_code", "actor_name", "sent")
     list_display_links = ("id", "line")
     list_filter = ("status",)
-    search_fields = ("command", "args", "node__name", "actor_name")
+    search_fields = ("command", "args", "node_name", "node__name", "actor_name")
     ordering = ("-pk",)
     show_full_result_count = False
     fieldsets = (
-        (None, {"fields": ("whole_line", ("state", "exit_code"), "message", "node", ("actor_name", "auth_action"))}),
+        (None, {"fields": ("whole_line", ("state", "exit_code"), "message", "sent_to", ("actor_name", "auth_action"))}),
         ("Output", {"fields": ("standard_output", "standard_error")}),
         ("Times", {"fields": (("create_time", "expire_time"), ("started_time", "finished_time"))}),
     )
@@ -34,6 +34,10 @@ class CommandAdmin(ui.ReadOnlyAdmin):
     @admin.display(description="command")
     def whole_line(self, command: Command) -> str:
         return ui.pre(f"{command.command} {command.args}".strip())
+
+    @admin.display(description="node", ordering="node_name")
+    def sent_to(self, command: Command) -> str:
+        return ui.link(command.node, command.sent_to) if command.node else f"{command.sent_to} (deleted)"
 
     @admin.display(description="status", ordering="status")
     def state(self, command: Command) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from stardust_mcp.audit import chain, export, stats
-from stardust_mcp.audit.labels import row_named
+from stardust_mcp.audit.labels import names_in
 from stardust_mcp.audit.models import Entry, Kind, Outcome
 from stardust_mcp.audit.selection import Selection
 from stardust_mcp.console import audit_listing
@@ -71,6 +71,8 @@ class Command(cli.Command):
         verified = chain.verify(head)
         self.stdout.write(str(verified.head))
         self.say(f"The audit is intact: {verified.sealed} rows are sealed, and {verified.unsealed} are not yet.")
+        if lost := chain.lost_records():
+            self.say(f"But {lost} records never reached it. `audit list --action audit_loss` says when and why.")
 
     def prune(self, until: datetime, **_: Any) -> None:
         """Remove the entries before a time. What is left still verifies."""
@@ -80,7 +82,7 @@ class Command(cli.Command):
 def _with_filters(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("--token", metavar="NAME", help="the calls of this token, also if it was deleted")
     parser.add_argument("--action", metavar="NAME", help="an action or a tool")
-    parser.add_argument("--node", metavar="NAME", help="what touched this node; for a deleted one, its id")
+    parser.add_argument("--node", metavar="NAME", help="what touched this node, or one that had the name; #7 for an id")
     parser.add_argument("--since", metavar="TIME", help=_TIME)
     parser.add_argument("--until", metavar="TIME", help=_TIME)
     parser.add_argument("--outcome", type=str.lower, choices=Outcome.values)
@@ -90,12 +92,12 @@ def _with_filters(parser: ArgumentParser) -> ArgumentParser:
 
 def _selected(filters: dict[str, Any]) -> QuerySet[Entry]:
     if name := filters["node"]:
-        node = row_named("node", name)  # here a name of digits comes before an id
-        filters["resource"] = f"node:{node.pk if node else name}"
+        filters["resource"] = f"node:{name}"
     return Selection(filters).entries(Entry.objects.all())
 
 
 def _brief(entry: Entry) -> dict[str, Any]:
+    names = names_in(entry)
     return {
         "id": entry.pk,
         "time": audit_listing.local_time(entry),
@@ -103,6 +105,6 @@ def _brief(entry: Entry) -> dict[str, Any]:
         "action": entry.action or entry.tool,
         "outcome": entry.outcome,
         "ms": entry.duration_ms,
-        "resources": entry.resources.split()[:3],
+        "resources": [audit_listing.named(label, names) for label in entry.resources.split()[:3]],
         "arguments": audit_listing.gist(entry)[:100],
     }
