@@ -1,5 +1,6 @@
 """Whatever is done to a deploy set, and in whatever order, the platform reports what really runs on its nodes."""
 
+import math
 import os
 import random
 import shlex
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from django.db.models import Q
 from django.utils import timezone
 
 from stardust_mcp.core.actor import SYSTEM
@@ -20,7 +22,7 @@ from tests.releases.archive_files import tar
 from tests.releases.calls import control, finish, roll_out
 from tests.support.programs import eventually, free_port
 
-STEPS = int(os.environ.get("STARDUST_TEST_EXAMPLES", 16))
+STEPS = int(os.environ.get("STARDUST_TEST_EXAMPLES", 15))
 SERVER = """\
 import os, socket, sys
 
@@ -86,7 +88,7 @@ class Operator:
             else:
                 assert (target["state"], len(running)) == ("healthy", 1)
                 assert (target["version"], target["port"]) == (running[0].version, running[0].port)
-                assert pids.pop(f"checkout@{target['node_name']}") in (running[0].pid, None)
+                assert pids.pop(f"checkout@{target['node_name']}") in (running[0].pid, None)  # None: by a command
                 addresses.add(address := f"http://127.0.0.1:{target['port']}")
                 with urllib.request.urlopen(address, timeout=30) as reply:
                     assert int(reply.read()) == running[0].pid
@@ -135,12 +137,38 @@ class Operator:
         return control(self.agent, "restart")
 
     def cancel_a_rollout(self):
+        job = self._begin_a_rollout()
+        self.agent.invoke("job_cancel", job_id=job["job_id"], timeout=0)
+        return finish(self.agent, job)
+
+    def roll_back_during_a_rollout(self):
+        had = dict(Install.objects.filter(enable=True).exclude(version=None).values_list("node__name", "version__name"))
+        if len(had) < len(self.nodes) or self.flag == "broken":
+            return None
+        self._begin_a_rollout()
+        job = self.agent.invoke("deploy_rollback", deploy_id="checkout", timeout=120)
+        assert {node: running[0].version for node, running in self.processes().items()} == had
+        return job
+
+    def edit_during_a_rollout(self):
+        """Which settings each node gets depends on the moment, so only the reports are checked."""
+        job = self._begin_a_rollout()
+        self.random.choice([self.edit_directory, self.edit_port, self.edit_runner])()
+        assert finish(self.agent, job)["status"] != "rollback_failed"
+
+    def kill_an_app(self):
+        node = self.random.choice(self.nodes)
+        noticed = self._target(node).filter(Q(state="stopped") | Q(enable=False))
+        for running in self.processes()[node]:
+            os.kill(running.pid, signal.SIGKILL)
+            eventually(lambda: noticed.exists() or not Install.objects.update(next_check_at=timezone.now()))
+
+    def _begin_a_rollout(self):
         job = roll_out(self.agent, version=self._upload(), timeout=0)
         line = self.random.choice(["> prepare", "> stop it", "> switch over", "> start it", "> wait until"])
         reached = Step.objects.filter(job=job["job_id"], node__name=self.random.choice(self.nodes), log__contains=line)
         eventually(lambda: reached.exists() or not Job.objects.filter(status__in=Job.OPEN).exists())
-        self.agent.invoke("job_cancel", job_id=job["job_id"], timeout=0)
-        return finish(self.agent, job)
+        return job
 
     def edit_directory(self):
         node = self.random.choice(self.nodes)
@@ -186,7 +214,8 @@ class Operator:
 
 
 JOBS = [Operator.roll_out, Operator.roll_out_a_bad_version, Operator.roll_back, Operator.cancel_a_rollout]
-JOBS += [Operator.stop, Operator.start, Operator.restart]
+JOBS += [Operator.stop, Operator.start, Operator.restart, Operator.roll_back_during_a_rollout]
+UPSETS = [Operator.edit_during_a_rollout, Operator.kill_an_app]
 EDITS = [Operator.edit_directory, Operator.edit_port, Operator.edit_start_command, Operator.edit_runner]
 EDITS += [Operator.switch_a_target]
 
@@ -196,7 +225,8 @@ EDITS += [Operator.switch_a_target]
 @pytest.mark.parametrize("seed", [1, 2])
 def test_after_each_step_the_platform_reports_what_runs(open_shop, worker, agent, seed):
     operator = Operator(open_shop(2), agent, seed)
-    deck = (JOBS + EDITS) * (STEPS // len(JOBS + EDITS) + 1)  # shuffled, so that a short run has most of them
+    kinds = JOBS + EDITS + UPSETS
+    deck = kinds * math.ceil(STEPS / len(kinds))  # shuffled, so that a short run has each of them
     try:
         assert operator.roll_out()["status"] == "succeeded"
         for step in operator.random.sample(deck, STEPS):
@@ -207,7 +237,7 @@ def test_after_each_step_the_platform_reports_what_runs(open_shop, worker, agent
                 operator.check_job(job, before)
             else:
                 eventually(lambda: not Install.objects.filter(next_check_at__lte=timezone.now()).exists())
-                assert operator.processes() == before
+            assert step not in EDITS or operator.processes() == before
             operator.check_reports()
     finally:
         for running in operator.processes().values():

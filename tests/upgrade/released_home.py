@@ -92,8 +92,12 @@ class ReleasedHome:
             "agent": old.run("token", "issue", "agent", "--project", "shop", "--level", "shell"),
             "reader": old.run("token", "issue", "reader", "--node", "open"),
         }
-        self._see_tasks_run(old)
         with Server("--no-worker", "--workers", "1", checkout=old.checkout, **old.variables) as server:
+            with Process("worker", checkout=old.checkout, **old.variables):
+                eventually(lambda: all((old.home / name).exists() for name in TASK_FILES))
+                self.app_pid = self._start_app(server)
+            for name in TASK_FILES:
+                (old.home / name).unlink()
             self.greetings = greetings(server, self.tokens)
             self._leave_work(server)
         self.audit_head = old.python(_SEAL_AND_SPOOL)
@@ -124,9 +128,15 @@ class ReleasedHome:
                 {"name": "open", "project": "shop", "kind": "local"},
                 {"name": "protected", "project": "shop", "kind": "local", "approval": "operate"},
             ],
-            "apps": [{"name": name, "project": "shop"} for name in names],
+            "apps": [{"name": name, "project": "shop"} for name in (*names, "running")],
             "deploys": [
-                {"name": name, "build_command": f"echo ran >> {self.folder / name}", **deploy} for name in names
+                *({"name": name, "build_command": f"echo ran >> {self.folder / name}", **deploy} for name in names),
+                {
+                    "name": "running",
+                    "start_command": "sleep 3600",
+                    "directory": str(self.folder / "app"),
+                    "targets": ["open"],
+                },
             ],
             "pipelines": [{"name": "main", "deploy": "by-push", "build_node": "protected", "secret": WEBHOOK_SECRET}],
         }
@@ -134,12 +144,11 @@ class ReleasedHome:
     def trigger(self, server):
         return post(server, self.tokens["agent"], "pipeline_trigger", pipeline_id="main", timeout=100)[1]
 
-    def _see_tasks_run(self, old):
-        files = [old.home / name for name in TASK_FILES]
-        with Process("worker", checkout=old.checkout, **old.variables):
-            eventually(lambda: all(file.exists() for file in files))
-        for file in files:
-            file.unlink()
+    def _start_app(self, server):
+        (self.folder / "app").mkdir()
+        started = post(server, self.tokens["agent"], "app_start", app_id="running", timeout=100)[1]
+        assert started["status"] == "succeeded", started
+        return int((self.folder / "app/app.pid").read_text())
 
     def _leave_work(self, server):
         self.approvals = {

@@ -1,10 +1,13 @@
 """Today's code takes over a home from the code of 0.1.0."""
 
 import json
+import os
+import signal
 
 import pytest
 
 from tests.support.load import post
+from tests.support.processes import alive
 from tests.support.programs import eventually
 from tests.upgrade.released_home import TASK_FILES, ReleasedHome, greetings, logged_in
 
@@ -13,11 +16,15 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    return ReleasedHome(tmp_path_factory.mktemp("upgrade"))
+    home = ReleasedHome(tmp_path_factory.mktemp("upgrade"))
+    yield home
+    if (home.folder / "app/app.pid").exists() and alive(home.app_pid):
+        os.kill(home.app_pid, signal.SIGKILL)
 
 
 @pytest.fixture(scope="module")
 def upgraded(home):
+    home.machine.apply(deploys=[{"name": "running", "directory": str(home.folder / "elsewhere")}])
     with home.machine.serve("--workers", "1") as server:
         yield server
 
@@ -103,6 +110,14 @@ def test_an_approval_that_names_no_commit_holds_for_one_run(home, upgraded):
 
     assert home.trigger(upgraded)["status"] == "Success"
     assert home.trigger(upgraded)["error"]["kind"] == "approval_required"
+
+
+def test_an_app_that_still_runs_is_stopped_where_it_was_started(home, upgraded):
+    assert alive(home.app_pid)
+
+    job = post(upgraded, home.tokens["agent"], "app_stop", app_id="running", timeout=100)[1]
+
+    assert (job["status"], alive(home.app_pid)) == ("succeeded", False), job
 
 
 def test_the_audit_keeps_its_rows_and_chain_and_takes_in_the_spool(home, upgraded):
