@@ -77,7 +77,8 @@ def test_a_set_is_added_with_its_targets_and_commands_lose_the_browsers_line_end
     assert admin_client.post(f"{SETS}/add/", form | {"app": ""}).status_code == 200
 
     assert admin_client.post(f"{SETS}/add/", form | {"directory": "/srv/checkout"}).status_code == 302
-    assert (DeploySet.objects.get().start_command, Install.objects.get().folder) == ("cd web\n./run", "/srv/checkout")
+    launch = Install.objects.get().configured
+    assert (launch.start_command, launch.folder) == ("cd web\n./run", "/srv/checkout")
 
 
 def test_a_person_runs_a_pipeline(shop, admin_client, worker, agent):

@@ -24,7 +24,7 @@ def test_targets_inherit_and_override_and_a_second_apply_changes_nothing(agent):
     assert [change.verb for change in apply(SYSTEM, document)] == ["created"] * 2
     assert [change.verb for change in apply(SYSTEM, document)] == ["unchanged"] * 2
 
-    assert [install.port_in_use for install in Install.objects.order_by("pk")] == [80, 81]
+    assert [install.configured.port for install in Install.objects.order_by("pk")] == [80, 81]
     pipeline = agent.tool("get_resource", resource_type="pipeline", resource_id="main")
     assert (pipeline["branch"], pipeline["has_secret"], len(pipeline["deploy_node_ids"])) == ("main", True, 2)
 

@@ -80,6 +80,15 @@ def test_a_version_that_trips_the_start_limit_is_rolled_back(unit_shop, worker, 
 
 
 @pytest.mark.slow
+def test_a_restart_into_a_misspelt_unit_brings_the_old_one_back(unit_shop, worker, agent):
+    shop = unit_shop()
+    roll_out(agent)
+    shop.configure(unit="misspelt")
+
+    assert (control(agent, "restart")["status"], shop.editions()) == ("rolled_back", ["one"])
+
+
+@pytest.mark.slow
 def test_a_unit_that_crashes_each_second_is_not_healthy(unit_shop, worker, agent, monkeypatch):
     monkeypatch.setattr(install_steps, "SETTLE_SECONDS", SETTLE_SECONDS)
     shop = unit_shop("Restart=always", "StartLimitInterval=0", health_check="true", health_timeout=3)

@@ -46,7 +46,7 @@ class UploadForm(forms.Form):
     version = forms.CharField(required=False, max_length=64, help_text="Empty: the next number.")
 
 
-class TargetFormSet(ui.Inline.formset):  # type: ignore[name-defined,misc]
+class TargetFormSet(ui.Inline.formset):  # type: ignore[valid-type,misc]
     def clean(self) -> None:
         super().clean()
         if refusals := removal.refusals(self.removed):

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import migrations, models
 
 INHERITED = (
@@ -6,7 +8,7 @@ INHERITED = (
 )
 
 
-def take_over_running_apps(apps, _editor):
+def take_over_running_apps(apps: Any, _schema_editor: object) -> None:
     """Here rather than at the first probe, since a set may be edited before a worker runs."""
     for install in apps.get_model("releases", "Install").objects.filter(should_run=True).select_related("deploy"):
         deploy = install.deploy

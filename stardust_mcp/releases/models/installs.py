@@ -86,14 +86,16 @@ class Install(Resource, Leased):
     @property
     def configured(self) -> Launch:
         """How the next start will be."""
-        own = {"folder": (self.directory or self.deploy.directory).rstrip("/"), "port": self.port or self.deploy.port}
-        inherited = {field.name: getattr(self.deploy, field.name) for field in fields(Launch) if field.name not in own}
-        return Launch(**inherited | own)
+        deploy, own = self.deploy, ("folder", "port")
+        inherited = {field.name: getattr(deploy, field.name) for field in fields(Launch) if field.name not in own}
+        return Launch(
+            folder=(self.directory or deploy.directory).rstrip("/"), port=self.port or deploy.port, **inherited
+        )
 
     @property
     def launch(self) -> Launch:
         """How the app on the node is found, checked and stopped, whatever was edited since its start."""
-        return Launch(**self.started_with) if self.pending_changes else self.configured
+        return Launch(**self.started_with) if self.started_with and self.pending_changes else self.configured
 
     @property
     def may_run(self) -> bool:
