@@ -78,7 +78,7 @@ def _classify(said: str) -> tuple[Stage, str]:
 
 def _host_key_advice(hop: Target, *, changed: bool) -> str:
     if hop.host_keys is not None:
-        remedy = f"run `stardust-mcp node trust {hop.name}`"
+        remedy = f"run `stardust-mcp node trust {hop.name}{' --replace' if changed else ''}`"
     else:
         remedy = "connect once with ssh to record it in known_hosts"
     if changed:

@@ -49,6 +49,7 @@ def test_a_new_pin_holds_at_once_despite_a_shared_connection(connector, box, str
     failure = refusal(connector, replace(box, host_keys=(stranger[1],)))
     assert failure.stage == "host_key"
     assert "has changed" in failure.message
+    assert "`stardust-mcp node trust box --replace`" in failure.message
 
 
 def test_a_new_identity_holds_at_once_despite_a_shared_connection(connector, box, stranger):
