@@ -228,6 +228,7 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = "/admin/login/"
 LOGIN_REDIRECT_URL = "/admin/"
+CSRF_FAILURE_VIEW = "stardust_mcp.admin_ui.ended_sessions.csrf_failure"
 AXES_FAILURE_LIMIT = _number("STARDUST_LOGIN_ATTEMPTS", 5)
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = ["ip_address"]

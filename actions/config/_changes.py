@@ -12,10 +12,11 @@ from stardust_mcp.configs.public import (
     fingerprint,
     redact_changes,
 )
-from stardust_mcp.sdk import AffectedResources, Escalate, Level, head_and_tail
+from stardust_mcp.sdk import AffectedResources, Escalate, Level, head_and_tail, schema
 
 MAX_CHANGES = 50
 MAX_SHOWN = 200
+FINGERPRINT = schema.text("From config_history: refuse the call if anything was staged or published since")
 
 
 def affected_by(previewed: Callable[[], ConfigPreview]) -> AffectedResources:

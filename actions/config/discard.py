@@ -1,4 +1,4 @@
-from actions.config._changes import describe_changes
+from actions.config._changes import FINGERPRINT, describe_changes
 from stardust_mcp.configs.public import ConfigRedactor, discard_config
 from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, schema
 
@@ -9,11 +9,12 @@ class ConfigDiscard(Action):
     name = "config_discard"
     module = "config"
     level = Level.OPERATE
-    input_schema = schema.params("app_id", app_id=schema.ref("app"))
+    input_schema = schema.params("app_id", app_id=schema.ref("app"), fingerprint=FINGERPRINT)
     needs = [Need(App, "app_id")]
     permissions = ["configs.change_configuration"]
 
     def run(self, call: Call) -> Result:
         app = call.one(App)
-        discarded = describe_changes(ConfigRedactor(app), discard_config(call.auth, app), "discarded")
+        staged = discard_config(call.auth, app, call.params.get("fingerprint", ""))
+        discarded = describe_changes(ConfigRedactor(app), staged, "discarded")
         return {"app_id": app.pk, "app_name": app.name, **discarded}

@@ -1,7 +1,14 @@
 from typing import Any
 
 from actions.config._changes import describe_changes
-from stardust_mcp.configs.public import ConfigRedactor, ConfigVersion, changes_in, latest_version, staged_on
+from stardust_mcp.configs.public import (
+    ConfigRedactor,
+    ConfigVersion,
+    changes_in,
+    draft_on,
+    fingerprint_of,
+    latest_version,
+)
 from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, iso, schema
 
 
@@ -25,8 +32,9 @@ class ConfigHistory(Action):
         changes = changes_in(app, [record["version"] for record in page["records"]])
         for record in page["records"]:
             record |= describe_changes(redactor, changes[record["version"]])
-        staged = describe_changes(redactor, staged_on(latest_version(app)), "staged")
-        return {"app_id": app.pk, "app_name": app.name, **page, **staged}
+        draft = draft_on(latest := latest_version(app))
+        staged = describe_changes(redactor, latest.config.changes_to(draft.config), "staged")
+        return {"app_id": app.pk, "app_name": app.name, **page, **staged, "fingerprint": fingerprint_of(latest, draft)}
 
 
 def _describe(version: ConfigVersion) -> dict[str, Any]:

@@ -12,7 +12,10 @@ class ConfigRollback(Action):
     module = "config"
     level = Level.OPERATE
     input_schema = schema.params(
-        "app_id", "version", app_id=schema.ref("app"), version=schema.integer("From config_history", minimum=1)
+        "app_id",
+        "version",
+        app_id=schema.ref("app"),
+        version=schema.integer("From config_history; 0 is the empty config", minimum=0),
     )
     needs = [Need(App, "app_id")]
     permissions = ["configs.change_configuration"]

@@ -2,7 +2,7 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from actions.config._changes import affected_by, describe_changes
+from actions.config._changes import FINGERPRINT, affected_by, describe_changes
 from stardust_mcp.configs.public import MAX_ENTRIES, ConfigRedactor, Edit, preview_write, write_config
 from stardust_mcp.sdk import (
     Action,
@@ -54,6 +54,7 @@ class ConfigSet(Action):
         configs=_CONFIGS,
         scope=schema.text("Such as an environment or a region", default=""),
         publish=schema.boolean("With empty configs, it publishes what is staged", default=False),
+        fingerprint=FINGERPRINT,
     )
     needs = [Need(App, "app_id")]
     permissions = ["configs.change_configuration"]
@@ -61,13 +62,13 @@ class ConfigSet(Action):
     parameters = _Unquoting(input_schema)
 
     def affects(self, call: Call) -> AffectedResources:
-        return affected_by(
-            lambda: preview_write(call.auth, call.one(App), _edits(call), publish=call.params["publish"])
-        )
+        publish, seen = call.params["publish"], call.params.get("fingerprint", "")
+        return affected_by(lambda: preview_write(call.auth, call.one(App), _edits(call), publish=publish, seen=seen))
 
     def run(self, call: Call) -> Result:
         app, edits, publish = call.one(App), _edits(call), call.params["publish"]
-        written, redactor = write_config(call.auth, app, edits, publish=publish), ConfigRedactor(app)
+        written = write_config(call.auth, app, edits, publish=publish, seen=call.params.get("fingerprint", ""))
+        redactor = ConfigRedactor(app)
         return {
             "app_id": app.pk,
             "app_name": app.name,

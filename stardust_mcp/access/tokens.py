@@ -44,8 +44,14 @@ def issue(token: Token, grants: Iterable[Grant]) -> str:
 
 @transaction.atomic
 def add_grants(token: Token, grants: Iterable[Grant]) -> None:
-    for grant in grants:
-        grant.token = token
+    """One that the token has already is enabled, and not added again."""
+    Token.objects.select_for_update(no_key=True).get(pk=token.pk)  # callers take turns
+    for new in grants:
+        equal = Grant.objects.filter(
+            token=token, resource_type=new.resource_type, resource_id=new.resource_id, level=new.level
+        )
+        grant = equal.order_by("enable").last() or new
+        grant.token, grant.enable = token, grant.enable or new.enable
         grant.full_clean()
         grant.save()
 

@@ -12,6 +12,7 @@ from django.http import Http404, HttpRequest, HttpResponseBase, HttpResponseNotA
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
+from django.utils import timezone
 from unfold.forms import PaginationInlineFormSet
 
 from stardust_mcp.access.scope import MANAGE, Level
@@ -19,7 +20,9 @@ from stardust_mcp.admin_ui import rights
 from stardust_mcp.admin_ui.member_forms import for_member
 from stardust_mcp.admin_ui.recording import Recording
 from stardust_mcp.admin_ui.scoping import Scoped
+from stardust_mcp.admin_ui.stale_forms import RefusesStaleForms
 from stardust_mcp.admin_ui.theme import apply_theme
+from stardust_mcp.admin_ui.typed_secrets import withhold_secrets
 from stardust_mcp.admin_ui.views import CustomView
 from stardust_mcp.audit.labels import label_of
 from stardust_mcp.core.cli import explain
@@ -30,7 +33,7 @@ from stardust_mcp.protocol.failures import ApprovalRequired, Failure
 Outcome = str | HttpResponseBase  # a message is shown on the row's page, or on the list
 
 
-class ModelAdmin(Scoped, Recording, unfold.admin.ModelAdmin):
+class ModelAdmin(RefusesStaleForms, Scoped, Recording, unfold.admin.ModelAdmin):
     """A template of a subclass's own extends the one named here."""
 
     change_form_template = "ui/change_form.html"
@@ -69,6 +72,7 @@ class ModelAdmin(Scoped, Recording, unfold.admin.ModelAdmin):
                 raise
             except (Failure, ValidationError) as error:
                 form.add_error(None, _wording(error))
+        withhold_secrets(form)
         return self.render(request, template, title, row, form=apply_theme(form), submit=submit, **context)
 
     def show_secret(
@@ -116,7 +120,14 @@ class ModelAdmin(Scoped, Recording, unfold.admin.ModelAdmin):
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if row := kwargs.get("obj"):
             context |= {"controls": self.controls(request, row), "audit_label": label_of(row).replace(":", ":#")}
+        withhold_secrets(context["adminform"].form)
         return super().render_change_form(request, context, *args, **kwargs)
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        field: Any = super().formfield_for_dbfield(db_field, request, **kwargs)
+        if isinstance(field, forms.SplitDateTimeField):
+            field.help_text = f"{field.help_text} In {timezone.get_current_timezone_name()}.".strip()
+        return field
 
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
         return super().get_search_results(request, queryset, storable(search_term))
@@ -141,6 +152,10 @@ class ModelAdmin(Scoped, Recording, unfold.admin.ModelAdmin):
             messages.success(request, outcome)
             return redirect(home)
 
+        def page_of_button(object_id: int | None = None, **_: Any) -> str:
+            return self.url("change", object_id) if view.on_row else self.url("changelist")
+
+        vars(guarded)["page_of_button"] = view.post_only and page_of_button
         return self.admin_site.admin_view(guarded)
 
     def _catching(self, request: HttpRequest, work: Callable[[], Outcome], back_url: str = "") -> Outcome:

@@ -31,6 +31,7 @@ _WORDS = {
 }
 _BEYOND_PLAIN = re.compile(r"[^\n -~]+")
 _SPELLED = re.compile(r"(?:⟨U\+\w+⟩)+")
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[()][0-B]|[=>78])")
 _TONES = {word: tone for tone, words in _WORDS.items() for word in words.split()}
 
 
@@ -45,6 +46,12 @@ def pre(text: object) -> SafeString:
     readable = "\t".join(map(visible, str(text).replace("\r\n", "\n").split("\t")))
     # A browser drops the first newline of a <pre>.
     return format_html('<pre class="sd-pre">\n{}</pre>', readable) if readable else SafeString("-")
+
+
+def output(text: str) -> SafeString:
+    """What a program printed, without its colours, and scrolled to its end."""
+    plain = re.sub(r"\r+\n?", "\n", _TERMINAL_CODE.sub("", text))
+    return format_html('<div class="sd-output">{}</div>', pre(plain)) if plain else SafeString("-")
 
 
 def exactly(text: str) -> SafeString:

@@ -10,6 +10,7 @@ from unfold.forms import AuthenticationForm
 from unfold.sites import UnfoldAdminSite
 
 from stardust_mcp.access import principal
+from stardust_mcp.admin_ui.ended_sessions import back_through_login
 from stardust_mcp.admin_ui.rights import principal_of
 from stardust_mcp.audit.attempts import count_failure
 from stardust_mcp.audit.people import record_refused_page
@@ -46,7 +47,7 @@ class AdminSite(UnfoldAdminSite):
             if request.user.is_authenticated and not self.has_permission(request):
                 record_refused_page(request)
             try:
-                return guarded(request, *args, **kwargs)
+                return back_through_login(request) or guarded(request, *args, **kwargs)
             except PermissionDenied:
                 record_refused_page(request)
                 raise

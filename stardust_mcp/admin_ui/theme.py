@@ -13,7 +13,6 @@ _CLASSES: dict[type[forms.Widget], list[str]] = {
     forms.CheckboxInput: widgets.CHECKBOX_CLASSES,
     forms.Textarea: widgets.TEXTAREA_CLASSES,
     forms.Select: [*widgets.SELECT_CLASSES, "sd-select"],
-    forms.FileInput: ["sd-file"],
     forms.RadioSelect: ["sd-choices"],
     forms.Widget: widgets.INPUT_CLASSES,
 }
@@ -21,6 +20,9 @@ _CLASSES: dict[type[forms.Widget], list[str]] = {
 
 def apply_theme(form: forms.BaseForm) -> forms.BaseForm:
     for field in form.fields.values():
+        if isinstance(field, forms.FileField):  # the theme's script fails on any other
+            field.widget = widgets.UnfoldAdminFileFieldWidget()
+            continue
         classes = next(classes for kind, classes in _CLASSES.items() if isinstance(field.widget, kind))
         field.widget.attrs.setdefault("class", " ".join(classes))
     return form

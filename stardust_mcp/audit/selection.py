@@ -7,12 +7,15 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
 
-from stardust_mcp.audit.labels import row_named, touching
+from stardust_mcp.audit.labels import row_named, rows_of, touching
 from stardust_mcp.audit.models import Entry, Kind, Outcome
 from stardust_mcp.core.queries import containing, equal_to
 from stardust_mcp.core.times import parse_time
 
-SEARCHED = ("actor_name", "tool", "action", "arguments", "full_arguments", "error", "caller_ip", "client_name")
+SEARCHED = (
+    *("actor_name", "approver", "tool", "action"),
+    *("arguments", "full_arguments", "error", "caller_ip", "client_name"),
+)
 MAX_ID = 2**63 - 1
 
 
@@ -22,7 +25,7 @@ def _text(label: str, placeholder: str) -> forms.CharField:
 
 
 class Selection(forms.Form):
-    q = _text("Search", "who, arguments, error, address")
+    q = _text("Search", "who, approver, arguments, error, address")
     token = _text("Token", "name")
     action = _text("Action or tool", "node_send_command")
     resource = _text("Resource", "node:web-1")
@@ -51,10 +54,10 @@ class Selection(forms.Form):
         return among.filter(
             containing(chosen["q"], *SEARCHED),
             _by_token(chosen["token"]) if chosen["token"] else Q(),
+            _by_token_id(chosen["token_id"]) if chosen["token_id"] else Q(),
             Q(action=action) | Q(tool=action) if action else Q(),
             chosen["resource"] or Q(),
             equal_to(
-                token_id=chosen["token_id"],
                 outcome=chosen["outcome"],
                 kind=chosen["kind"],
                 time__gte=chosen["since"],
@@ -66,8 +69,19 @@ class Selection(forms.Form):
 def _by_token(name: str) -> Q:
     """The token that has the name now, and any that had it at the time."""
     named_then = Q(token_id__isnull=False, actor_name__iexact=name)
+    named_then |= _refused_as(name)
     token = row_named("token", name)
     return named_then | Q(token_id=token.pk) if token else named_then
+
+
+def _by_token_id(token_id: int) -> Q:
+    token = rows_of([label := f"token:{token_id}"]).get(label)
+    return Q(token_id=token_id) | (_refused_as(token.name) if token else Q())
+
+
+def _refused_as(name: str) -> Q:
+    """Attempts with a token that was disabled, expired or used from elsewhere. Only the reason names it."""
+    return Q(kind=Kind.AUTHENTICATION) & containing(f"The token {name!r} ", "error")
 
 
 def _moment(text: str) -> datetime | None:

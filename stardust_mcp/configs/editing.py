@@ -13,8 +13,6 @@ from stardust_mcp.configs.models import Draft
 from stardust_mcp.configs.previews import ConfigPreview, Edit
 from stardust_mcp.core.actor import Actor
 
-MAX_SUMMARY = 10  # keys
-
 
 @dataclass(frozen=True)
 class Written:
@@ -24,9 +22,9 @@ class Written:
 
 
 @transaction.atomic
-def write(auth: AuthContext, app: App, edits: Sequence[Edit], *, publish: bool = False) -> Written:
+def write(auth: AuthContext, app: App, edits: Sequence[Edit], *, publish: bool = False, seen: str = "") -> Written:
     app = _locked(app)
-    return _carry_out(auth.actor, app, previews.preview_write(auth, app, edits, publish=publish))
+    return _carry_out(auth.actor, app, previews.preview_write(auth, app, edits, publish=publish, seen=seen))
 
 
 @transaction.atomic
@@ -36,9 +34,11 @@ def roll_back(auth: AuthContext, app: App, number: int) -> Written:
 
 
 @transaction.atomic
-def discard(auth: AuthContext, app: App) -> list[Change]:
+def discard(auth: AuthContext, app: App, seen: str = "") -> list[Change]:
     app = _locked(app)
-    staged = published.staged_on(published.latest(app))
+    version = published.latest(app)
+    published.require_unchanged(version, published.draft_on(version), seen)
+    staged = published.staged_on(version)
     rules.check_writable(auth, app, staged)
     Draft.objects.filter(app=app).delete()
     return staged
@@ -54,9 +54,9 @@ def _carry_out(actor: Actor, app: App, preview: ConfigPreview) -> Written:
         app.config_versions.create(
             number=preview.base.number + 1,
             entries_json=preview.published.as_json(),
-            summary=_summary(changes),
+            summary=published.summary(changes),
             restored_from=preview.restored_from,
-            staged_by=[] if preview.restored_from else preview.staged_by,
+            staged_by=preview.staged_by if preview.restored_from is None else [],
             actor_kind=actor.kind,
             actor_name=actor.name,
         )
@@ -68,8 +68,3 @@ def _carry_out(actor: Actor, app: App, preview: ConfigPreview) -> Written:
         redaction.forget(app, entry)
     redaction.remember(app, [*preview.published.entries, *preview.draft.entries])
     return Written(preview.base.number + bool(changes), changes, staged)
-
-
-def _summary(changes: Sequence[Change]) -> str:
-    more = len(changes) - MAX_SUMMARY
-    return ", ".join(map(str, changes[:MAX_SUMMARY])) + (f" and {more} more" if more > 0 else "")

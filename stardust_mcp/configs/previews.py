@@ -44,10 +44,13 @@ class ConfigPreview:
         return self.published.changes_to(self.draft)
 
 
-def preview_write(auth: AuthContext, app: App, edits: Sequence[Edit], *, publish: bool) -> ConfigPreview:
+def preview_write(
+    auth: AuthContext, app: App, edits: Sequence[Edit], *, publish: bool, seen: str = ""
+) -> ConfigPreview:
     """A publish takes along what others staged, so the publisher needs the right to all of it."""
     base = published.latest(app)
     draft = published.draft_on(base)
+    published.require_unchanged(base, draft, seen)
     secret_keys = base.config.secret_keys | draft.config.secret_keys
     redactor = ConfigRedactor(app)
     changes = [_change(edit, draft.config, secret_keys, redactor) for edit in edits]
@@ -71,8 +74,9 @@ def preview_write(auth: AuthContext, app: App, edits: Sequence[Edit], *, publish
 
 
 def preview_rollback(auth: AuthContext, app: App, number: int) -> ConfigPreview:
-    """What is secret by now stays secret, and what is staged stays staged."""
-    base, old = published.latest(app), app.config_versions.filter(number=number).first()
+    """What is secret by now stays secret, and what is staged stays staged. Version 0 is the empty config."""
+    base = published.latest(app)
+    old = app.config_versions.filter(number=number).first() if number else ConfigVersion(app=app, number=0)
     if old is None:
         raise NotFound(f"The config of {app.name} has no version {number}. Its latest is {base.number}.")
     draft, redactor = published.draft_on(base), ConfigRedactor(app)

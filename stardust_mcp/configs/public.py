@@ -8,8 +8,8 @@ from stardust_mcp.configs.history import changes_in
 from stardust_mcp.configs.history import redacted as redact_changes
 from stardust_mcp.configs.models import ConfigVersion
 from stardust_mcp.configs.previews import ConfigPreview, Edit, preview_rollback, preview_write
+from stardust_mcp.configs.published import draft_on, fingerprint_of, staged_on
 from stardust_mcp.configs.published import latest as latest_version
-from stardust_mcp.configs.published import staged_on
 from stardust_mcp.configs.redaction import ConfigRedactor, fingerprint
 from stardust_mcp.configs.rules import MAX_ENTRIES, NeedsShell
 
@@ -24,7 +24,9 @@ __all__ = [
     "NeedsShell",
     "changes_in",
     "discard_config",
+    "draft_on",
     "fingerprint",
+    "fingerprint_of",
     "latest_version",
     "preview_rollback",
     "preview_write",

@@ -1,10 +1,15 @@
 """Reading what is published, and what is staged on top of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from stardust_mcp.catalog.models import App
 from stardust_mcp.configs.entries import Change
 from stardust_mcp.configs.models import ConfigVersion, Draft
+from stardust_mcp.configs.redaction import fingerprint
+from stardust_mcp.protocol.failures import Failed
+
+MAX_NAMED = 10  # changes
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,26 @@ def draft_on(version: ConfigVersion) -> Draft:
     """`version` is the latest. With nothing staged, the draft is its copy."""
     stored = Draft.objects.filter(app_id=version.app_id).first()
     return stored or Draft(app_id=version.app_id, entries_json=version.entries_json)
+
+
+def fingerprint_of(version: ConfigVersion, draft: Draft) -> str:
+    """Differs once anything is published or staged."""
+    return f"{version.number}-{fingerprint('draft', draft.config.as_json())[:16]}"
+
+
+def require_unchanged(version: ConfigVersion, draft: Draft, seen: str) -> None:
+    """`seen` is the fingerprint of what the caller has read, if they gave one."""
+    if not seen or seen == fingerprint_of(version, draft):
+        return
+    is_newer = version.number and not seen.startswith(f"{version.number}-")
+    newer = f" {version.actor_name} published version {version.number}: {version.summary}." if is_newer else ""
+    staged = summary(version.config.changes_to(draft.config)) or "nothing"
+    raise Failed(f"Nothing was done: the config has changed since it was read.{newer} Staged now: {staged}.")
+
+
+def summary(changes: Sequence[Change]) -> str:
+    more = len(changes) - MAX_NAMED
+    return ", ".join(map(str, changes[:MAX_NAMED])) + (f" and {more} more" if more > 0 else "")
 
 
 def staged_on(version: ConfigVersion) -> list[Change]:

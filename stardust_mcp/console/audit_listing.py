@@ -21,7 +21,7 @@ def entries_table(entries: Sequence[Entry], empty: str) -> SafeString:
     existing = rows_of(label for entry in entries for label in entry.resources.split()[:MAX_LISTED_RESOURCES])
     rows = (
         (
-            html.link(entry, local_time(entry)),
+            html.link(entry, f"{local_time(entry)} {timezone.localtime(entry.time):%Z}"),
             visible(Truncator(entry.actor_name or entry.caller_ip).chars(40)),
             html.code(entry.action or entry.tool, 40),
             html.badge(entry.outcome),

@@ -80,7 +80,7 @@ def _of_history(entry: History) -> Change:
 
 
 def _of_config(version: ConfigVersion) -> Change:
-    restored = f", restoring version {version.restored_from}" if version.restored_from else ""
+    restored = f", restoring version {version.restored_from}" if version.restored_from is not None else ""
     return Change(
         time=version.create_time,
         kind="config",

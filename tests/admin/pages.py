@@ -94,7 +94,9 @@ class Page(HTMLParser):
             if given.get(name) and tag != "link" and (url := self._resolve(given[name])).startswith("/"):
                 self.links.append(url)
         for name in _POSTED:
-            if given.get(name):
+            if name == "formaction" and given.get(name) and self._form.method == "get":
+                self.links.append(self._resolve(given[name]))
+            elif given.get(name):
                 self._forms[len(self._forms)] = Form(self._resolve(given[name]), "post", has_button=True)
         form = self._forms.setdefault(given["form"], Form()) if given.get("form") else self._form
         if form and given.get("type", "submit" if tag == "button" else "") == "submit":
@@ -137,3 +139,12 @@ class Page(HTMLParser):
 
     def _resolve(self, target):
         return urljoin(self.url, target or "").partition("#")[0]
+
+
+def form_in(reply, url, action=None):
+    """The data that a browser would send from the page at `url`, with the form that posts to `action` or to itself."""
+    return next(form.data for form in Page(url, reply.text).forms if (form.url, form.method) == (action or url, "post"))
+
+
+def open_form(client, url, action=None):
+    return form_in(client.get(url), url, action)

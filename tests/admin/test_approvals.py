@@ -1,8 +1,10 @@
 import pytest
 
 from stardust_mcp.access.models import Approval
+from stardust_mcp.jobs.models import Job
 from tests.support import rows
 from tests.support.agent import Agent, Refused
+from tests.support.world import World
 
 
 @pytest.fixture
@@ -73,3 +75,11 @@ def test_pending_calls_lead_the_list_and_are_on_the_home_page(admin_client, ask)
 
     assert list(admin_client.get("/admin/access/approval/").context["cl"].result_list) == [pending, decided]
     assert (pending.get_absolute_url() in home, decided.get_absolute_url() in home) == (True, False)
+
+
+def test_an_outcome_links_to_its_job(admin_client):
+    World(Agent.with_everything())
+    job, approval = Job.objects.last(), Approval.objects.last()
+    Approval.objects.update(outcome=f"It was submitted as job {job.pk}.")
+
+    assert f'href="/admin/releases/job/{job.pk}/change/"' in admin_client.get(approval.get_absolute_url()).text

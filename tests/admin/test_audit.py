@@ -8,11 +8,15 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
+from django.utils.html import strip_tags
 
+from stardust_mcp.access.models import Token
 from stardust_mcp.audit import writer
-from stardust_mcp.audit.models import Entry
+from stardust_mcp.audit.attempts import record_past_minutes
+from stardust_mcp.audit.models import Entry, FailedAttempts
 from stardust_mcp.audit.record import Record
 from tests.support import rows
+from tests.support.agent import Agent
 
 LIST = "/admin/audit/entry/"
 
@@ -121,3 +125,31 @@ def test_the_home_page_counts_calls_and_denials_by_the_hour(admin_client, staff)
     assert re.findall(r"(\w+), 24 h <span[^>]*>(\d*)<", home.text) == [("Calls", "3"), ("Denied", "1")]
     assert re.findall(r": ([1-9]\d*) calls, (\d+) denied", home.text) == [("2", "1"), ("1", "0")]
     assert "traffic" not in staff("view_token").get("/admin/").context
+
+
+def test_a_tokens_filter_has_its_attempts_while_it_was_disabled(admin_client):
+    agent, other = Agent(name="Night's"), Agent(name="Night's too")
+    Token.objects.update(enable=False)
+    assert [each.rpc("ping").status_code for each in (agent, other)] == [401, 401]
+    FailedAttempts.objects.update(minute=timezone.now() - timedelta(minutes=5))
+    record_past_minutes()
+    attempt = Entry.objects.filter(kind="authentication").exclude(error__contains="too").get().pk
+
+    assert listed(admin_client, token="night's") == listed(admin_client, token_id=agent.token.pk) == [attempt]
+
+
+def test_the_search_finds_the_approver(admin_client):
+    store()
+
+    assert [store(approver="grace")] == listed(admin_client, q="Grace")
+
+
+def test_times_show_their_zone(admin_client, settings):
+    settings.TIME_ZONE = "Asia/Tokyo"
+    agent = Agent(node := rows.local_node(), level="shell")
+    command = agent.invoke("node_send_command", node_id=node.pk, command="true", timeout=0)["command_id"]
+
+    for url in (LIST, f"/admin/fleet/command/{command}/change/", "/admin/auth/user/"):
+        assert set(re.findall(r"\d\d:\d\d:\d\d( JST|)", strip_tags(admin_client.get(url).text))) == {" JST"}, url
+    for url in ("/admin/", f"/admin/access/token/{agent.token.pk}/change/"):
+        assert "Asia/Tokyo" in admin_client.get(url).text, url

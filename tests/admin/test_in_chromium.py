@@ -129,7 +129,7 @@ def test_each_configuration_on_the_secrets_page_connects(page, server):
 
     path = {"PATH": str(Path(require("curl")).parent)}
     listed = subprocess.run(snippet(page, "curl"), shell=True, env=path, capture_output=True, check=True).stdout
-    assert len(json.loads(listed)["result"]["tools"]) == 5
+    assert "web-1" in json.loads(listed)["result"]["content"][0]["text"]
 
 
 def test_reloading_the_page_of_a_reset_secret_does_not_reset_it_again_even_before_it_has_loaded(page):

@@ -6,6 +6,8 @@ from django.db.models import F
 from django.test import Client
 
 from stardust_mcp.audit.models import Entry
+from tests.admin.pages import Page
+from tests.support.agent import Agent
 from tests.support.server import ADMIN_PASSWORD, manage
 
 GUESSER, OTHER = "192.0.2.1", "192.0.2.2"  # as REMOTE_ADDR of the test client, which opens no socket
@@ -59,3 +61,32 @@ def test_the_deployment_checks_are_clean_with_an_https_address(db):
     done = manage("check", "--deploy", "--fail-level", "WARNING", **variables)
 
     assert (done.returncode, done.stdout) == (0, "System check identified no issues (0 silenced).\n"), done.stderr
+
+
+@pytest.mark.parametrize("has_csrf_cookie", [True, False])
+@pytest.mark.parametrize(
+    "path", ["access/token/{}/disable/", "access/token/{}/add-grants/", "gateway/route/issue-secret/"]
+)
+def test_a_form_sent_after_the_session_ended_leads_through_the_login_back_to_its_page(
+    admin_user, path, has_csrf_cookie
+):
+    url = f"/admin/{path.format(Agent().token.pk)}"
+
+    login = Client(enforce_csrf_checks=not has_csrf_cookie).post(url, follow=True)
+    credentials = {"username": "admin", "password": ADMIN_PASSWORD}
+    back = Client().post(login.redirect_chain[-1][0], credentials, follow=True)
+
+    assert "nothing was done" in login.text
+    assert back.status_code == 200
+    assert url in [form.url for form in Page(back.request["PATH_INFO"], back.text).forms]
+
+
+def test_a_forged_form_is_still_refused_during_a_session(admin_user):
+    browser = Client(enforce_csrf_checks=True)
+    browser.force_login(admin_user, backend="django.contrib.auth.backends.ModelBackend")
+
+    assert browser.post(f"/admin/access/token/{Agent().token.pk}/disable/").status_code == 403
+
+
+def test_a_part_that_refreshes_itself_reloads_its_page_once_the_session_has_ended(client, db):
+    assert client.get("/admin/releases/job/1/progress/", headers={"HX-Request": "true"})["HX-Refresh"] == "true"

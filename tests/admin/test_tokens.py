@@ -1,4 +1,5 @@
 import re
+import shlex
 from datetime import timedelta
 
 import pytest
@@ -9,6 +10,7 @@ from django.utils import timezone
 from stardust_mcp.access.models import Grant, Token
 from stardust_mcp.access.principal import as_if_active
 from stardust_mcp.audit.models import Entry
+from stardust_mcp.home import CHECKOUT
 from tests.support import rows
 from tests.support.agent import Agent
 
@@ -215,3 +217,27 @@ def test_the_list_takes_as_many_queries_for_one_token_as_for_six(admin_client):
         return len(queries)
 
     assert queries_with_more(1) == queries_with_more(5)
+
+
+def test_a_grant_that_is_added_again_is_held_once(admin_client):
+    token, node = Agent().token, rows.local_node()
+    url, form = f"{LIST}{token.pk}/add-grants/", {"nodes": node.pk, "node_level": 2}
+
+    admin_client.post(url, form)
+    token.grants.update(enable=False)
+    admin_client.post(url, form)
+
+    assert list(token.grants.values_list("resource_id", "level", "enable")) == [(node.pk, 2, True)]
+
+
+@pytest.mark.parametrize("tools", ["compact", "direct", "remote"])
+def test_the_curl_line_lists_the_tokens_nodes(admin_client, tools):
+    agent = Agent(rows.local_node("web-1"), tools=tools)
+    rows.local_node("db-1")
+    shown = admin_client.post(f"{LIST}{agent.token.pk}/reset/").context
+    agent.secret, body = shown["secret"], shlex.split(shown["snippets"][-1][-1])[-1]
+
+    reply = agent.post(body, revision=None).text
+
+    assert ("web-1" in reply, "db-1" in reply) == (True, False)
+    assert tools != "compact" or body in (CHECKOUT / "docs/clients.md").read_text()

@@ -3,6 +3,7 @@ from django.contrib.auth.models import Permission
 
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.configs.models import ConfigVersion, Draft
+from tests.admin.pages import form_in, open_form
 
 SECRET = "s3cr3t-0f-ours"
 
@@ -119,3 +120,68 @@ def test_a_viewer_changes_nothing(client, django_user_model, url, writer):
     assert client.get(url + "change/").status_code == 200
     for address in [roll_back, *(f"{url}{each}/" for each in ("entry", "remove", "publish", "discard"))]:
         assert client.post(address).status_code == 403
+
+
+@pytest.mark.parametrize("button", ["publish", "discard"])
+def test_a_button_does_not_take_along_what_was_staged_after_its_page_was_opened(admin_client, url, writer, button):
+    writer.stage(SEEN="1")
+    form = open_form(admin_client, f"{url}change/", f"{url}{button}/")
+    writer.stage(UNSEEN="2")
+
+    assert "added UNSEEN" in admin_client.post(f"{url}{button}/", form, follow=True).text
+    assert (writer.in_effect, Draft.objects.count()) == ({}, 1)
+
+    admin_client.post(f"{url}{button}/", open_form(admin_client, f"{url}change/", f"{url}{button}/"))
+    assert not Draft.objects.exists()
+
+
+def test_a_keys_form_is_refused_once_if_the_config_has_changed(admin_client, url, writer):
+    writer.publish(MODE="old")
+    address = f"{url}entry/?key=MODE"
+    form = open_form(admin_client, address) | {"value": "mine", "publish": "on"}
+    writer.publish(MODE="theirs")
+
+    refused = admin_client.post(address, form)
+    assert ("changed MODE" in refused.text, writer.in_effect) == (True, {"MODE": "theirs"})
+
+    admin_client.post(address, form_in(refused, address))
+    assert writer.in_effect == {"MODE": "mine"}
+
+
+def test_an_agent_publishes_only_what_it_has_read(writer):
+    writer.stage(SEEN="1")
+    read = writer.invoke("config_history")["fingerprint"]
+    writer.stage(SEEN="2")
+
+    assert "has changed" in writer.refusal("config_set", configs={}, publish=True, fingerprint=read).message
+    writer.invoke("config_set", configs={}, publish=True, fingerprint=writer.invoke("config_history")["fingerprint"])
+    assert writer.in_effect == {"SEEN": "2"}
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        {"key": "PIN", "value": SECRET, "secret": "on"},
+        {"key": "DB_PASSWORD", "value": SECRET},
+        {"key": "DB", "value": f"postgres://u:{SECRET}@db/x"},
+    ],
+)
+def test_a_refused_form_does_not_hold_the_secret_that_was_typed(admin_client, url, typed):
+    refused = admin_client.post(f"{url}entry/", typed | {"scope": "no such scope!"})
+
+    assert (SECRET in refused.text, "Type it again" in refused.text) == (False, True)
+    admin_client.post(f"{url}entry/", form_in(refused, f"{url}entry/") | {"scope": ""})
+    assert not Draft.objects.exists()
+
+
+def test_the_first_publish_can_be_undone(admin_client, writer):
+    writer.publish(MODE="wrong")
+    first = f"/admin/configs/configversion/{ConfigVersion.objects.get().pk}/"
+
+    admin_client.post(f"{first}undo/", open_form(admin_client, f"{first}change/", f"{first}undo/"))
+    assert (writer.in_effect, ConfigVersion.objects.latest("number").restored_from) == ({}, 0)
+
+    writer.publish(MODE="right")
+    admin_client.post(f"{first}undo/")
+    assert writer.in_effect == {"MODE": "right"}
+    assert writer.invoke("config_rollback", version=0)["changes_total"] == 1

@@ -1,5 +1,7 @@
 """`{% load ui %}`: the pieces of `admin_ui.html` as filters."""
 
+from collections.abc import Iterable
+from itertools import zip_longest
 from typing import Any
 
 from django import template
@@ -11,7 +13,7 @@ from stardust_mcp.admin_ui import html, rights
 from stardust_mcp.core.text import visible
 
 register = template.Library()
-for piece in (html.ago, html.badge, html.code, html.copyable, html.exactly, html.link, html.pre, visible):
+for piece in (html.ago, html.badge, html.code, html.copyable, html.exactly, html.link, html.output, html.pre, visible):
     register.filter(piece.__name__, piece)
 
 
@@ -22,6 +24,12 @@ def permitted(permission: str) -> bool:
     verb, _, model_name = codename.partition("_")
     model_admin: Any = admin.site.get_model_admin(apps.get_model(app_label, model_name))
     return bool(model_admin.permits(rights.current_request.get(), verb))
+
+
+@register.filter
+def with_headings(cells: Iterable[object], headings: Iterable[str]) -> list[tuple[object, str | None]]:
+    """For a phone, which shows each heading beside its cell."""
+    return list(zip_longest(cells, headings))
 
 
 @register.filter

@@ -66,4 +66,4 @@ class InstanceCommandAdmin(ui.ReadOnlyAdmin):
 
     @admin.display(description="reply")
     def output(self, command: InstanceCommand) -> str:
-        return ui.pre(command.reply)
+        return ui.output(command.reply)

@@ -11,8 +11,7 @@ from stardust_mcp.catalog.models import App
 from stardust_mcp.configs import published
 from stardust_mcp.configs.admin import components
 from stardust_mcp.configs.admin.forms import EntryForm
-from stardust_mcp.configs.entries import Entry
-from stardust_mcp.configs.models import Configuration, Draft
+from stardust_mcp.configs.models import Configuration, ConfigVersion, Draft
 from stardust_mcp.configs.previews import Edit
 from stardust_mcp.configs.redaction import ConfigRedactor
 from stardust_mcp.protocol.failures import Failed
@@ -50,12 +49,9 @@ class ConfigurationAdmin(ui.ReadOnlyAdmin):
         app = kwargs["obj"]
         version, redactor = published.latest(app), ConfigRedactor(app)
         draft = published.draft_on(version)
-        staged = version.config.changes_to(draft.config)
-        staged_places = {change.after.place for change in staged if change.after}
-        context |= {
+        staged_places = {change.after.place for change in version.config.changes_to(draft.config) if change.after}
+        context |= _staging(version, draft, redactor) | {
             "version": version,
-            "staged": staged and components.change_table(redactor, staged),
-            "staged_by": draft.staged_by,
             "entries": [
                 {"entry": shown, "value": components.value_of(shown), "staged": shown.place in staged_places}
                 for shown in map(redactor.show, draft.config.entries)
@@ -81,20 +77,24 @@ class ConfigurationAdmin(ui.ReadOnlyAdmin):
 
     @ui.page("Add a key", action="config_set", on_row=True, when=_is_open)
     def entry(self, request: HttpRequest, app: App) -> Outcome:
-        entry = _staged_entry(app, request.GET.get("scope", ""), request.GET.get("key", ""))
+        version, redactor = published.latest(app), ConfigRedactor(app)
+        draft = published.draft_on(version)
+        entry = draft.config.get(request.GET.get("scope", ""), request.GET.get("key", ""))
         if "key" in request.GET and entry is None:
             raise Failed("That key was removed meanwhile.")
-        form = EntryForm(request.POST or None, entry, ConfigRedactor(app))
+        form = EntryForm(request.POST or None, entry, redactor)
 
         def save() -> str:
             edit = form.as_edit()
-            if entry is None and _staged_entry(app, edit.scope.lower(), edit.key):
+            if entry is None and draft.config.get(edit.scope.lower(), edit.key):
                 raise Failed(f"{edit.key} exists already. Edit it from the list.")
             return _write(request, app, edit, publish=form.cleaned_data["publish"])
 
-        return self.form_page(
-            request, form, save, f"Edit {entry.key} of {app}" if entry else f"Add a key to {app}", app
+        title, staging = (
+            f"Edit {entry.key} of {app}" if entry else f"Add a key to {app}",
+            _staging(version, draft, redactor),
         )
+        return self.form_page(request, form, save, title, app, template="configs/entry.html", **staging)
 
     @ui.button("", action="config_set")
     def remove(self, request: HttpRequest, app: App) -> str:
@@ -113,16 +113,27 @@ class ConfigurationAdmin(ui.ReadOnlyAdmin):
         danger=True,
     )
     def discard(self, request: HttpRequest, app: App) -> str:
-        ui.run_action(request, "config_discard", {"app_id": app.pk})
+        ui.run_action(request, "config_discard", _target(request, app))
         return "Discarded the staged changes."
 
 
-def _staged_entry(app: App, scope: str, key: str) -> Entry | None:
-    return published.draft_on(published.latest(app)).config.get(scope, key)
+def _staging(version: ConfigVersion, draft: Draft, redactor: ConfigRedactor) -> dict[str, Any]:
+    """What a page shows as staged, and the fingerprint that binds its forms to that."""
+    staged = version.config.changes_to(draft.config)
+    return {
+        "staged": staged and components.change_table(redactor, staged),
+        "staged_by": draft.staged_by,
+        "fingerprint": published.fingerprint_of(version, draft),
+    }
+
+
+def _target(request: HttpRequest, app: App) -> dict[str, Any]:
+    seen = request.POST.get("fingerprint")
+    return {"app_id": app.pk} | ({"fingerprint": seen} if seen else {})
 
 
 def _write(request: HttpRequest, app: App, edit: Edit | None, *, publish: bool) -> str:
-    params: dict[str, Any] = {"app_id": app.pk, "configs": {}, "publish": publish}
+    params = _target(request, app) | {"configs": {}, "publish": publish}
     if edit:
         given = {name: value for name in ("value", "secret", "comment") if (value := getattr(edit, name)) is not None}
         params |= {"configs": {edit.key: None if edit.remove else given}, "scope": edit.scope}

@@ -5,6 +5,7 @@ from django import forms
 from stardust_mcp.configs.entries import Entry
 from stardust_mcp.configs.previews import Edit
 from stardust_mcp.configs.redaction import ConfigRedactor
+from stardust_mcp.core.masking import is_sensitive_name
 
 
 class EntryForm(forms.Form):
@@ -25,7 +26,7 @@ class EntryForm(forms.Form):
 
     def __init__(self, data: Any, entry: Entry | None, redactor: ConfigRedactor) -> None:
         super().__init__(data)
-        self._adds = entry is None
+        self._adds, self._redactor = entry is None, redactor
         if entry is None:
             return
         shown = redactor.show(entry)
@@ -38,6 +39,11 @@ class EntryForm(forms.Form):
 
     def clean_value(self) -> str:
         return _with_plain_newlines(self.cleaned_data["value"])
+
+    def typed_secrets(self) -> list[str]:
+        key, value = self["key"].value() or "", self["value"].value() or ""
+        is_marked = self["secret"].value() or self.initial.get("secret") or is_sensitive_name(key)
+        return ["value"] if self._redactor.show(Entry("", key, value, bool(is_marked))).value != value != "" else []
 
     def as_edit(self) -> Edit:
         """Only what was changed, so that a value that a browser cannot hold exactly survives a new comment."""

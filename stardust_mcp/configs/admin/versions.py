@@ -10,10 +10,15 @@ from stardust_mcp.configs import history, published
 from stardust_mcp.configs.admin import components
 from stardust_mcp.configs.models import ConfigVersion
 from stardust_mcp.configs.redaction import ConfigRedactor
+from stardust_mcp.protocol.failures import Failed
 
 
 def _can_return_to(version: ConfigVersion) -> bool:
     return not version.app.config_read_only and version.number < published.latest_number(version.app)
+
+
+def _can_undo(version: ConfigVersion) -> bool:
+    return not version.app.config_read_only and version.number == published.latest_number(version.app)
 
 
 @admin.register(ConfigVersion)
@@ -53,7 +58,21 @@ class ConfigVersionAdmin(ui.ReadOnlyAdmin):
         confirm="Publish this version anew? An app has it from its next start.",
     )
     def roll_back(self, request: HttpRequest, version: ConfigVersion) -> HttpResponseBase:
-        result = ui.run_action(request, "config_rollback", {"app_id": version.app_id, "version": version.number})
+        return self._return_to(request, version, version.number)
+
+    @ui.button(
+        "Undo this version",
+        action="config_rollback",
+        when=_can_undo,
+        confirm="Publish the config as it was before this version? An app has it from its next start.",
+    )
+    def undo(self, request: HttpRequest, version: ConfigVersion) -> HttpResponseBase:
+        if (latest := published.latest_number(version.app)) != version.number:
+            raise Failed(f"Nothing was undone: version {latest} has been published since.")
+        return self._return_to(request, version, version.number - 1)
+
+    def _return_to(self, request: HttpRequest, version: ConfigVersion, number: int) -> HttpResponseBase:
+        result = ui.run_action(request, "config_rollback", {"app_id": version.app_id, "version": number})
         messages.success(
             request, components.wording(result) if result["changes_total"] else "That is what is published."
         )

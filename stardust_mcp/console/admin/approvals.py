@@ -1,4 +1,5 @@
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from stardust_mcp.access import approvals
 from stardust_mcp.access.models import Approval, Token
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.text import visible
+from stardust_mcp.jobs.models import Job
 
 
 def _is_pending(approval: Approval) -> bool:
@@ -76,6 +78,7 @@ class ApprovalAdmin(ui.ReadOnlyAdmin):
                 "Arguments": _spelled(asked.get("arguments", {})),
                 "Resolves to": _spelled(asked.get("resolved", {})),
             },
+            job=_job_of(request, approval),
             controls=self.controls(request, approval),
             token=ui.visible_rows(request, Token).filter(pk=approval.auth.actor.token_id or 0).first(),
             is_own=_is_pending(approval)
@@ -94,6 +97,11 @@ class ApprovalAdmin(ui.ReadOnlyAdmin):
     def deny(self, request: HttpRequest, approval: Approval) -> str:
         approvals.decide(ui.principal_of(request), approval.pk, approve=False)
         return "Denied."
+
+
+def _job_of(request: HttpRequest, approval: Approval) -> Job | None:
+    named = re.fullmatch(r"It was submitted as job (\d+)\.", approval.outcome)
+    return ui.visible_rows(request, Job).filter(pk=named[1]).first() if named else None
 
 
 def _spelled(values: Mapping[str, Any]) -> list[dict[str, Any]]:

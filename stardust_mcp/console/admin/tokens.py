@@ -77,7 +77,7 @@ class TokenAdmin(ui.ModelAdmin):
     search_fields = ("name", "prefix", "remark")
     ordering = ("-pk",)
     actions = ("disable_selected",)
-    # Without `enable`: saving a page that was opened earlier must not bring a disabled token back.
+    watched_fields = ("enable",)
     fields = ("name", "owner", "expire_time", "approval", "tools", "actions", "rate", "networks", "remark")
     formfield_overrides = {TextField: {"widget": UnfoldAdminTextareaWidget(attrs={"rows": 2})}}  # type: ignore[misc, assignment]
     inlines = (GrantInline,)
@@ -221,5 +221,5 @@ class TokenAdmin(ui.ModelAdmin):
     def _show_secret(self, request: HttpRequest, secret: str, token: Token) -> HttpResponseBase:
         for warning in effective_access.warnings(token):
             messages.warning(request, warning)
-        snippets = clients.configurations(public_url(request), secret)
+        snippets = clients.configurations(public_url(request), secret, token.tools)
         return self.show_secret(request, secret, f"The secret of {token}", token, snippets)

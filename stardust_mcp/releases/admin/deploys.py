@@ -11,6 +11,7 @@ from unfold.widgets import UnfoldAdminTextareaWidget, UnfoldAdminTextInputWidget
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.masking import MASK
 from stardust_mcp.jobs.runner import MAX_BATCH
 from stardust_mcp.releases import installs, removal, versions
 from stardust_mcp.releases.admin.components import RECENT, recent_jobs, state_badge, submit
@@ -26,6 +27,22 @@ class DeploySetForm(forms.ModelForm[DeploySet]):
             "repository": UnfoldAdminTextInputWidget,
             **{name: UnfoldAdminTextareaWidget(attrs={"rows": 2}) for name in _COMMAND_FIELDS},
         }
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.pk:
+            self.initial = {**self.initial, "repository": self.instance.shown_repository}
+
+    def clean_repository(self) -> str:
+        if (typed := self.cleaned_data["repository"]) == self.instance.shown_repository:
+            return self.instance.repository
+        if MASK in typed:  # the stored token is never sent to another address
+            raise forms.ValidationError(f"Give the whole URL, with its token in place of {MASK}.")
+        return str(typed)
+
+    def typed_secrets(self) -> list[str]:
+        typed = DeploySet(repository=self.data.get("repository", "").strip())
+        return ["repository"] if "repository" in self.fields and set(typed.credentials) - {MASK} else []
 
 
 class RolloutForm(forms.Form):
