@@ -4,6 +4,7 @@ from stardust_mcp.sdk import AffectedResources, Call, InvalidParams, settings
 
 class RemoteExec(RemoteTool):
     name = "remote_exec"
+    cancellable = True
 
     def affects(self, call: Call) -> AffectedResources:
         most = settings.STARDUST_MAX_TIMEOUT

@@ -51,6 +51,10 @@ class AuditRecorder:
             kind=kind.value, actor_kind=actor.kind.value, actor_name=actor.name, token_id=actor.token_id, **names
         )
 
+    @property
+    def ref(self) -> str:
+        return self._record.ref
+
     def note_action(self, name: str) -> None:
         self._record.action = short_name(name, self.masker)
 

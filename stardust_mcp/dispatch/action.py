@@ -53,6 +53,7 @@ class BaseAction(ABC, Generic[C]):
     secret_params: ClassVar[Sequence[str]] = ()  # the audit keeps no value of these, only a mapping's keys
     follows_up: ClassVar[bool] = False  # no list of actions keeps a caller from running it on their own request
     permissions: ClassVar[Sequence[str]] = ()  # Django permissions, any of which lets a person run it in every project
+    cancellable: ClassVar[bool] = False  # its work ends with `call.cancelled`, so a person may set that
 
     @abstractmethod
     def run(self, call: C) -> Result:

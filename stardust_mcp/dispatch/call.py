@@ -32,7 +32,7 @@ class BaseCall:
     affected: AffectedResources = field(default_factory=AffectedResources)  # as authorized; set before `run`
     audited: list[Resource] = field(default_factory=list)  # further rows for the audit to name
     accepted: list[Work] = field(default_factory=list)  # what the call has submitted, and which goes on without it
-    cancelled: threading.Event = field(default_factory=threading.Event)  # set at the deadline
+    cancelled: threading.Event = field(default_factory=threading.Event)  # set at the deadline, or by a person
 
     @property
     def mandate(self) -> AuthContext:

@@ -1,5 +1,6 @@
 """Runs an action in a thread of its own, so that the call ends on time whatever the action does."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from typing import Any
@@ -8,12 +9,14 @@ from django.conf import settings
 from django.db import close_old_connections, connection
 
 from stardust_mcp.access.context import AffectedResources
+from stardust_mcp.audit import cancellation
 from stardust_mcp.core.waiting import release_connection
 from stardust_mcp.dispatch.action import BaseAction, Result
 from stardust_mcp.dispatch.call import BaseCall
 from stardust_mcp.protocol.failures import TimedOut
 
 _GRACE = 5  # for an action to report what it has, after a wait of its own has run out
+_CANCEL_CHECK = 1  # seconds; a quicker call makes no query for it
 
 # Threads are kept, and with them their database connections. The spare ones are for actions that overran.
 _threads = ThreadPoolExecutor(2 * settings.STARDUST_THREADS, thread_name_prefix="action")
@@ -26,7 +29,7 @@ def seconds_for(own_wait: float, affected: AffectedResources) -> float:
     return max(seconds, own_wait + _GRACE) + max((row.startup_seconds for row in affected.resources), default=0)
 
 
-def run(action: BaseAction[Any], call: BaseCall, seconds: float, held: ExitStack) -> Result:
+def run(action: BaseAction[Any], call: BaseCall, seconds: float, held: ExitStack, audit_ref: str) -> Result:
     """`held` is released when the action really ends, which may be after the deadline."""
 
     if connection.in_atomic_block:  # another thread would not see the caller's transaction
@@ -42,8 +45,13 @@ def run(action: BaseAction[Any], call: BaseCall, seconds: float, held: ExitStack
 
     release_connection()
     future = _threads.submit(work)
-    if wait([future], seconds).done:
-        return future.result()
+    end, step = time.monotonic() + seconds, _CANCEL_CHECK if action.cancellable else seconds
+    while (left := end - time.monotonic()) > 0:
+        if wait([future], min(step, left)).done:
+            return future.result()
+        if action.cancellable and cancellation.is_requested(audit_ref):
+            call.cancelled.set()
+        release_connection()
     call.cancelled.set()
     if future.cancel():
         held.close()

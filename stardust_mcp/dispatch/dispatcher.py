@@ -136,7 +136,7 @@ def _run(
 ) -> DataResult | SummaryResult:
     """The masked result. Once work is accepted, whatever else goes wrong, the caller gets its id."""
     try:
-        returned = deadline.run(action, call, seconds, held)
+        returned = deadline.run(action, call, seconds, held, recorder.ref)
         recorder.note_rows(call.audited)
         result = replies.masked(DataResult(returned) if isinstance(returned, dict) else returned, recorder.masker)
     except Exception as error:

@@ -52,6 +52,7 @@ def _attempt(command: Command, cancelled: threading.Event) -> dict[str, Any]:
             Script.raw(command.script),
             timeout=seconds_left,
             max_bytes=command.max_bytes,
+            keep="both",
             on_start=partial(_mark_running, command),
             on_progress=partial(_keep_progress, command),
         )
@@ -117,6 +118,8 @@ def _output(done: Completed) -> dict[str, Any]:
     return {
         "stdout": done.stdout.text,
         "stderr": done.stderr.text,
+        "stdout_rest": done.stdout.rest,
+        "stderr_rest": done.stderr.rest,
         "stdout_bytes": done.stdout.total_bytes,
         "stderr_bytes": done.stderr.total_bytes,
         "truncated": done.stdout.truncated or done.stderr.truncated,

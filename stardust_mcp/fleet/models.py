@@ -282,6 +282,8 @@ class Command(Resource, Work, Leased):
     exit_code = models.IntegerField(null=True)
     stdout = models.TextField(blank=True)
     stderr = models.TextField(blank=True)
+    stdout_rest = models.TextField(db_default="", help_text="The end of what did not fit into max_bytes.")
+    stderr_rest = models.TextField(db_default="")
     stdout_bytes = models.BigIntegerField(default=0)
     stderr_bytes = models.BigIntegerField(default=0)
     truncated = models.BooleanField(default=False)

@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 from stardust_mcp.protocol.failures import Failed, TimedOut
 
-Keep = Literal["head", "tail"]
+Keep = Literal["head", "tail", "both"]
 Redact = Callable[[str], str]
 
 # Kept beyond a limit so that a secret lying across the cut is still seen whole.
@@ -29,6 +29,7 @@ class Output:
     text: str = ""
     total_bytes: int = 0
     truncated: bool = False
+    rest: str = ""  # where both ends are kept: what follows `text`, less a middle that it names as cut
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,22 +87,25 @@ def decode(data: bytes | bytearray) -> str:
 
 def cut(text: str, max_bytes: int, keep: Keep) -> str:
     data = text.encode()
-    return (data[:max_bytes] if keep == "head" else data[max(len(data) - max_bytes, 0) :]).decode(errors="ignore")
+    return (data[:max_bytes] if keep != "tail" else data[max(len(data) - max_bytes, 0) :]).decode(errors="ignore")
 
 
 class Capture:
-    """One end of a stream of any length."""
+    """One end of a stream of any length, or both."""
 
     def __init__(self, max_bytes: int, keep: Keep = "head") -> None:
         self.max_bytes = max_bytes
         self.keep = keep
         self.total = 0
         self.data = bytearray()
+        self._end = Capture(MARGIN, "tail") if keep == "both" else None
 
     def write(self, chunk: bytes) -> None:
         room = self.max_bytes + MARGIN
         self.total += len(chunk)
-        if self.keep == "head":
+        if self._end:
+            self._end.write(chunk)
+        if self.keep != "tail":
             self.data += chunk[: room - len(self.data)]
         else:
             self.data += chunk
@@ -115,11 +119,15 @@ class Capture:
         if overflowed:
             # The far edge of the margin may itself split a secret, and redaction may shrink the text enough to
             # bring that edge into view. So keep only what reads the same with the margin and without it.
-            step = 1 if self.keep == "head" else -1
+            step = -1 if self.keep == "tail" else 1
             inner = redact(decode(data[::step][: self.max_bytes][::step]))
             text = _shared_start(inner[::step], text[::step])[::step]
         shown = cut(text, self.max_bytes, self.keep)
-        return Output(shown, total, overflowed or len(shown) < len(text))
+        rest = text[len(shown) :] if self._end else ""
+        if self._end and overflowed:
+            end = self._end.output(redact).text
+            rest = f"\n[… about {total - self.max_bytes - MARGIN} bytes cut …]\n{end}"
+        return Output(shown, total, overflowed or len(shown) < len(text), rest)
 
 
 def _shared_start(short: str, long: str) -> str:

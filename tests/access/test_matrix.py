@@ -46,9 +46,9 @@ class Matrix:
         self._ran, self._really, self._run = False, False, deadline.run
         monkeypatch.setattr(deadline, "run", self._note_run)
 
-    def _note_run(self, action, call, seconds, held):
+    def _note_run(self, action, call, seconds, held, *further):
         self._ran = True
-        return self._run(action, call, seconds, held) if self._really else held.close() or {}
+        return self._run(action, call, seconds, held, *further) if self._really else held.close() or {}
 
     def attempt(self, caller, call, *, really=False):
         """Whether the action was reached, and the answer. Unless `really`, nothing is done in its place."""

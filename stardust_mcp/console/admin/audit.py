@@ -5,22 +5,32 @@ from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
 from django.utils import timezone
 
 from stardust_mcp.access.models import Token
-from stardust_mcp.access.scope import Scope
+from stardust_mcp.access.scope import MANAGE, Scope
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.theme import apply_theme
-from stardust_mcp.audit import export
+from stardust_mcp.audit import cancellation, export
 from stardust_mcp.audit.labels import rows_of
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.audit.selection import MAX_ID, Selection
 from stardust_mcp.console import audit_listing
+from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.id_sets import all_among
+from stardust_mcp.dispatch import registry
+from stardust_mcp.protocol.failures import Failed
 
 
 class PagedSelection(Selection):
     before = forms.IntegerField(required=False, min_value=1, max_value=MAX_ID, widget=forms.HiddenInput)
+
+
+def _is_cancellable(entry: Entry) -> bool:
+    action = registry.actions.get(entry.action)
+    return bool(action and action.cancellable)
 
 
 @admin.register(Entry)
@@ -62,7 +72,23 @@ class EntryAdmin(ui.ReadOnlyAdmin):
             entry,
             resources=audit_listing.resource_links(entry, rows_of(labels)),
             arguments=audit_listing.readable(entry.full_arguments or entry.arguments),
+            is_open=cancellation.is_open(entry),
+            controls=self.controls(request, entry),
         )
+
+    @ui.button(
+        "Cancel",
+        permission="fleet.change_command",
+        level=MANAGE,
+        when=lambda entry: _is_cancellable(entry) and cancellation.is_open(entry),
+        confirm="Its command is killed. Cancel it?",
+        danger=True,
+    )
+    def cancel(self, request: HttpRequest, entry: Entry) -> str:
+        if not _is_cancellable(entry):
+            raise Failed("This call cannot be cancelled here. A command or a job is cancelled on its own page.")
+        cancellation.request(Actor.of_request(request), entry)
+        return "The call was told to stop. Its outcome will say how it ended."
 
     @ui.page()
     def export_csv(self, request: HttpRequest) -> HttpResponseBase:
@@ -73,9 +99,12 @@ class EntryAdmin(ui.ReadOnlyAdmin):
         return _download(request, self.get_queryset(request), "jsonl", "application/jsonl")
 
 
-def _download(request: HttpRequest, rows: QuerySet[Entry], form: str, content_type: str) -> StreamingHttpResponse:
+def _download(request: HttpRequest, rows: QuerySet[Entry], form: str, content_type: str) -> HttpResponseBase:
+    selection = Selection(request.GET)
+    if not selection.is_valid():  # the list says what is wrong, and keeps what was typed
+        return redirect(reverse("admin:audit_entry_changelist", query=request.GET))
     return StreamingHttpResponse(
-        export.FORMATS[form](Selection(request.GET).entries(rows)),
+        export.FORMATS[form](selection.entries(rows)),
         content_type=f"{content_type}; charset=utf-8",
         headers={"Content-Disposition": f'attachment; filename="audit-{timezone.localdate()}.{form}"'},
     )

@@ -1,6 +1,8 @@
+from typing import Any
+
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 
 from stardust_mcp.access.scope import MANAGE
 from stardust_mcp.admin_ui import ui
@@ -18,22 +20,19 @@ class CommandAdmin(ui.ReadOnlyAdmin):
     search_fields = ("command", "args", "node_name", "node__name", "actor_name")
     ordering = ("-pk",)
     show_full_result_count = False
-    fieldsets = (
-        (None, {"fields": ("whole_line", ("state", "exit_code"), "message", "sent_to", ("actor_name", "auth_action"))}),
-        ("Output", {"fields": ("standard_output", "standard_error")}),
-        ("Times", {"fields": (("create_time", "expire_time"), ("started_time", "finished_time"))}),
-    )
+    change_form_template = "fleet/command.html"
+    fieldsets = ((None, {"fields": ()}),)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Command]:
-        return super().get_queryset(request).select_related("node").defer("script", "stdout", "stderr")
+        commands = super().get_queryset(request).select_related("node")
+        return commands.defer("script", "stdout", "stderr", "stdout_rest", "stderr_rest")
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        return super().render_change_form(request, context | self._progress(kwargs["obj"]), *args, **kwargs)
 
     @admin.display(description="command")
     def line(self, command: Command) -> str:
         return ui.code(f"{command.command} {command.args}".strip())
-
-    @admin.display(description="command")
-    def whole_line(self, command: Command) -> str:
-        return ui.pre(f"{command.command} {command.args}".strip())
 
     @admin.display(description="node", ordering="node_name")
     def sent_to(self, command: Command) -> str:
@@ -47,11 +46,20 @@ class CommandAdmin(ui.ReadOnlyAdmin):
     def sent(self, command: Command) -> str:
         return ui.ago(command.create_time)
 
-    def standard_output(self, command: Command) -> str:
-        return _stream(command, command.stdout, command.stdout_bytes)
+    @ui.page(on_row=True)
+    def progress(self, request: HttpRequest, command: Command) -> HttpResponseBase:
+        response = self.render(request, "fleet/command_progress.html", "", command, **self._progress(command))
+        if command.status not in Command.OPEN:
+            response["HX-Refresh"] = "true"  # the buttons change too
+        return response
 
-    def standard_error(self, command: Command) -> str:
-        return _stream(command, command.stderr, command.stderr_bytes)
+    @ui.page(on_row=True)
+    def download_stdout(self, request: HttpRequest, command: Command) -> HttpResponseBase:
+        return _download(command, "stdout")
+
+    @ui.page(on_row=True)
+    def download_stderr(self, request: HttpRequest, command: Command) -> HttpResponseBase:
+        return _download(command, "stderr")
 
     @ui.button(
         "Cancel",
@@ -66,6 +74,27 @@ class CommandAdmin(ui.ReadOnlyAdmin):
             raise Failed(f"{command} has ended already.")
         return f"{command} was cancelled."
 
+    def _progress(self, command: Command) -> dict[str, Any]:
+        return {
+            "progress_url": command.status in Command.OPEN and self.url("progress", command.pk),
+            "sent_to": self.sent_to(command),
+            "line": f"{command.command} {command.args}".strip(),
+            "streams": [
+                (name, _stream(command, name), self.url(f"download_{name}", command.pk))
+                for name in ("stdout", "stderr")
+            ],
+        }
 
-def _stream(command: Command, text: str, total: int) -> str:
-    return ui.pre(f"{text}\n[… cut at {command.max_bytes} of {total} bytes …]" if total > command.max_bytes else text)
+
+def _stream(command: Command, name: str) -> str:
+    head, rest, total = (getattr(command, name + part) for part in ("", "_rest", "_bytes"))
+    if command.truncated and not (command.stdout_rest or command.stderr_rest) and total > command.max_bytes:
+        rest = f"\n[… cut at {command.max_bytes} of {total} bytes …]"  # 0.1 kept no end
+    return f"{head}{rest}"
+
+
+def _download(command: Command, name: str) -> HttpResponse:
+    disposition = f'attachment; filename="command-{command.pk}-{name}.txt"'
+    return HttpResponse(
+        _stream(command, name), "text/plain; charset=utf-8", headers={"Content-Disposition": disposition}
+    )

@@ -24,7 +24,7 @@ async function refresh() {
     refreshedAt = new Date();
     stale.hidden = true;
   } catch {
-    stale.textContent = `Not updated since ${refreshedAt.toLocaleTimeString()}: the server is out of reach, or your login has ended.`;
+    stale.textContent = `Not updated since ${refreshedAt.toLocaleTimeString([], { timeZoneName: "short" })}: the server is out of reach, or your login has ended.`;
     stale.hidden = false;
   }
   busy = false;
