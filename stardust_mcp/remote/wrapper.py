@@ -44,7 +44,7 @@ exec 3<&0 4>&2 7>&1 </dev/null 2>/dev/null
 _relay() { exec 6<&0; { cat || exec cat >/dev/null; } <&6 3<&- 4>&- 5>&- 6<&- 7>&- & }
 _mark() { printf '\\036%s %s\\n' @token@ "$1" >&2; printf '\\036%s %s\\n' @token@ "$1"; }
 {
-  { _kill_all=@kill_all@ _shell=$$ _token=@token@ sh -c @watchdog@ 4>&- 5>&- & } | {
+  { _kill_all=@kill_all@ _shell=$$ _token=@token@ sh -c @watchdog@ 3<&3 7>&7 4>&- 5>&- & } | {
     exec 2>&1 >&5 3<&- 4>&- 5>&- 7>&-
     read -r _watchdog && _mark "$_watchdog" && read -r _ || exit
     (export @tracking@=@token@; eval @script@) @no_input@
