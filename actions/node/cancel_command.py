@@ -1,18 +1,32 @@
-from stardust_mcp.fleet.public import Command, cancel_command
+from stardust_mcp.fleet.public import Command, cancel_command, wait_for_kill
 from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
 
 
 class NodeCancelCommand(Action):
-    """Cancel a command that this token sent. A waiting one is never sent, and a running one is killed."""
+    """Cancel a command that this token sent. A waiting one is never sent, and a running one is killed: `killed` is
+    true once the node has seen all of it end, and `message` names what still runs.
+    """
 
     name = "node_cancel_command"
     module = "node"
     level = Level.OPERATE
-    input_schema = schema.params("command_id", command_id=schema.integer("From node_send_command or node_upgrade"))
+    input_schema = schema.params(
+        "command_id",
+        command_id=schema.integer("From node_send_command or node_upgrade"),
+        timeout=schema.timeout(15, "Seconds to wait for the node to confirm the kill"),
+    )
     needs = [Need(Command, "command_id")]
     permissions = ["fleet.change_command"]
 
     def run(self, call: Call) -> Result:
         command = call.one(Command)
         call.audited += command.acts_on
-        return {"command_id": command.pk, "cancelled": cancel_command(call.auth.actor, command)}
+        withdrawn = cancel_command(call.auth.actor, command)
+        killed = wait_for_kill(command, call.params["timeout"], call.cancelled)
+        return {
+            "command_id": command.pk,
+            "cancelled": withdrawn and command.status == Command.Status.CANCELLED,
+            "killed": killed,
+            "status": command.status,
+            "message": command.message,
+        }

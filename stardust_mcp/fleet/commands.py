@@ -6,6 +6,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Case, Value, When
 from django.utils import timezone
 
 from stardust_mcp.access.context import AuthContext
@@ -17,10 +18,13 @@ from stardust_mcp.core.waiting import wait_until
 from stardust_mcp.fleet.models import Command, Node
 from stardust_mcp.protocol.failures import Busy
 from stardust_mcp.protocol.tools import DataResult
+from stardust_mcp.remote.output import KILLED
 from stardust_mcp.remote.shell import Script
 
 Status = Command.Status
 ending = Command.ending
+# How a cancelled command's message ends, until its worker puts there what the node saw.
+KILL_UNCONFIRMED = "The kill is not confirmed, so it may still be running."
 
 
 @transaction.atomic
@@ -71,10 +75,20 @@ def wait_for(command: Command, seconds: float, cancelled: threading.Event) -> Co
 
 def cancel(actor: Actor, command: Command) -> bool:
     """A waiting command is never sent. The worker kills a running one when it finds its lease gone."""
+    who = f"Cancelled by {actor.name}."
+    message = Case(When(status=Status.RUNNING, then=Value(f"{who} {KILL_UNCONFIRMED}")), default=Value(who))
     cancelled = Command.objects.filter(pk=command.pk, status__in=Command.OPEN).update(
-        lease_holder="", lease_until=None, **ending(Status.CANCELLED, f"Cancelled by {actor.name}.")
+        lease_holder="", lease_until=None, **ending(Status.CANCELLED) | {"message": message}
     )
     return bool(cancelled)
+
+
+def wait_for_kill(command: Command, seconds: float, cancelled: threading.Event) -> bool:
+    """Brings a cancelled command up to date once its worker has reported. True if the node saw all of it end."""
+    unconfirmed = Command.objects.filter(pk=command.pk, message__endswith=KILL_UNCONFIRMED)
+    wait_until(lambda: not unconfirmed.exists(), seconds, cancelled)
+    command.refresh_from_db(fields=["status", "message"])
+    return command.message.endswith(f"{KILLED}.")
 
 
 def result_of(command: Command, **extra: Any) -> DataResult:

@@ -10,7 +10,8 @@ from functools import partial
 from typing import Any
 
 from django.db import Error as DatabaseError
-from django.db.models import Q
+from django.db.models import Q, Value
+from django.db.models.functions import Replace
 from django.utils import timezone
 
 from stardust_mcp.access.authorization import recheck
@@ -20,7 +21,7 @@ from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import GrantType
 from stardust_mcp.core.outages import best_effort, is_outage, retrying
 from stardust_mcp.core.waiting import release_connection
-from stardust_mcp.fleet.commands import Status, ending
+from stardust_mcp.fleet.commands import KILL_UNCONFIRMED, Status, ending
 from stardust_mcp.fleet.models import Command, Node
 from stardust_mcp.fleet.targets import new_connector, target_of
 from stardust_mcp.protocol.failures import Busy, Failed, Failure
@@ -65,6 +66,8 @@ def _attempt(command: Command, cancelled: threading.Event) -> dict[str, Any]:
         if not is_outage(error):
             raise
         return {"status": Status.READY, "started_time": None}  # nothing was sent, even if `running` was committed
+    if command.status == Status.RUNNING:
+        retrying(_report_to_canceller, command, done)
     return ending(*_verdict(done)) | _output(done) | {"exit_code": done.exit_code}
 
 
@@ -95,6 +98,7 @@ def _mark_running(command: Command) -> None:
     ready = command.while_held().filter(status=Status.READY)
     if not ready.update(status=Status.RUNNING, started_time=timezone.now(), message=""):
         raise Failed("It was cancelled, or another worker took it over.")
+    command.status = Status.RUNNING
     release_connection()
 
 
@@ -104,13 +108,27 @@ def _keep_progress(command: Command, so_far: Completed) -> None:
     release_connection()
 
 
+def _report_to_canceller(command: Command, done: Completed) -> None:
+    """A cancel takes the lease and ends the row at once. What then became of the process is added to it."""
+    status, seen = _verdict(done)
+    if done.cancelled:
+        seen = f"It {done.kill_outcome}."
+    Command.objects.filter(pk=command.pk, message__endswith=KILL_UNCONFIRMED).update(
+        status=status,
+        message=Replace("message", Value(KILL_UNCONFIRMED), Value(seen or "It ended by itself before the kill.")),
+        exit_code=done.exit_code,
+        **_output(done),
+        **({} if done.cancelled else {"end_audited": False}),
+    )
+
+
 def _verdict(done: Completed) -> tuple[Status, str]:
     if done.exit_code is not None:
         return (Status.DONE if done.exit_code == 0 else Status.ERROR), ""
     if done.timed_out:
-        return Status.EXPIRED, "It was still running when it expired, and was killed."
+        return Status.EXPIRED, f"It was still running when it expired, and {done.kill_outcome}."
     if done.cancelled:
-        return Status.CANCELLED, "The worker was stopped, and killed it."
+        return Status.CANCELLED, f"The worker was stopped, and the command {done.kill_outcome}."
     return Status.UNKNOWN, "The connection broke while it ran. It may have run in part, or in full."
 
 

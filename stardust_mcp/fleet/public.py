@@ -4,6 +4,7 @@ from stardust_mcp.fleet.commands import cancel as cancel_command
 from stardust_mcp.fleet.commands import result_of as command_result
 from stardust_mcp.fleet.commands import submit as submit_command
 from stardust_mcp.fleet.commands import wait_for as wait_for_command
+from stardust_mcp.fleet.commands import wait_for_kill
 from stardust_mcp.fleet.fan_out import MAX_NODES, load_projects, run_on_all, tagged
 from stardust_mcp.fleet.models import Command, Health
 from stardust_mcp.fleet.probes import time_limit as probe_time_limit
@@ -48,5 +49,6 @@ __all__ = [
     "submit_command",
     "tagged",
     "wait_for_command",
+    "wait_for_kill",
     "with_health",
 ]

@@ -11,6 +11,7 @@ from stardust_mcp.protocol.failures import Failed, TimedOut
 Keep = Literal["head", "tail", "both"]
 Redact = Callable[[str], str]
 
+KILLED = "was killed"
 # Kept beyond a limit so that a secret lying across the cut is still seen whole.
 MARGIN = 65536
 # In the words of sudo, of its old versions, and of sudo-rs.
@@ -56,7 +57,7 @@ class Completed:
             return "may still be running, since the node did not confirm the kill"
         if self.survivors:
             return f"left processes behind. Still running: {', '.join(self.survivors)}"
-        return "was killed"
+        return KILLED
 
     @property
     def hint(self) -> str:

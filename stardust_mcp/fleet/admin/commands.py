@@ -70,9 +70,10 @@ class CommandAdmin(ui.ReadOnlyAdmin):
     )
     def cancel(self, request: HttpRequest, command: Command) -> str:
         params = {"command_id": command.pk}
-        if not ui.run_action(request, "node_cancel_command", params, button="command_cancel")["cancelled"]:
+        answer = ui.run_action(request, "node_cancel_command", params, button="command_cancel")
+        if not answer["cancelled"]:
             raise Failed(f"{command} has ended already.")
-        return f"{command} was cancelled."
+        return f"{command} was cancelled. {answer['message']}"
 
     def _progress(self, command: Command) -> dict[str, Any]:
         return {

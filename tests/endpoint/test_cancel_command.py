@@ -1,0 +1,42 @@
+"""A cancelled command is called killed only once its node has looked."""
+
+import os
+import signal
+
+import pytest
+
+from stardust_mcp.fleet.models import Command
+from tests.support import rows
+from tests.support.agent import Agent
+from tests.support.processes import alive
+from tests.support.programs import eventually
+from tests.support.server import Process
+
+
+@pytest.mark.slow
+def test_the_answer_says_what_the_node_saw(db):
+    node = rows.local_node()
+    agent = Agent(node, level="shell")
+
+    def cancel(command):
+        sent = {
+            "command_id": agent.invoke("node_send_command", node_id=node.pk, command=command, timeout=0)["command_id"]
+        }
+        pid = int(eventually(lambda: agent.invoke("node_get_command", **sent)["reply"]))
+        return agent.invoke("node_cancel_command", timeout=60, **sent), pid
+
+    with Process("worker", STARDUST_LEASE_SECONDS=4):
+        answer, pid = cancel("timeout 60 sh -c 'echo $$; exec sleep 60'; true")
+        assert (answer["cancelled"], answer["killed"], alive(pid)) == (True, True, False)
+        answer, pid = cancel("(setsid sleep 60 & echo $!); sleep 60")
+        os.kill(pid, signal.SIGKILL)
+        assert (answer["killed"], f"Still running: {pid} (sleep)" in answer["message"]) == (False, True)
+
+
+def test_without_a_worker_the_kill_is_not_claimed(db):
+    node = rows.local_node()
+    agent = Agent(node, level="shell")
+    sent = agent.invoke("node_send_command", node_id=node.pk, command="true", timeout=0)
+    Command.objects.update(status="running")
+    answer = agent.invoke("node_cancel_command", command_id=sent["command_id"], timeout=0)
+    assert (answer["killed"], "may still be running" in answer["message"]) == (False, True)
