@@ -55,7 +55,7 @@ alive && exit
 rm -f .leader app.pid
 [ ! -f app.log ] || [ $(wc -c <app.log) -lt @rotate_at@ ] || mv -f app.log app.log.1
 if command -v setsid >/dev/null; then set -- setsid; else set -- perl -MPOSIX -e 'setsid; exec @ARGV'; fi
-"$@" /bin/sh -c @leader@ </dev/null >>app.log 2>&1 &
+("$@" /bin/sh -c @leader@ </dev/null >>app.log 2>&1 &)  # no child of ours, or a cancel would kill it with us
 tries=500
 until [ -s app.pid ]; do
   [ $((tries -= 1)) -gt 0 ] || { echo 'it did not start' >&2; exit 1; }
