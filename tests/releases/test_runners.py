@@ -1,6 +1,7 @@
 import os
 import signal
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -8,11 +9,13 @@ from django.utils import timezone
 
 from stardust_mcp.catalog.models import App
 from stardust_mcp.core.actor import SYSTEM
+from stardust_mcp.fleet.targets import new_connector, target_of
 from stardust_mcp.jobs import queue
 from stardust_mcp.releases import suspension, versions
 from stardust_mcp.releases.execution import install_steps
 from stardust_mcp.releases.models import Install, Job
 from stardust_mcp.releases.node import process
+from stardust_mcp.remote.shell import join, sh
 from tests.releases.archive_files import tar
 from tests.releases.calls import AWKWARD, control, publish, reported, roll_out, upload
 from tests.support import rows, stand_ins
@@ -211,3 +214,13 @@ def test_a_node_with_nothing_but_busybox_is_enough(open_shop, worker, agent, tmp
         assert shop.editions() == ["two"]
         control(agent, "stop")
         assert shop.editions() == [None]
+
+
+@pytest.mark.slow
+def test_an_app_outlives_a_script_that_is_killed_after_starting_it(running, agent):
+    control(agent, "stop")
+    install, cancel = Install.objects.get(), threading.Event()
+    script = join(process.start(install.launch), sh("echo started; sleep 60"))
+    done = new_connector(cancel).run(target_of(install.node), script, timeout=60, on_progress=lambda _: cancel.set())
+    assert done.cancelled
+    eventually(lambda: running.editions() == ["one"], 15)
