@@ -106,6 +106,9 @@ class Node(Resource, Named):
         help_text="The only keys that the node may present. Without one, it is not reached.",
     )
     identity_file = models.CharField(max_length=500, blank=True, help_text="Empty: the platform's own key.")
+    other_identity_files = LinesField(
+        default=list, db_default="", blank=True, help_text="Further keys or certificates, which are tried after it."
+    )
     jump = models.ForeignKey(
         "self", models.PROTECT, null=True, blank=True, related_name="+", help_text="The bastion in front of this node."
     )

@@ -44,7 +44,6 @@ def _target(node: Node, own_identity: Callable[[], str], jumps_left: int) -> Tar
     if jumps_left < 0:
         raise Failed(f"More than {MAX_JUMPS} jumps lead to {node.name}.")
     kind = Kind(node.kind)
-    identity = str(Path(node.identity_file).expanduser()) if node.identity_file.startswith("~/") else node.identity_file
     return Target(
         id=str(node.pk),
         name=node.name,
@@ -54,7 +53,8 @@ def _target(node: Node, own_identity: Callable[[], str], jumps_left: int) -> Tar
         channel=Channel.WSL,
         port=node.port,
         user=node.user,
-        identity_file=identity or (own_identity() if kind == Kind.SSH else ""),
+        identity_file=_expanded(node.identity_file) or (own_identity() if kind == Kind.SSH else ""),
+        other_identity_files=tuple(map(_expanded, node.other_identity_files)),
         host_keys=tuple(" ".join(line.split()[:2]) for line in node.host_key),
         jump=_target(node.jump, own_identity, jumps_left - 1) if node.jump else None,
         sudo=node.sudo,
@@ -64,3 +64,7 @@ def _target(node: Node, own_identity: Callable[[], str], jumps_left: int) -> Tar
         services=tuple(node.services),
         enabled=node.enable,
     )
+
+
+def _expanded(path: str) -> str:
+    return str(Path(path).expanduser()) if path.startswith("~/") else path

@@ -47,10 +47,18 @@ def read(path: Path) -> Any:
         raise Failed(f"{path}{where}: {error.problem}.") from None
     except (yaml.reader.ReaderError, UnicodeDecodeError):
         raise Failed(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except json.JSONDecodeError as error:
+        raise Failed(f"{path}: {explain_json(error)}.") from None
     except ValueError as error:
         raise Failed(f"{path}: {error}.") from None
     except (RecursionError, StopIteration):
         raise Failed(f"{path} nests too deeply, or holds more than {MAX_VALUES} values.") from None
+
+
+def explain_json(error: json.JSONDecodeError) -> str:
+    if error.doc.startswith(("//", "/*", "#"), error.pos):
+        return f"line {error.lineno} has a comment, which JSON does not allow"
+    return str(error)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -42,7 +42,7 @@ class Dial:
     def identity(self) -> str:
         """All that decides whom a connection reaches and as whom. Any change to it means a new connection."""
         hops = [
-            (h.destination, h.port, h.user, h.host_keys, h.strict_host_key_checking, h.identity_file, _key_of(h))
+            (h.destination, h.port, h.user, h.host_keys, h.strict_host_key_checking, h.identity_files, _keys_of(h))
             for h in self._hops
         ]
         return _digest(repr((hops, self._options.ssh_executable, self._options.ssh_flags)))
@@ -85,8 +85,8 @@ class Dial:
             words += ["-p", str(hop.port)]
         if hop.user:
             words += ["-l", hop.user]
-        if hop.identity_file:
-            words += _settings(IdentityFile=_path(hop.identity_file), IdentitiesOnly="yes")
+        for path in hop.identity_files:
+            words += _settings(IdentityFile=_path(path), IdentitiesOnly="yes")
         return [
             *words,
             *self._options.ssh_flags,
@@ -148,11 +148,12 @@ def _path(path: Path | str) -> str:
     return '"' + Path(path).as_posix().replace("%", "%%").replace('"', '\\"') + '"'
 
 
-def _key_of(hop: Target) -> bytes:
-    with suppress(OSError):
-        if hop.identity_file:
-            return Path(hop.identity_file).read_bytes()
-    return b""
+def _keys_of(hop: Target) -> list[bytes]:
+    keys = []
+    for path in hop.identity_files:
+        with suppress(OSError):
+            keys.append(Path(path).read_bytes())
+    return keys
 
 
 def _digest(text: str) -> str:

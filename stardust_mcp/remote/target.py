@@ -10,6 +10,7 @@ from stardust_mcp.protocol.failures import InvalidParams
 WSL_SSH_PORT = 2222
 
 _ADDRESS = re.compile(r"[\w:][\w.:%+-]*")
+_WITH_PORT = re.compile(r"[^:]*:[^:]*")  # an IPv6 address has two colons or more
 _ACCOUNT = re.compile(r"\w[\w.@\\+-]*\$?")
 _MAX_LISTED = 30
 
@@ -37,6 +38,7 @@ class Target:
     port: int | None = None
     user: str = ""
     identity_file: str = ""
+    other_identity_files: tuple[str, ...] = ()
     ssh_config_host: str = ""
     # Pinned "type base64" lines, and then the only keys trusted. None leaves it to the user's known_hosts.
     host_keys: tuple[str, ...] | None = None
@@ -57,12 +59,18 @@ class Target:
         """What ssh is asked to dial."""
         return self.ssh_config_host or self.host
 
+    @property
+    def identity_files(self) -> list[str]:
+        return [path for path in (self.identity_file, *self.other_identity_files) if path]
+
     def problem(self) -> str | None:
         """Why this target cannot be dialled. Hosts and users reach ssh's arguments and any ProxyCommand."""
         if self.kind == Kind.SSH and not self.destination:
             return "it has no host"
         if self.kind == Kind.SSH and not _ADDRESS.fullmatch(self.destination):
             return f"{self.destination[:80]!r} is not a host name or an address"
+        if self.kind == Kind.SSH and not self.ssh_config_host and _WITH_PORT.fullmatch(self.host):
+            return f"{self.host[:80]!r} holds a port, which has a field of its own"
         if self.kind == Kind.WSL and not _ADDRESS.fullmatch(self.distro):
             return f"{self.distro[:80]!r} is not the name of a WSL distribution"
         if self.user and not _ACCOUNT.fullmatch(self.user):

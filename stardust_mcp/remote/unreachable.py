@@ -1,5 +1,6 @@
 """Why a script did not start, read from what ssh said."""
 
+import os
 import re
 from enum import StrEnum
 
@@ -46,7 +47,7 @@ def explain(target: Target, hop: Target, said: str) -> Unreachable:
     if stage == Stage.HOST_KEY:
         line = _host_key_advice(hop, changed="HAS CHANGED" in said or bool(hop.host_keys))
     elif stage == Stage.LOGIN:
-        line = f"login was refused ({line.rstrip('.')}). Check the user, and that it authorizes our public key"
+        line = f"login was refused ({line.rstrip('.')}). {_login_advice(hop, said)}"
     transient = stage in (Stage.TCP, Stage.OTHER) and bool(re.search(_TRANSIENT, line))
     where, kind = heading(target, hop), Unreachable
     if _PROXY_ENDED in said and not target.jump:
@@ -74,6 +75,14 @@ def _classify(said: str) -> tuple[Stage, str]:
             if re.search(sign, line):
                 return stage, line[:300]
     return Stage.OTHER, " ".join(lines[-3:])[-500:] or "the session ended before a shell started"
+
+
+def _login_advice(hop: Target, said: str) -> str:
+    if missing := [path for path in hop.identity_files if not os.access(path, os.R_OK)]:
+        return f"The key file {', '.join(missing)} is missing or cannot be read"
+    if refused := re.search(r'Load key "(.+)": (.+)', said):
+        return f"ssh cannot use the key file {refused[1]}: {refused[2].strip()}"
+    return "Check the user, and that it authorizes our public key"
 
 
 def _host_key_advice(hop: Target, *, changed: bool) -> str:

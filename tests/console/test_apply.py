@@ -70,6 +70,10 @@ def test_a_file_as_people_save_it_loads_like_a_clean_one(apply, saved):
     assert set(apply(INVENTORY).values()) == {("unchanged",)}
 
 
+def test_a_comment_in_json_is_named(apply):
+    assert "line 2 has a comment" in apply('{\n// ours\n"nodes": []}', name="inventory.json")
+
+
 def test_json_with_a_bom_loads(apply):
     content = json.dumps({"nodes": [{"name": "a", "kind": "local", "sudo": True, "port": 22}]}).encode("utf-8-sig")
     assert apply(content, name="inventory.JSON") == {"a": ("created", "kind", "port", "sudo")}
@@ -80,6 +84,7 @@ def test_json_with_a_bom_loads(apply):
     [
         ("    port: many", r"nodes, row 2 \(bastion\): port: .*many"),
         ("    port: 70000", r"row 2 \(bastion\): port: .*65535"),
+        ("  - {name: c, host: 'web-1:2222'}", r"row 3 \(c\): host: .*holds a port"),
         ("    prot: 22", r"row 2 \(bastion\): prot: Unknown key.*port"),
         ("    project: nowhere", r"row 2 \(bastion\): project: There is no project named 'nowhere'"),
         ("    sudo: maybe", r"row 2 \(bastion\): sudo: Got 'maybe'"),

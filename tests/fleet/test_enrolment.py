@@ -15,6 +15,7 @@ from stardust_mcp.fleet.models import Health, Node
 from tests.support import rows, stand_ins
 from tests.support.agent import Agent
 from tests.support.programs import free_port
+from tests.support.sshd import Sshd, generate_key
 
 
 def fingerprint(sshd):
@@ -28,11 +29,12 @@ def pinned(name):
 
 def test_hosts_behind_a_bastion_go_from_an_ssh_config_to_a_first_command(node_command, box, sshd, tmp_path):
     (tmp_path / "config").write_text(
-        f"Host app-1 app-2\nPort {box.port}\nProxyJump gate\nHost gate\nPort {sshd.port}\nHost *\nHostName 127.0.0.1\n"
+        f"Host app-2\nHostName localhost\nHost app-1 app-2\nPort {box.port}\nProxyJump gate\n"
+        f"Host gate\nPort {sshd.port}\nHost *\nHostName 127.0.0.1\n"
     )
     for server in (box, sshd):
         server.authorize(node_command("public-key").stdout)
-    node_command("import", tmp_path / "config")
+    node_command("import", tmp_path / "config", "--platform-key")
     agent = Agent.with_everything()
     assert "node trust gate" in agent.refusal("remote_exec", target="app-1", command="true").message
 
@@ -131,3 +133,34 @@ def test_no_node_is_reached_through_a_disabled_bastion(node, sshd):
     Node.objects.filter(pk=gate.pk).update(enable=False)
 
     assert "at jump host gate: it is disabled" in agent.refusal("remote_exec", target="web-1", command="true").message
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "IdentityFile ~/wrong\nIdentityFile ~/gone\nIdentityFile %d/%h.key",
+        "IdentityFile ~/signed\nCertificateFile ~/pass.pub",
+        "",
+    ],
+    ids=["several keys", "a certificate", "a default key"],
+)
+def test_a_node_logs_in_with_whichever_key_ssh_would(node_command, tmp_path, monkeypatch, lines):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / ".ssh").mkdir()
+    keys = {
+        name: generate_key(tmp_path / name) for name in ("wrong", "127.0.0.1.key", "signed", "ca", ".ssh/id_ed25519")
+    }
+    with Sshd(tmp_path / "sshd", config=f"TrustedUserCAKeys {tmp_path}/ca.pub") as server:
+        subprocess.run(["ssh-keygen", "-qs", "ca", "-I", "id", "-n", server.user, "signed"], cwd=tmp_path, check=True)
+        (tmp_path / "signed-cert.pub").rename(tmp_path / "pass.pub")
+        server.authorize(keys["127.0.0.1.key" if lines else ".ssh/id_ed25519"])
+        (tmp_path / "config").write_text(f"Host web\nHostName 127.0.0.1\nPort {server.port}\n{lines}\n")
+        node_command("import", tmp_path / "config")
+        Node.objects.update(host_key=[server.host_key])
+
+        assert "Reached web" in node_command("test", "web").stdout
+
+
+def test_a_key_file_that_is_missing_is_named(node_command, node, tmp_path):
+    Node.objects.update(identity_file=f"{tmp_path}/gone")
+    assert f"The key file {tmp_path}/gone is missing" in node_command("test", node.name).stdout

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from stardust_mcp.audit.models import Entry
-from stardust_mcp.fleet.importing import hosts, importer
+from stardust_mcp.fleet.importing import formats, hosts
 from stardust_mcp.fleet.models import Node, Project
 from stardust_mcp.protocol.failures import Failed
 from tests.support import rows
@@ -55,7 +55,9 @@ DSH = {
 
 
 @pytest.fixture
-def run_import(node_command, tmp_path):
+def run_import(node_command, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+
     def run(content, *flags):
         text = json.dumps(content, indent=1) if isinstance(content, dict | list) else content
         (tmp_path / "hosts").write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -174,7 +176,7 @@ def test_an_identity_file_is_kept_only_if_it_is_here(run_import, tmp_path):
 
 def test_a_node_that_exists_keeps_its_project_tags_and_host_key(run_import, box):
     rows.ssh_node(box, "WEB-1", tags=["mine"])
-    run_import(ANSIBLE, "--project", rows.project("other").name)
+    run_import(ANSIBLE, "--project", "shop")
     node = Node.by_name("web-1")
     assert (node.host, node.project.name, node.host_key) == ("192.0.2.1", "shop", [box.host_key])
     assert node.tags == ["mine", "prod", "web"]
@@ -191,13 +193,16 @@ def test_a_dry_run_changes_nothing(run_import):
         ("", "names no hosts"),
         ("Host a\n  Prot 22\n", "line 2: Bad configuration option: prot"),
         ('Host "a\n', "quote"),
-        ("[web]\nweb-1\n", "ansible-inventory -i FILE --list"),
-        ("all:\n  hosts:\n    web-1:\n", "ansible-inventory -i FILE --list"),
+        ("#!/bin/sh\necho {}\n", "never run"),
+        ("---\nplugin: amazon.aws.aws_ec2\n", "ansible-inventory -i FILE --list"),
+        ("nodes:\n  - name: web-1\n", "stardust-mcp apply"),
+        ('// ours\n{"targets": []}', "line 1 has a comment"),
+        ('\n# ours\n[{"host": "a"}]', "line 2 has a comment"),
         ('{"all": ', "not usable JSON"),
         ({"all": {"hosts": "web-1"}}, "'hosts' has the wrong form"),
         ({"targets": 7}, "must hold a list"),
         (b"\x7fELF\x02\x01\x01\0\0", "not text"),
-        (b" " * (importer.MAX_BYTES + 1), "larger than 8 MiB"),
+        (b" " * (formats.MAX_BYTES + 1), "larger than 8 MiB"),
         ("Host " + " ".join(f"h{n}" for n in range(hosts.MAX_HOSTS + 1)), "the limit is 10000"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
@@ -219,7 +224,7 @@ def test_an_unusable_file_gets_one_clear_line(run_import, content, words):
 )
 def test_an_upload_can_neither_run_a_command_nor_read_a_file(tmp_path, content):
     with pytest.raises(Failed, match="on this server"):
-        importer.read_hosts(io.BytesIO(content.replace("MARKER", f"{tmp_path}/marker").encode()), uploaded=True)
+        formats.read_hosts(io.BytesIO(content.replace("MARKER", f"{tmp_path}/marker").encode()), uploaded=True)
     assert not (tmp_path / "marker").exists()
 
 
@@ -228,3 +233,171 @@ def test_a_project_that_does_not_exist_is_created(run_import, flags, projects):
     assert "no project new" in run_import(ANSIBLE, "--project", "new", *flags).stderr
     assert set(Project.objects.values_list("name", flat=True)) == {node.project.name for node in Node.objects.all()}
     assert set(Project.objects.values_list("name", flat=True)) == projects
+
+
+def notes(ran):
+    return {row["name"]: row["note"] for row in json.loads(ran.stdout)}
+
+
+def test_a_renamed_node_gets_no_twin_and_still_serves_as_a_bastion(run_import):
+    run_import(SSH_CONFIG)
+    Node.objects.filter(name="gate").update(name="door", host="GATE.example")
+    before = stored()
+
+    ran = run_import(SSH_CONFIG)
+
+    assert (ran.code, stored()) == (0, before)
+    assert skipped(ran) == {"gate": "the node door has this address, user and jump already"}
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+def test_a_host_with_two_names_is_one_node(run_import, flags):
+    ran = run_import("Host db db.prod\nHostName db.example\nHost app\nProxyJump db.prod\n", *flags)
+    assert [(row["change"], row["jump"]) for row in json.loads(ran.stdout)] == [
+        ("created", ""),
+        ("skipped", ""),
+        ("created", "db"),
+    ]
+
+
+def test_when_a_host_with_two_names_moves_its_node_follows(run_import):
+    run_import("Host db\nHostName old.example\nUser u\n")
+    run_import("Host db.prod db\nHostName new.example\nUser u\n")
+    assert stored() == {"db": ("u@new.example:22", None)}
+
+
+@pytest.mark.parametrize("flags", [[], ["--project", "other"], ["--project", "other", "--dry-run"]])
+def test_another_projects_node_is_not_pointed_elsewhere(run_import, flags):
+    run_import("Host db\nHostName theirs.example\nUser u\n", "--project", "shop")
+
+    ran = run_import("Host db\nHostName ours.example\nUser u\nHost app\nProxyJump db\n", *flags)
+
+    assert stored() == {"db": ("u@theirs.example:22", None)}
+    assert ("the project shop has" in skipped(ran)["db"], "its jump db" in skipped(ran)["app"]) == (True, True)
+
+
+def test_a_second_import_lists_each_change_and_drops_a_jump_that_is_gone(run_import):
+    run_import(SSH_CONFIG)
+    Node.objects.filter(name="web-1").update(user="by-hand")
+
+    ran = run_import(SSH_CONFIG.replace("ProxyJump gate", ""))
+
+    assert notes(ran)["web-1"] == "user: by-hand -> deploy. jump: gate -> none."
+    assert stored()["web-1"] == ("deploy@web-1.example:22", None)
+
+
+def test_a_config_from_a_mac_is_read_and_what_a_node_cannot_keep_is_named(run_import):
+    ran = run_import(
+        "IgnoreUnknown Mine\nMine yes\nHost old\nHostKeyAlgorithms +ssh-rsa\nHost a\nHost *\nUseKeychain yes\nUser u\n"
+    )
+    assert notes(ran) == {"old": "If it needs its HostKeyAlgorithms, set that in STARDUST_SSH_CONFIG.", "a": ""}
+
+
+@pytest.mark.parametrize(
+    "proxy",
+    [
+        "ssh -o StrictHostKeyChecking=no -W %h:%p -q -p 2200 me@gate.example",
+        "ssh -qAi KEY me@gate.example -o 'Port 2200' -W [%h]:%p",
+        "ssh -o IdentityFile=KEY -vv -l me gate.example -p 2200 nc -w 1 %h %p 2>/dev/null",
+        "ssh -W %h:%p -p {{ gate_port }} %r@{{ hostvars['other']['public'] }}",
+        "ssh -W %h:%p -p 2200 me@{{ hostvars[groups['gates'][0]].public }}",
+    ],
+)
+def test_a_proxy_command_that_only_jumps_becomes_a_bastion(run_import, tmp_path, proxy):
+    (tmp_path / "key").touch()
+    arguments = f'-o ControlPath={{{{ a | b }}}} -o ProxyCommand="{proxy}"'.replace("KEY", "~/key")
+    web = {"ansible_user": "me", "ansible_ssh_common_args": arguments, "gate_port": 2200}
+
+    run_import(
+        {"_meta": {"hostvars": {"web": web, "other": {"public": "gate.example"}}}, "gates": {"hosts": ["other"]}}
+    )
+
+    gate = Node.by_name("web").jump
+    assert (gate.address, gate.identity_file) == ("me@gate.example:2200", "~/key" if "KEY" in proxy else "")
+
+
+def test_a_jump_that_is_set_for_all_hosts_does_not_lead_to_the_bastion_itself(run_import):
+    run_import({"all": {"hosts": ["gate", "web"], "vars": {"ansible_ssh_common_args": "-J gate"}}})
+    assert stored() == {"gate": ("gate", None), "web": ("web", "gate")}
+
+
+def test_a_port_in_the_host_is_named_and_an_ipv6_address_is_not(run_import):
+    ran = run_import([{"name": "a", "host": "web-1:2222"}, {"name": "b", "host": "2001:db8::22"}])
+    assert (list(stored()), "holds a port" in ran.stdout) == (["b"], True)
+
+
+INI = """\
+; The shop
+gate ansible_host=192.0.2.1
+
+[web]
+web-[1:2].example:2222
+
+[prod:children]
+web
+
+[web:vars]
+ansible_ssh_common_args='-o ProxyCommand="ssh -o StrictHostKeyChecking=no -W %h:%p -q ops@gate"'
+"""
+YAML = """\
+# The shop
+all:
+  hosts:
+    gate: {ansible_host: 192.0.2.1}
+  children:
+    prod:
+      children:
+        web:
+          hosts:
+            web-[1:2].example:
+          vars:
+            ansible_port: 2222
+            ansible_ssh_common_args: -J ops@gate
+            password: !vault |
+              $ANSIBLE_VAULT;1.1;AES256
+              3132
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("content", [INI, YAML], ids=["ini", "yaml"])
+def test_an_ansible_inventory_is_read_with_the_variables_beside_it(run_import, tmp_path, content):
+    (tmp_path / "group_vars/all").mkdir(parents=True)
+    (tmp_path / "group_vars/all/main.yml").write_text("admin: ops\nansible_user: '{{ admin }}'\n")
+    (tmp_path / "group_vars/all/vault.yml").write_text("$ANSIBLE_VAULT;1.1;AES256\n3132\n")
+
+    ran = run_import(content.replace("\n", "\r\n").encode("utf-8-sig"))
+
+    assert stored() == {
+        "gate": ("ops@192.0.2.1", None),
+        "web-1.example": ("ops@web-1.example:2222", "gate"),
+        "web-2.example": ("ops@web-2.example:2222", "gate"),
+    }, ran.stderr
+    assert (Node.by_name("web-1.example").tags, "all/vault.yml" in notes(ran)["gate"]) == (["prod", "web"], True)
+
+
+@pytest.mark.slow
+def test_an_ansible_inventory_runs_no_lookup_and_an_upload_sees_no_other_file(tmp_path, monkeypatch):
+    (tmp_path / "group_vars").mkdir()
+    (tmp_path / "group_vars/all.yml").write_text("ansible_user: from-the-server\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ANSIBLE_PLAYBOOK_DIR", str(tmp_path))
+    content = f"""a\nb ansible_host="{{{{ lookup('pipe', 'touch {tmp_path}/marker') }}}}"\n"""
+
+    found = formats.read_hosts(io.BytesIO(content.encode()), uploaded=True)
+
+    plain, templated = sorted(found, key=lambda host: host.name)
+    assert ("user" in plain.values, "only Ansible can fill in" in templated.problem) == (False, True)
+    assert not (tmp_path / "marker").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("content", "words"), [("[web]\nweb-1 oops\n", "oops"), ("web:\n  host:\n    a:\n", "(host)")])
+def test_a_faulty_ansible_inventory_gets_ansibles_reason(run_import, content, words):
+    ran = run_import(content)
+    assert (ran.code, words in ran.stderr, ran.stderr.count("\n")) == (1, True, 1), ran.stderr
+
+
+def test_without_ansible_the_message_says_what_to_install(run_import, monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda *_, **__: None)
+    assert "ansible-core" in run_import(INI).stderr

@@ -18,7 +18,8 @@ from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.waiting import waiting_slot
 from stardust_mcp.fleet import enrolment, ssh_key
-from stardust_mcp.fleet.importing.importer import import_hosts, read_hosts
+from stardust_mcp.fleet.importing.formats import FORMATS, read_hosts
+from stardust_mcp.fleet.importing.importer import import_hosts
 from stardust_mcp.fleet.models import Node, Project
 from stardust_mcp.protocol.failures import Failed, Failure
 from stardust_mcp.remote.enrolment import HostKey
@@ -31,9 +32,7 @@ _SHOWN_FOR = 3600  # seconds
 
 
 class ImportForm(forms.Form):
-    file = forms.FileField(
-        help_text="An OpenSSH config, the output of ansible-inventory --list, or a dsh-remote-panel config."
-    )
+    file = forms.FileField(help_text=f"Choose {FORMATS}.")
     project = forms.ModelChoiceField(
         Project.objects.order_by("name"), required=False, empty_label="default", help_text="Where new nodes go."
     )

@@ -43,14 +43,26 @@ class NodeAdmin(EnrolmentPages, FleetPage):  # type: ignore[misc]  # the theme r
     actions = ["trust_selected", "test_selected"]
     fieldsets = (
         (None, {"fields": (("name", "project"), ("category", "code"), "tags", "enable")}),
-        ("Connection", {"fields": (("kind", "jump"), ("host", "port"), ("user", "identity_file"), "host_key")}),
+        (
+            "Connection",
+            {
+                "fields": (
+                    ("kind", "jump"),
+                    ("host", "port"),
+                    ("user", "identity_file"),
+                    "other_identity_files",
+                    "host_key",
+                )
+            },
+        ),
         ("What agents may do", {"fields": ("allow_mutations", "sudo", "approval", "readable_paths")}),
         ("Upkeep", {"fields": ("services", "upgrade_channels", "remark")}),
     )
 
     def platform_fields(self, row: Node) -> tuple[str, ...]:
         """The platform's key opens every team's hosts, so where it is used is not for one team to say."""
-        connection = ("project", "kind", "host", "port", "user", "identity_file", "host_key", "jump")
+        keys = ("identity_file", "other_identity_files", "host_key")
+        connection = ("project", "kind", "host", "port", "user", "jump", *keys)
         return (*connection, "approval") if row.project.four_eyes else connection
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Node]:

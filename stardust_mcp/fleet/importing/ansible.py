@@ -5,7 +5,9 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
-from stardust_mcp.fleet.importing.hosts import Hop, Host, jump_in, link_jumps, require_few
+from stardust_mcp.fleet.importing import ssh_options
+from stardust_mcp.fleet.importing.ansible_variables import Variables, as_text
+from stardust_mcp.fleet.importing.hosts import Hop, Host, link_jumps, require_few
 from stardust_mcp.protocol.failures import Failed
 
 # The variables that a node's field may come from. As in Ansible, the later spelling wins.
@@ -17,27 +19,37 @@ _VARIABLES = {
     "sudo": ("ansible_become",),
 }
 _KINDS = dict.fromkeys(("ssh", "smart", "paramiko", "paramiko_ssh"), "ssh") | {"local": "local"}
+_PASSWORDS = {"ansible_password", "ansible_ssh_pass", "ansible_ssh_password"}
 
 
 def hosts_in(inventory: dict[str, Any]) -> list[Host]:
     variables = _part(_part(inventory, "_meta", dict), "hostvars", dict)
     groups: dict[str, list[str]] = {name: [] for name in variables}
-    parents = defaultdict(list)
+    parents, everyone = defaultdict(list), Variables()
     for group in (name for name in inventory if name != "_meta"):
         body = _part(inventory, group, dict)
         for name in _part(body, "hosts", list):
-            groups.setdefault(_text(name), []).append(group)
+            everyone.first_host.setdefault(group, as_text(name))
+            groups.setdefault(as_text(name), []).append(group)
         for child in _part(body, "children", list):
-            parents[_text(child)].append(group)
+            parents[as_text(child)].append(group)
     require_few(len(groups))
-    hosts = []
+    tags = {}
     for name, direct in groups.items():
         lineage = _with_ancestors(direct, parents)
         merged: dict[str, Any] = {}
         for group in ["all", *reversed(lineage)]:  # only --export leaves variables with their groups
             merged |= _part(_part(inventory, group, dict), "vars", dict)
-        hosts.append(_host(name, merged | _part(variables, name, dict), sorted({*lineage} - {"all", "ungrouped"})))
-    return link_jumps(hosts, partial(_bastion, {host.name: host for host in hosts}))
+        everyone.of_host[name] = (
+            {"inventory_hostname": name, "ansible_host": name} | merged | _part(variables, name, dict)
+        )
+        tags[name] = sorted({*lineage} - {"all", "ungrouped"})
+    hosts = [_host(name, everyone, tags[name]) for name in groups]
+    resolve = partial(_bastion, {host.name: host for host in hosts})
+    for host in hosts:  # a jump under all:vars applies to the bastion too
+        if host.via and _is_own_bastion(host, resolve(last := host.via[-1])):
+            host.via, host.keys = host.via[:-1], list(dict.fromkeys([*host.keys, *last.keys]))
+    return link_jumps(hosts, resolve)
 
 
 def _with_ancestors(groups: list[str], parents: dict[str, list[str]]) -> list[str]:
@@ -50,47 +62,56 @@ def _with_ancestors(groups: list[str], parents: dict[str, list[str]]) -> list[st
     return lineage
 
 
-def _host(name: str, variables: dict[str, Any], tags: list[str]) -> Host:
-    values = {key: _text(variables[each]) for key, names in _VARIABLES.items() for each in names if each in variables}
-    host = Host(name, {"host": name, **values, "tags": tags})
-    connection = _text(variables.get("ansible_connection", "ssh"))
-    arguments = " ".join(_text(variables.get(f"ansible_ssh_{kind}args")) for kind in ("", "common_", "extra_"))
+def _host(name: str, everyone: Variables, tags: list[str]) -> Host:
+    variables, read = everyone.of_host[name], partial(everyone.text, name)
+    values = {key: read(each) for key, names in _VARIABLES.items() for each in names if each in variables}
+    key_file, connection = values.pop("identity_file", ""), read("ansible_connection") or "ssh"
+    host = Host(name, {**values, "tags": tags}, via=())
+    if "{{" in values.get("sudo", ""):
+        host.notes.append(f"Only Ansible can fill in {host.values.pop('sudo')[:80]}, so sudo was left out.")
     try:
-        if templated := [text for text in (*values.values(), arguments) if "{{" in text]:
-            raise ValueError(f"only Ansible can fill in {templated[0].strip()[:80]}")
         if not (kind := _KINDS.get(connection.rpartition(".")[2])):
             raise ValueError(f"it is reached by {connection[:40]}, not by ssh")
-        host.values["kind"], host.via = kind, _proxy_jump(arguments) if kind == "ssh" else ""
+        host.values["kind"] = kind
+        if kind == "ssh":
+            _read_arguments(host, key_file, " ".join(read(f"ansible_ssh_{x}args") for x in ("", "common_", "extra_")))
+        hops = [text for hop in host.via or () for text in (hop.name, hop.user, hop.port)]
+        if templated := [text for text in (*map(host.values.get, _VARIABLES), *hops) if text and "{{" in text]:
+            raise ValueError(f"only Ansible can fill in {templated[0][:80]}")
     except ValueError as error:
         host.problem = str(error)
+    if variables.keys() & _PASSWORDS and not host.keys:
+        host.notes.append("Its password was left out: a node logs in with a key.")
     return host
 
 
-def _proxy_jump(arguments: str) -> str:
-    words = iter(shlex.split(arguments))
-    for word in words:
-        if word.startswith("-J"):
-            return word[2:] or next(words, "")
-        if word.startswith("-o"):
-            name, _, value = (word[2:] or next(words, "")).replace("=", " ", 1).partition(" ")
-            if name.lower() in ("proxyjump", "proxycommand") and value != "none":
-                return value if name.lower() == "proxyjump" else jump_in(value)
-    return ""
+def _read_arguments(host: Host, key_file: str, arguments: str) -> None:
+    options, rest = ssh_options.parse(shlex.split(arguments))
+    if rest:
+        raise ValueError(
+            f"only Ansible can fill in {rest[0][:80]}" if "{{" in rest[0] else f"ssh takes no {rest[0][:80]!r}"
+        )
+    for key in ("user", "port"):  # Ansible puts its own first, so they win
+        if value := host.values.get(key) or ssh_options.first(options, key):
+            host.values[key], options[key] = value, [value]
+    options["identityfile"] = [key_file, *options.get("identityfile", ())]
+    host.keys = ssh_options.key_files(options, host.values["host"], host.values.get("user", ""))
+    host.via = ssh_options.jumps(options)
+    host.notes += ssh_options.notes(options)
+
+
+def _is_own_bastion(host: Host, bastion: Host) -> bool:
+    return bastion.address == host.address and bastion.values.get("user") in (None, host.values.get("user"))
 
 
 def _bastion(listed: dict[str, Host], hop: Hop) -> Host:
     known = listed.get(hop.name, Host(hop.name, {"host": hop.name}))
-    inherited = {key: known.values[key] for key in ("host", "port", "user", "identity_file") if key in known.values}
-    return Host(hop.name, inherited | {key: value for key in ("user", "port") if (value := getattr(hop, key))})
+    inherited = {key: known.values[key] for key in ("host", "port", "user") if key in known.values}
+    given = {key: value for key in ("user", "port") if (value := getattr(hop, key))}
+    return Host(hop.name, inherited | given, keys=known.keys)
 
 
 def _part(parent: dict[str, Any], key: str, kind: type) -> Any:
     if not isinstance(value := parent.get(key) or kind(), kind):
         raise Failed(f"This is not the output of `ansible-inventory --list`: {key[:80]!r} has the wrong form.")
     return value
-
-
-def _text(value: object) -> str:
-    if isinstance(value, dict) and "__ansible_unsafe" in value:  # how it prints what an inventory plugin found
-        value = value["__ansible_unsafe"]
-    return "" if value is None else str(value).strip()

@@ -20,7 +20,7 @@ def hosts_in(document: Any, *, uploaded: bool) -> list[Host]:
     hosts: dict[str, Host] = {}
     for target in config.targets:
         name = target.id if target.name.lower() in hosts else target.name  # there, only ids are unique
-        hosts[name.lower()] = Host(name, _values(target))
+        hosts[name.lower()] = Host(name, _values(target), keys=target.identity_files if target.kind == Kind.SSH else [])
     skipped = (error.replace(" was skipped", "", 1).partition(": ") for error in config.errors)
     return [*hosts.values(), *(Host(place, problem=problem) for place, _, problem in skipped)]
 
@@ -39,7 +39,7 @@ def _values(target: Target) -> dict[str, Any]:
         "services": list(target.services),
     }
     if target.kind == Kind.SSH:
-        values |= {"port": str(target.port or ""), "identity_file": target.identity_file}
+        values["port"] = str(target.port or "")
     # An import may close a node further, but never opens what an operator has closed here.
     switches = {"enable": target.enabled, "allow_mutations": target.allow_mutations}
     return values | {name: "false" for name, on in switches.items() if not on}

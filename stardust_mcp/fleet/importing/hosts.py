@@ -1,7 +1,5 @@
 """A host as a file describes it, and the bastions in front of it."""
 
-import re
-import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,14 +9,23 @@ from stardust_mcp.protocol.failures import Failed
 
 MAX_HOSTS = 10_000
 
-_HOP = re.compile(r"(?:ssh://)?(?:(?P<user>.+)@)?(?:\[(?P<address>[^\]]+)\]|(?P<name>[^:@]+))(?::(?P<port>[0-9]+))?")
+
+@dataclass(frozen=True)
+class Hop:
+    name: str
+    user: str = ""
+    port: str = ""
+    keys: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)
 class Host:
     name: str
     values: dict[str, Any] = field(default_factory=dict)  # as the row of a node in an inventory has them
-    via: str = ""  # as ProxyJump has it
+    via: tuple[Hop, ...] | None = None  # None where the file cannot say
+    keys: list[str] = field(default_factory=list)  # the key files that it names, in order
+    default_keys: tuple[str, ...] = ()  # those that ssh tries when it names none
+    notes: list[str] = field(default_factory=list)
     jump: "Host | None" = None
     problem: str = ""  # why it cannot become a node
 
@@ -27,31 +34,9 @@ class Host:
         return self.values.get("host", "").lower(), self.values.get("port") or "22"
 
 
-@dataclass(frozen=True)
-class Hop:
-    name: str
-    user: str
-    port: str
-
-
 def require_few(count: int) -> None:
     if count > MAX_HOSTS:
         raise Failed(f"The file names {count} hosts, and the limit is {MAX_HOSTS}. Nothing was changed.")
-
-
-def jump_in(proxy_command: str) -> str:
-    """The ProxyJump that does the same as `ssh -W %h:%p bastion`, its older spelling. Raises ValueError for others."""
-    words = iter(shlex.split(proxy_command))
-    options, rest = {}, []
-    for word in words:
-        if word in ("-W", "-p", "-l"):
-            options[word] = next(words, "")
-        elif word not in ("-q", "-T", "-x", "-a", "exec"):
-            rest.append(word)
-    if len(rest) != 2 or rest[0].rpartition("/")[2] != "ssh" or options.get("-W") not in ("%h:%p", "[%h]:%p"):
-        raise ValueError("its ProxyCommand is not a plain jump. Add it by hand, with STARDUST_SSH_CONFIG for the proxy")
-    user, port = options.get("-l"), options.get("-p")
-    return (f"{user}@" if user else "") + rest[1] + (f":{port}" if port else "")
 
 
 def link_jumps(hosts: list[Host], resolve: Callable[[Hop], Host]) -> list[Host]:
@@ -76,10 +61,10 @@ class _Linker:
         if host in self.linked:
             return
         try:
-            for written in host.via.split(",") if host.via and not host.problem else ():
+            for hop in host.via if host.via and not host.problem else ():
                 if jumps_left <= 0:
                     raise ValueError(f"its jumps go round in a circle, or are more than {MAX_JUMPS}")
-                host.jump = self._bastion(_hop(written), host.jump, jumps_left := jumps_left - 1)
+                host.jump = self._bastion(hop, host.jump, jumps_left := jumps_left - 1)
         except ValueError as error:
             host.problem = str(error)
         self.linked[host] = None
@@ -92,6 +77,7 @@ class _Linker:
                 raise ValueError(f"its jump {hop.name}: {wanted.problem}")
             self._bastions[hop, behind] = self._listed(wanted, behind, jumps_left) or self._add(wanted, behind)
         bastion = self._bastions[hop, behind]
+        bastion.keys = list(dict.fromkeys([*bastion.keys, *hop.keys]))
         self.link(bastion, jumps_left)
         return bastion
 
@@ -100,7 +86,7 @@ class _Linker:
         for host in sorted(self._at.get(wanted.address, []), key=lambda host: host.name != wanted.name):
             if user not in (None, "", host.values.get("user")):
                 continue
-            if behind is None and host.via == wanted.via:
+            if behind is None and (host.via or ()) == (wanted.via or ()):
                 return host
             if behind and host.via:
                 self.link(host, jumps_left)
@@ -110,16 +96,12 @@ class _Linker:
 
     def _add(self, wanted: Host, behind: Host | None) -> Host:
         if behind:
-            wanted.via, wanted.jump = "", behind
+            wanted.via, wanted.jump = (), behind
+        else:  # another host may spell it differently
+            self._at.setdefault(wanted.address, []).append(wanted)
         if wanted.name.lower() in self._names:
             user = wanted.values.get("user")
             wanted.name = f"{user}@" * bool(user) + f"{wanted.name}:{wanted.address[1]}"
             wanted.name += f" via {behind.name}" if behind else ""
         self._names.add(wanted.name.lower())
         return wanted
-
-
-def _hop(written: str) -> Hop:
-    if not (match := _HOP.fullmatch(written.strip())):
-        raise ValueError(f"its jump {written[:80]!r} is not [user@]host[:port]")
-    return Hop(match["address"] or match["name"], match["user"] or "", match["port"] or "")

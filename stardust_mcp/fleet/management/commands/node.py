@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core import cli
 from stardust_mcp.fleet import enrolment, ssh_key
-from stardust_mcp.fleet.importing.importer import import_hosts, read_hosts
+from stardust_mcp.fleet.importing.formats import read_hosts
+from stardust_mcp.fleet.importing.importer import import_hosts
 from stardust_mcp.fleet.inventory import Projects
 from stardust_mcp.fleet.models import Node, Project
 from stardust_mcp.protocol.failures import Failed
@@ -44,15 +46,17 @@ class Command(cli.Command):
     def import_file(
         self, file: str, project: str | None, platform_key: bool, dry_run: bool, as_json: bool, **_: Any
     ) -> None:
-        """Create or update nodes from an OpenSSH config, `ansible-inventory --list` or a dsh-remote-panel config."""
+        """Create or update nodes from an OpenSSH config, an Ansible inventory or a dsh-remote-panel config."""
         with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as source:
-            hosts = read_hosts(source)
+            hosts = read_hosts(source, folder=None if file == "-" else Path(file).parent)
         home = self._project(project, dry_run) if project else None
-        counted = self._counting("Importing", hosts, len(hosts))
-        outcomes = import_hosts(self.actor, counted, project=home, platform_key=platform_key, dry_run=dry_run)
-        self.print_rows([asdict(each) for each in outcomes], as_json)
+        counted = partial(self._counting, "Importing", total=len(hosts))
+        outcomes = import_hosts(
+            self.actor, hosts, project=home, platform_key=platform_key, dry_run=dry_run, progress=counted
+        )
+        self.print_rows([asdict(each) for each in outcomes], as_json, ("name", "change", "address", "jump", "note"))
         counts = Counter(each.change for each in outcomes)
-        if counts["skipped"] == len(outcomes):
+        if not any(each.node for each in outcomes):
             raise Failed("Every host was skipped.")
         self.say(", ".join(f"{count} {change}" for change, count in counts.items()) + ".")
         self.say("A dry run: nothing was changed." if dry_run else "Next: `node trust --all`, then `node test --all`.")
@@ -87,11 +91,11 @@ class Command(cli.Command):
         """Print the platform's public key, as a line for a node's authorized_keys."""
         self.stdout.write(ssh_key.public_key())
 
-    def _project(self, name: str, dry_run: bool) -> Project | None:
+    def _project(self, name: str, dry_run: bool) -> Project:
         if not Project.objects.filter(Project.called(name)).exists():
             self.say(f"There was no project {name}, so it is created.")
             if dry_run:
-                return None
+                return Project(name=name)
             Projects().apply({"name": name})
             record_change(self.actor, "project_create", {"name": name}, [Project.by_name(name)])
         return Project.by_name(name)
