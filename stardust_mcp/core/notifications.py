@@ -10,6 +10,7 @@ from django.db.models import Min, Q
 from django.utils import timezone
 
 from stardust_mcp.core.models import Notification, Receiver
+from stardust_mcp.core.outages import retrying
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.text import head_and_tail, visible
 from stardust_mcp.core.times import readable
@@ -58,9 +59,9 @@ def send(notification: Notification, _cancelled: threading.Event) -> None:
         log.warning("Receiver %r, attempt %d: %s", receiver.name, attempts, failure.message)
         given_up = attempts >= MIN_ATTEMPTS and now - notification.create_time > GIVE_UP_AFTER
         retry_at = None if given_up else now + timedelta(seconds=min(4**attempts, MAX_RETRY_SECONDS))
-        notification.while_held().update(attempts=attempts, due_at=retry_at)
+        retrying(notification.while_held().update, attempts=attempts, due_at=retry_at)
     else:
-        notification.while_held().delete()
+        retrying(notification.while_held().delete)
 
 
 def send_test(url: str) -> None:

@@ -3,6 +3,7 @@ from django.utils import timezone
 from stardust_mcp.access import principal
 from stardust_mcp.access.models import Approval
 from stardust_mcp.core.addresses import public_url
+from stardust_mcp.core.outages import retrying
 from stardust_mcp.dispatch.dispatcher import Caller, dispatch
 from stardust_mcp.protocol.failures import ApprovalRequired, Failure
 from stardust_mcp.worker.scheduler import periodic
@@ -17,8 +18,8 @@ def repeat_approved_calls() -> None:
         if not due.filter(pk=approval.pk).update(outcome="The worker began it. The audit shows how far it got."):
             continue  # another worker has it, or the person has pressed the button again
         outcome = _repeat(approval)
-        approved.filter(pk=approval.pk).update(status=Approval.Status.REVOKED)  # unless the call has used it
-        Approval.objects.filter(pk=approval.pk).update(outcome=outcome)
+        retrying(approved.filter(pk=approval.pk).update, status=Approval.Status.REVOKED)  # unless the call has used it
+        retrying(Approval.objects.filter(pk=approval.pk).update, outcome=outcome)
 
 
 def _repeat(approval: Approval) -> str:

@@ -73,12 +73,13 @@ def note_ends_reported(accepted: Sequence[Work], actor: Actor) -> None:
 
 def audit_ends(model: type[Work]) -> None:
     """Writes a row for each end that no call has recorded, by whichever way it came about."""
-    unaudited = model._default_manager.filter(end_audited__in=[False])  # SQLite uses no index for `NOT column`
+    rows: models.QuerySet[Any] = model._default_manager.all()
+    unaudited = rows.filter(end_audited__in=[False])  # SQLite uses no index for `NOT column`
     ended = unaudited.exclude(status__in=model.OPEN).exclude(finished_time__gt=timezone.now() - _LEFT_TO_THE_CALL)
     for pk in list(ended.values_list("pk", flat=True)[:50]):
         with transaction.atomic():
             if unaudited.filter(pk=pk).update(end_audited=True):
-                _record_end(model._default_manager.get(pk=pk))
+                _record_end(rows.get(pk=pk))
 
 
 def _record_end(row: Any) -> None:
