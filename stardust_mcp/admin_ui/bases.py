@@ -119,7 +119,7 @@ class ModelAdmin(RefusesStaleForms, Scoped, Recording, unfold.admin.ModelAdmin):
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if row := kwargs.get("obj"):
-            context |= {"controls": self.controls(request, row), "audit_label": label_of(row).replace(":", ":#")}
+            context |= {"controls": self.controls(request, row), "audit_label": label_of(row)}
         withhold_secrets(context["adminform"].form)
         return super().render_change_form(request, context, *args, **kwargs)
 

@@ -50,14 +50,15 @@ def row_named(kind: str, name: str) -> Named | None:
 def touching(text: str) -> Q:
     """The entries about `node:web-1`: the node that has this name or last had it, and any that had it at the time.
 
-    Digits that are no name are an id, and so is `node:#7` always.
+    Digits are an id if a row has that id, or if none has had that name. `node:"7"` is always a name.
     """
     kind, colon, name = (part.strip() for part in normalize("NFC", text).partition(":"))
     kind = kind.lower()
     if not (colon and kind and name):
-        raise ValidationError("Expected a type and a name or an id, such as node:web-1 or node:#7.")
-    if re.fullmatch(r"#\d+", name):
-        return _labelled(kind, name[1:])
+        raise ValidationError("Expected a type and a name or an id, such as node:web-1.")
+    if name.isdecimal() and len(name) < 19 and rows_of([f"{kind}:{name}"]):
+        return _labelled(kind, name)
+    name = name[1:-1] if re.fullmatch(r'"\d+"', name) else name
     line = f"\t{kind}:{name}\n"
     named_then = containing(line, "names")
     if row := row_named(kind, name):

@@ -10,7 +10,7 @@ from stardust_mcp.audit import attempts, chain
 from stardust_mcp.audit.models import Entry, FailedAttempts
 from stardust_mcp.core.masking import Masker
 from stardust_mcp.core.shell_masking import mask_code
-from stardust_mcp.fleet.models import Command
+from stardust_mcp.fleet.models import Command, Node
 from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.programs import eventually
@@ -81,8 +81,8 @@ def test_the_audit_finds_a_node_by_the_name_that_it_had(node, agent, run):
     assert [each["resource_names"][label] for each in listed(run, "--node", "web-2")] == ["web-2", "web-1"]
 
 
-def test_digits_are_a_name_before_they_are_an_id(node, agent, admin_client):
-    namesake = rows.local_node(str(node.pk))
+def test_a_name_of_digits_is_not_taken_for_an_id(node, agent, admin_client):
+    namesake = rows.local_node("90101")
     send(agent, "on-the-first")
     send(agent, "on-the-namesake", namesake.pk)
 
@@ -90,7 +90,9 @@ def test_digits_are_a_name_before_they_are_an_id(node, agent, admin_client):
         page = admin_client.get("/admin/audit/entry/", {"resource": resource}).text
         return [command for command in ("on-the-first", "on-the-namesake") if command in page]
 
-    assert (shown(f"node:{node.pk}"), shown(f"node:#{node.pk}")) == (["on-the-namesake"], ["on-the-first"])
+    assert shown("node:90101") == ["on-the-namesake"]
+    Node.objects.filter(pk=namesake.pk).update(name=str(node.pk))
+    assert (shown(f'node:"{node.pk}"'), shown(f"node:{node.pk}")) == (["on-the-namesake"], ["on-the-first"])
 
 
 @pytest.mark.parametrize(

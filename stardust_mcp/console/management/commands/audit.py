@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from stardust_mcp.audit import chain, export, stats
-from stardust_mcp.audit.labels import names_in
+from stardust_mcp.audit.labels import names_in, row_named
 from stardust_mcp.audit.models import Entry, Kind, Outcome
 from stardust_mcp.audit.selection import Selection
 from stardust_mcp.console import audit_listing
@@ -82,7 +82,7 @@ class Command(cli.Command):
 def _with_filters(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("--token", metavar="NAME", help="the calls of this token, also if it was deleted")
     parser.add_argument("--action", metavar="NAME", help="an action or a tool")
-    parser.add_argument("--node", metavar="NAME", help="what touched this node, or one that had the name; #7 for an id")
+    parser.add_argument("--node", metavar="NAME", help="what touched this node, or one that had the name, or that id")
     parser.add_argument("--since", metavar="TIME", help=_TIME)
     parser.add_argument("--until", metavar="TIME", help=_TIME)
     parser.add_argument("--outcome", type=str.lower, choices=Outcome.values)
@@ -92,7 +92,8 @@ def _with_filters(parser: ArgumentParser) -> ArgumentParser:
 
 def _selected(filters: dict[str, Any]) -> QuerySet[Entry]:
     if name := filters["node"]:
-        filters["resource"] = f"node:{name}"
+        is_name = name.isdecimal() and row_named("node", name)  # here a name of digits comes before an id
+        filters["resource"] = f'node:"{name}"' if is_name else f"node:{name}"
     return Selection(filters).entries(Entry.objects.all())
 
 
