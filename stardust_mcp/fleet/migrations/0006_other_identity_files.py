@@ -7,7 +7,7 @@ import stardust_mcp.core.fields
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("fleet", "0004_history_of_work"),
+        ("fleet", "0005_command_output_rest"),
     ]
 
     operations = [
