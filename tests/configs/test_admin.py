@@ -34,7 +34,8 @@ def test_a_person_adds_publishes_edits_and_rolls_back(page, url, writer):
     page.get_by_text("Published version 3.").wait_for()
     assert writer.in_effect == {"BANNER": "\ntwo\nlines "}
     recorded = Entry.objects.filter(actor_name="admin", action__startswith="config_").order_by("pk")
-    assert [each.action for each in recorded] == ["config_stage", "config_publish", "config_publish", "config_rollback"]
+    names = [each.tool or each.action for each in recorded]
+    assert names == ["config_stage", "config_publish", "config_publish", "config_rollback"]
 
 
 def test_no_page_holds_a_secret(admin_client, url, writer):

@@ -27,7 +27,7 @@ def test_a_person_builds_watches_the_live_log_rolls_out_and_rolls_back(shop, pag
         expect(page.get_by_role("button", name="Cancel")).to_have_count(0)
 
     press("button", "Build")
-    expect(page.locator(".job-log")).to_contain_text("<b>compiling</b>")
+    expect(page.locator(".sd-output")).to_contain_text("<b>compiling</b>")
     expect(page.locator(".sd-facts")).to_contain_text("running")
     gate.touch()
     succeeds()
