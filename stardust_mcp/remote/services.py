@@ -14,19 +14,21 @@ ACTIONS = ("start", "stop", "restart", "reload")
 
 # Containers and WSL often have systemctl installed and no systemd behind it. A systemd that runs may still not answer,
 # as to a user without D-Bus: `service` would then only ask it again, and its failure would be taken for the unit's.
-_CHOOSE_RUNNER = """runner=systemctl hung=
+# Root needs no D-Bus, so such a user reads through sudo if the target has it.
+_CHOOSE_RUNNER = """runner=systemctl hung= reader=
 state=$(@limit@ systemctl is-system-running 2>/dev/null)
 case $?:$state in
   137:*) hung=yes ;;
   *:offline) runner=sysvinit ;;
-  *: | *:unknown) [ -d /run/systemd/system ] || runner=sysvinit ;;
+  *: | *:unknown) if [ -d /run/systemd/system ]; then reader=@sudo_words@; else runner=sysvinit; fi ;;
 esac
 [ "$runner" = systemctl ] || command -v service >/dev/null ||
-  { echo 'neither systemd nor a service command was found' >&2; exit 127; }"""
+  { echo 'neither systemd nor a service command was found' >&2; exit 127; }
+show() { [ "$hung" ] || @limit@ $reader systemctl show "--property=$1" "$2"; }"""
 _STATUS = """echo "$runner"
 for name in @names@; do
   if [ "$runner" = systemctl ]; then
-    echo "$name" $([ "$hung" ] || @limit@ systemctl show --property=LoadState,ActiveState,SubState,MainPID "$name")
+    echo "$name" $(show LoadState,ActiveState,SubState,MainPID "$name")
   else
     said=$(@limit@ @sudo@ service "$name" status 2>&1); code=$?
     said=$(printf '%s\\n' "$said" | grep -v -E @warning@)
@@ -45,12 +47,13 @@ case $code:$said in
   *) echo "$said" >&2; return "$code" ;;
 esac"""
 # A unit that has reached its start limit is not even run until `reset-failed`. One that was run is not run again.
-_START = """last_run() { systemctl show --property=InvocationID @name@ 2>/dev/null; }
-before=$(last_run)
+_START = """last_run=$(show InvocationID @name@ 2>/dev/null)
 refusal=$(control @action@ @name@ 2>&1) && { echo "$refusal"; exit; }
-if [ "$(last_run)" = "$before" ] && systemctl is-failed --quiet @name@ 2>/dev/null; then
-  case $refusal in *'Job for'*) control reset-failed @name@ && control @action@ @name@; exit ;; esac
-fi
+case $refusal in *'Job for'*)
+  if [ "$(show InvocationID @name@) $(show ActiveState @name@)" = "$last_run ActiveState=failed" ]; then
+    control reset-failed @name@ && control @action@ @name@; exit
+  fi ;;
+esac
 echo "$refusal" >&2; exit 1"""
 _NOTHING = sh("")
 # The exit codes that LSB gives an init script's `status`.
@@ -105,19 +108,24 @@ control() {
         act=sh(_START if action in ("start", "restart") else "control @action@ @name@", **words),
         **words,
     )
-    return sh("(@script@\n)", script=join(ADMIN_PATH, sh(_CHOOSE_RUNNER, limit=_NOTHING), command))
+    return sh("(@script@\n)", script=join(_choose_runner(sudo(target), _NOTHING), command))
 
 
 def status_script(names: Sequence[str], *, sudo: Script = _NOTHING, limit: Script = _NOTHING) -> Script:
     """Prints the runner, then each name with its properties. `limit` is a prefix that bounds a command's time."""
     checked = [require_name("service", name) for name in names]
     report = sh(_STATUS, names=checked, sudo=sudo, limit=limit, warning=SUDO_WARNING)
-    return join(ADMIN_PATH, sh(_CHOOSE_RUNNER, limit=limit), report)
+    return join(_choose_runner(sudo, limit), report)
 
 
 def parse_status(lines: Sequence[str]) -> ServiceReport:
     runner, *rows = lines or [""]
     return ServiceReport(runner, [_service(*row.split()) for row in rows if row.strip()])
+
+
+def _choose_runner(sudo: Script, limit: Script) -> Script:
+    """Sets `runner`, and defines `show PROPERTIES UNIT`."""
+    return join(ADMIN_PATH, sh(_CHOOSE_RUNNER, sudo_words=sudo.text, limit=limit))
 
 
 def _service(name: str, *pairs: str) -> Service:

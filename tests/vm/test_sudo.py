@@ -29,8 +29,10 @@ def test_without_sudo_a_change_is_refused(call, vm):
         call("services", vm.target("other"), operation="start", service="app")
 
 
-def test_without_dbus_a_running_unit_is_unknown(call, vm, deploy):
+def test_without_dbus_a_unit_is_unknown_unless_sudo_may_show_it(call, vm):
+    vm.write("/etc/sudoers.d/other", "other ALL=(root) NOPASSWD: /usr/bin/systemctl show *\n")
     with vm.changed("mv /run/dbus /run/dbus.away", undo="mv /run/dbus.away /run/dbus"):
-        result = call("services", deploy, operation="status", service="ssh")
-    assert states(result) == {"ssh": ("unknown", "unknown")}
-    assert "Failed to connect to bus" in result.summary
+        alone = call("services", vm.target("other"), operation="status", service="ssh")
+        by_sudo = call("services", vm.target("other", sudo=True), operation="status", service="ssh")
+    assert (states(alone), states(by_sudo)) == ({"ssh": ("unknown", "unknown")}, {"ssh": ("active", "running")})
+    assert "Failed to connect to bus" in alone.summary
