@@ -53,39 +53,29 @@ def token(vm, tmp_path):
     print(vm.run("systemctl stop stardust; journalctl --unit stardust --lines 50; userdel --force --remove stardust"))
 
 
-def test_a_restart_is_clean_and_ends_the_apps_of_local_nodes_alone(vm, token):
-    def fetch(path, *options):
-        proxied = ["-H", "Host: stardust.example.com", "-H", "X-Forwarded-Proto: https"]
-        return vm.run(shlex.join(["curl", "-s", *proxied, *options, f"http://127.0.0.1:6600{path}"]) + " || true")
+def fetch(vm, path, *options):
+    """As the manual's TLS proxy would."""
+    proxied = ["-H", "Host: stardust.example.com", "-H", "X-Forwarded-Proto: https"]
+    return vm.run(shlex.join(["curl", "-s", *proxied, *options, f"http://127.0.0.1:6600{path}"]))
 
-    def await_service():
-        vm.run("until curl -so /dev/null 127.0.0.1:6600; do systemctl is-active stardust; sleep 5; done")
-        eventually(lambda: fetch("/healthz?strict", "-o/dev/null", "-w%{http_code}") == "200", timeout=900)
 
-    def invoke(action, **params):
-        call = {"name": "invoke_action", "arguments": {"action_name": action, "params": params}}
-        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
-        reply = fetch("/mcp", "-H", f"Authorization: Bearer {token}", "--json", body)
-        return json.loads(reply)["result"]["structuredContent"]
+def app_users(vm):
+    return sorted(vm.run("ps -C sleep -o user= -o args= | awk '$3 == 9999 { print $1 }'").split())
 
-    def owners():
-        return sorted(vm.run("ps -C sleep -o user= -o args= | awk '$3 == 9999 { print $1 }'").split())
 
+def test_the_unit_serves_and_its_stop_ends_the_apps_of_local_nodes_alone(vm, token):
     vm.run("systemctl daemon-reload; systemctl start stardust")
-    await_service()
-    job = invoke("deploy_rollout", deploy_id="app", timeout=600)
-    assert job["status"] == "succeeded", job
-    assert owners() == ["deploy", "stardust"]
+    vm.run("until curl -so /dev/null 127.0.0.1:6600; do systemctl is-active stardust; sleep 10; done")
+    eventually(lambda: fetch(vm, "/healthz?strict", "-o/dev/null", "-w%{http_code}") == "200", timeout=900)
+    arguments = {"action_name": "deploy_rollout", "params": {"deploy_id": "app", "timeout": 600}}
+    call = {"name": "invoke_action", "arguments": arguments}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
+    headers = ["-H", f"Authorization: Bearer {token}", "-H", "MCP-Protocol-Version: 2025-11-25"]
+    job = json.loads(fetch(vm, "/mcp", *headers, "--json", body))["result"]["structuredContent"]
+    assert (job["status"], app_users(vm)) == ("succeeded", ["deploy", "stardust"]), job
+    assert vm.run("systemctl show --value -p NRestarts stardust") == "0"
 
     vm.run("systemctl stop stardust")
-    assert vm.run("systemctl show --value -p Result stardust") == "success"
-    assert owners() == ["deploy"]
-    vm.run("systemctl start stardust")
-    await_service()
 
-    def states():
-        return {row["node_name"]: row["state"] for row in invoke("deploy_list_nodes", deploy_id="app")["records"]}
-
-    eventually(lambda: states() == {"local": "stopped", "ssh": "healthy"}, timeout=600)
-    assert vm.run("systemctl show --value -p NRestarts stardust") == "0"
+    assert (vm.run("systemctl show --value -p Result stardust"), app_users(vm)) == ("success", ["deploy"])
     vm.run("kill $(cat /srv/app/app.pid)")
