@@ -91,7 +91,7 @@ def _script(target: Target, source: Unit | File | Container, count: int, since: 
         return log_files.script(target, path, confined=confined, count=count, narrow=narrow if grep else None)
     for_journal, for_docker = _moment(since) if since else ("", "")
     if isinstance(source, Unit):
-        # Without --all, a message that is long or holds a control character is shown as "[blob data]".
+        # Without --all, a message that holds a control character is shown as "[blob data]".
         words = ["--no-pager", "--output=short-iso", f"--unit={require_name('service', source.name)}", "--all"]
         if since:
             words.append(f"--since={for_journal}")  # beside it, --lines gives the first lines before systemd 254

@@ -6,7 +6,7 @@ from stardust_mcp.remote.logs import Unit, logs
 
 @pytest.fixture(scope="module")
 def chatty(_vm):
-    _vm.write("/tmp/lines", "".join(f"line {n}\n" for n in range(1, 501)) + f"long {'x' * 6000}\n\x1b[31mred\x1b[0m\n")
+    _vm.write("/tmp/lines", "".join(f"line {n}\n" for n in range(1, 501)) + f"long {'x' * 6000}\n50%\r100%\n")
     _vm.add_unit(
         "chatty",
         "Type=oneshot",
@@ -19,14 +19,14 @@ def chatty(_vm):
 
 
 def messages(log):
-    return [line.partition("]: ")[2] for line in log.text.splitlines()]
+    return [line.partition("]: ")[2] for line in log.text.removesuffix("\n").split("\n")]
 
 
 @pytest.mark.parametrize("since", ["", "1h", "2020-01-01T00:00:00Z"])
-def test_the_last_lines_are_shown_however_long(connector, deploy, chatty, since):
-    last, long, coloured = messages(logs(connector, deploy, chatty, lines=3, since=since, timeout=120))
+def test_the_last_lines_are_shown_whatever_they_hold(connector, deploy, chatty, since):
+    last, long, progress = messages(logs(connector, deploy, chatty, lines=3, since=since, timeout=120))
     assert (last, long) == ("line 500", f"long {'x' * 6000}")
-    assert "red" in coloured
+    assert progress == "50%\r100%"
 
 
 def test_grep_finds_early_and_long_lines(connector, deploy, chatty):
