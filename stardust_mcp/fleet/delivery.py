@@ -16,9 +16,6 @@ from django.utils import timezone
 
 from stardust_mcp.access.authorization import recheck
 from stardust_mcp.access.context import AffectedResources
-from stardust_mcp.access.models import granted_model
-from stardust_mcp.access.resource import Resource
-from stardust_mcp.access.scope import GrantType
 from stardust_mcp.core.outages import best_effort, is_outage, retrying
 from stardust_mcp.core.waiting import release_connection
 from stardust_mcp.fleet.commands import KILL_UNCONFIRMED, Status, ending
@@ -86,8 +83,7 @@ def _check_rights(command: Command) -> Node:
     if command.app_id is None:
         recheck(command.auth, AffectedResources(granted=[node]))
         return node
-    app = granted_model(GrantType.APP)._default_manager.filter(pk=command.app_id).first()
-    if not isinstance(app, Resource):
+    if (app := command.app) is None:
         raise Failed("Its app was deleted.")
     recheck(command.auth, AffectedResources(granted=[app], touched=[node]))
     return node

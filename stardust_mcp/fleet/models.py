@@ -11,6 +11,7 @@ from django.db.models.signals import pre_delete
 from django.dispatch import receiver
 from django.utils import timezone
 
+from stardust_mcp.access.models import granted_model
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import APPROVAL_LEVELS, MANAGE, GrantType, Level, Scope
 from stardust_mcp.core.fields import EncryptedTextField, LinesField, validate_text_map
@@ -314,6 +315,11 @@ class Command(Resource, Work, Leased):
         return {self.former_project_id} if self.former_project_id else super().project_ids
 
     @property
+    def app(self) -> Resource | None:
+        found = self.app_id and granted_model(GrantType.APP)._default_manager.filter(pk=self.app_id).first()
+        return found if isinstance(found, Resource) else None
+
+    @property
     def sent_to(self) -> str:
         return self.node_name or str(self.node)  # 0.1 stored no name
 
@@ -328,7 +334,7 @@ class Command(Resource, Work, Leased):
 
     @property
     def acts_on(self) -> list[Resource]:
-        return [self.node] if self.node else []
+        return [row for row in (self.app, self.node) if row]
 
     @staticmethod
     def ending(status: Status, message: str = "") -> dict[str, Any]:

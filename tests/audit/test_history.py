@@ -8,8 +8,10 @@ from django.db.models import F
 
 from stardust_mcp.audit import attempts, chain
 from stardust_mcp.audit.models import Entry, FailedAttempts
+from stardust_mcp.core.id_sets import split_ids
 from stardust_mcp.core.masking import Masker
 from stardust_mcp.core.shell_masking import mask_code
+from stardust_mcp.dispatch.work import audit_ends
 from stardust_mcp.fleet.models import Command, Node
 from tests.support import rows
 from tests.support.agent import Agent
@@ -58,6 +60,17 @@ def test_an_end_that_no_call_reported_gets_a_row_of_its_own(node, agent, tmp_pat
     assert found[f"command:{failing['command_id']}"].output == "oops\n"
     assert all(each.token_id == agent.token.pk and node.label in each.resources.split() for each in ends)
     chain.verify()
+
+
+def test_the_end_of_an_apps_command_is_not_for_the_nodes_project_alone(node, agent):
+    app, sent = rows.app(project=rows.project("other")), send(agent, "true")
+    Command.objects.update(app_id=app.pk, status="done")
+
+    audit_ends(Command)
+
+    end = Entry.objects.get(kind="end")
+    assert set(end.resources.split()) == {app.label, node.label, f"command:{sent['command_id']}"}
+    assert split_ids(end.projects) == {app.project_id, node.project_id}
 
 
 def test_a_deleted_nodes_commands_stay_under_its_name_and_in_its_project(node, agent, admin_client):
