@@ -117,3 +117,23 @@ def test_the_docker_runner_restarts_its_container_on_a_new_release(open_shop, ag
         engine.denied = True
         assert control(agent, "stop")["status"] == "failed"
         assert reported(agent) == [("1", "unknown")]
+
+
+@pytest.mark.slow
+def test_a_set_follows_its_app_out_of_a_container_that_is_gone(open_shop, agent, monkeypatch, request):
+    require("docker")
+    with DockerEngine() as engine:
+        monkeypatch.setenv("DOCKER_HOST", engine.host)
+        shop = open_shop(runner="docker", container="web", health_check="")
+        upload(shop, "one")
+        request.getfixturevalue("worker")
+        assert roll_out(agent)["status"] == "succeeded"
+
+        shop.configure(container="misspelt")
+        engine.requests.clear()
+        assert control(agent, "restart")["status"] == "failed"
+        assert "POST" not in [method for method, _, _ in engine.requests]
+
+        engine.states = {"web-2": "exited"}
+        shop.configure(container="web-2")
+        assert (control(agent, "restart")["status"], engine.states) == ("succeeded", {"web-2": "running"})

@@ -101,9 +101,7 @@ class InstallSteps:
             if step.status == Step.Status.FAILED and before.matches(current) and not old.differences(launch):
                 self._update(**as_before)
                 raise NothingToDo("The node is as it was.")
-            # What failed to start may not even exist, such as a misspelt unit. That must not keep the old one down.
-            with suppress(*([] if current.running or not old.differences(launch) else [Failed])):
-                self._stop_app(launch)
+            self._stop_before(old, launch, current)
             moved = before.new_folder is not None
             if folder := before.new_folder if moved else old.folder:
                 release = before.release_in_new_folder if moved else before.release
@@ -174,6 +172,8 @@ class InstallSteps:
         edited = bool(old.differences(new))
         # While the old one still runs: a runner that cannot answer could not be undone either.
         there = probe_install(context.connector, new, context.target) if edited else current
+        if there.missing:
+            raise Failed(f"There is no container {new.container} on {install.node}.")
         if new.folder:
             content = io.BytesIO(layout.environment_file(new, environment, str(version or "")))
             context.run(layout.stage_environment(new), f"write config version {environment.version}", stdin=content)
@@ -193,7 +193,7 @@ class InstallSteps:
         self._update(should_run=True)
         same_config = not edited and (not new.folder or environment.version == (current.config_version or 0))
         try:
-            self._stop_app(old)
+            self._stop_before(new, old, current)
             self._update(started_with=asdict(new))
             if edited and there.running:
                 self._stop_app(new)
@@ -204,6 +204,11 @@ class InstallSteps:
             # There is nothing else to return to, unless it was cut short between the stop and the start.
             if current.running and release == current.release and same_config and not context.cancelled.is_set():
                 context.save(before=None)
+
+    def _stop_before(self, successor: Launch, launch: Launch, current: InstallStatus) -> None:
+        """What does not run may not even exist, such as a misspelt or removed unit. That must not keep another down."""
+        with suppress(*([] if current.running or not successor.differences(launch) else [Failed])):
+            self._stop_app(launch)
 
     def _stop_app(self, launch: Launch) -> None:
         under_lease(self.context.job, installs.mark_changing, self.install)

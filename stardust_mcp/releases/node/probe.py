@@ -24,6 +24,7 @@ class InstallStatus:
     config_version: int | None
     running: bool
     healthy: bool
+    missing: bool  # its container does not exist
     process_id: int | None
     detail: str  # why it is not healthy
 
@@ -41,11 +42,14 @@ def probe_install(connector: Connector, launch: Launch, target: Target) -> Insta
         raise Failed(f"Could not check the app on {target.name}: the runner gave no answer.")
     said = "it timed out" if done.timed_out else done.stderr.text.strip() or f"exit code {done.exit_code}"
     problem = f"The health check failed: {said.rstrip('.')}." if "running" in found else "It is not running."
+    if "missing" in found:
+        problem = f"There is no container {launch.container}."
     return InstallStatus(
         release=found.get("release", ""),
         config_version=_number(found.get("config", "")),
         running="running" in found,
         healthy="healthy" in found,
+        missing="missing" in found,
         process_id=_number(found.get("running", "")),
         detail="" if "healthy" in found else problem,
     )

@@ -20,7 +20,10 @@ case $said in
   *ActiveState=* | *Exit=[123] | *Exit=missing) echo stopped ;;
   *) echo 'the state of the unit is unknown' >&2; exit 1 ;;
 esac"""
-_CONTAINER_STATUS = """said=$(@inspect@) || exit
+_CONTAINER_STATUS = """said=$(@inspect@) || {
+  code=$?
+  case $(@inspect@ 2>&1) in *[Nn]'o such container'*) echo missing ;; *) exit $code ;; esac
+}
 case $said in 'running '*) echo "$said" ;; *) echo stopped ;; esac"""
 # A stop command may return as soon as it has sent its signal.
 _COMMAND_STOP = """runs() { @status@ >/dev/null 2>&1; }
@@ -37,7 +40,7 @@ done"""
 class Controls:
     start: Script
     stop: Script  # succeeds for an app that is stopped already
-    status: Script  # prints `running [PID]` or `stopped`, or neither if it cannot tell
+    status: Script  # prints `running [PID]` or `stopped`, or neither if it cannot tell. `missing` may come first
     log: logs.Unit | logs.File | logs.Container
 
 
