@@ -61,6 +61,8 @@ def look_around(call):
 def work_on_the_node(call, log):
     sent = call("node_send_command", **NODE, command=f"echo one two | tee {log}", timeout=0)
     assert call("node_get_command", command_id=sent["command_id"], **WAIT)["reply"] == "one two\n"
+    endless = call("node_send_command", **NODE, command="sleep 600", timeout=1)
+    assert call("node_cancel_command", command_id=endless["command_id"])["cancelled"]
     assert call("node_logs", **NODE, path=str(log), grep="two")["output"].strip() == "one two"
     assert call("node_run_many", command="echo all", tag="demo")["results"][0]["reply"] == "all\n"
     assert call("node_upgrade", **NODE, **WAIT)["reply"] == "Inst bash\n"
@@ -99,6 +101,8 @@ def change_the_config(call):
     assert (call("app_restart", **APP, **WAIT)["status"], page_of(call.server)["message"]) == ("succeeded", "Hi")
     assert call.first("config_history", **APP)["changes"][0]["after"] == "Hi"
     assert call("config_rollback", **APP, version=1)["publish_version"] == 3
+    call("config_set", **APP, configs={"GREETING": "Staged"})
+    assert call("config_discard", **APP)["discarded"][0]["after"] == "Staged"
     config = {each["key"]: each["value"] for each in call("config_get", **APP)["records"]}
     assert (config["GREETING"], config["PLATFORM_SECRET"]) == ("Hello from the demo", "[MASKED]")
 
