@@ -35,7 +35,8 @@ def test_any_body_gets_a_json_rpc_answer(body, revision):
     status, reply = post(body, headers={"MCP-Protocol-Version": revision})
     assert (status == 202) == (reply is None)
     for one in reply if isinstance(reply, list) else [reply] * bool(reply):
-        assert set(one) in ({"jsonrpc", "id", "result"}, {"jsonrpc", "id", "error"})
+        without_id = [{"jsonrpc", "error"}] if revision in ("2025-11-25", "2026-07-28") else []
+        assert set(one) in ({"jsonrpc", "id", "result"}, {"jsonrpc", "id", "error"}, *without_id)
 
 
 @seeded
