@@ -80,6 +80,7 @@ def test_every_admin_stands_on_our_base():
     assert [model for model in MODELS if not isinstance(admin.site.get_model_admin(model), ui.ModelAdmin)] == []
 
 
+@pytest.mark.slow
 def test_every_page_opens_in_an_empty_database(admin_client):
     assert all(open_all(admin_client, model) for model in MODELS)
     assert admin_client.get("/admin/").status_code == 200
@@ -99,6 +100,7 @@ def test_every_page_opens_full_and_markup_stays_text(admin_client, world):
     assert loaded == {"/"}
 
 
+@pytest.mark.slow
 def test_every_url_refuses_a_user_without_permission_and_sends_a_stranger_to_the_login(staff, client, world):
     nobody = staff()
 
@@ -110,6 +112,7 @@ def test_every_url_refuses_a_user_without_permission_and_sends_a_stranger_to_the
     assert MARK not in nobody.get("/admin/").text
 
 
+@pytest.mark.slow
 def test_a_user_who_may_only_view_changes_nothing_and_gets_no_button_that_refuses(staff, world):
     viewer = staff(*Permission.objects.filter(codename__startswith="view_").values_list("codename", flat=True))
     before = Snapshot()
@@ -126,6 +129,7 @@ def test_a_user_who_may_only_view_changes_nothing_and_gets_no_button_that_refuse
     assert {model._meta.app_label for model, _ in before.changes()} <= {"audit"}
 
 
+@pytest.mark.slow
 def test_no_query_string_crashes_a_list(admin_client, world):
     huge = "9" * 30
     for model in MODELS:

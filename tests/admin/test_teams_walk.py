@@ -136,21 +136,21 @@ def query_of(url):
     return {key: values[0] for key, values in parse_qs(urlsplit(url).query).items() if not key.startswith("_")}
 
 
-def shape(url, whole):
-    """Links of one shape are followed once: a list for each set of filters, and unless `whole`, a page for one id."""
+def shape(url):
+    """Links of one shape are followed once: a list for each set of filters."""
     path, query = urlsplit(url).path, query_of(url)
     if model_at(path) and path.count("/") == 4:
-        return path, frozenset(query.keys() - {"o"} if whole else ())
-    return path if whole else re.sub(r"/\d+/", "/1/", path), frozenset(query.items())
+        return path, frozenset(query.keys() - {"o"})
+    return path, frozenset(query.items())
 
 
-def crawl(teams, visitor, refusals, *, whole):
-    """Opens every URL with our ids and follows the links. If `whole`, also sends every form as it is shown."""
+def crawl(teams, visitor, refusals):
+    """Opens every URL with our ids and follows the links. Also sends every form as it is shown."""
     faults, answers, sent = [], {}, set()
     queue = deque((path, None) for path in own_paths(teams))
     while queue:
         url, shown_on = queue.popleft()
-        key = shape(url, whole)
+        key = shape(url)
         if is_new := key not in answers:
             answers[key] = visitor.get(url)
         answer = answers[key]
@@ -170,7 +170,7 @@ def crawl(teams, visitor, refusals, *, whole):
         for form in answer.page.forms:
             if form.method == "get":
                 queue.append((form.url, url))
-            elif whole and form.has_button and (target := urlsplit(form.url).path) not in sent:
+            elif form.has_button and (target := urlsplit(form.url).path) not in sent:
                 sent.add(target)
                 reply = visitor.send("post", form.url, form.data)
                 faults += [f"post {form.url} {fault}" for fault in faults_in(reply, teams)]
@@ -179,11 +179,10 @@ def crawl(teams, visitor, refusals, *, whole):
     return faults, answers.values()
 
 
-@pytest.mark.parametrize(
-    ("role", "whole"), [("admin", False), *(pytest.param(role, True, marks=slow) for role in (*ROLES, "outsider"))]
-)
-def test_no_page_shows_the_other_team_and_no_link_or_form_refuses(teams, refusals, role, whole):
-    faults, answers = crawl(teams, teams.visitor(role), refusals, whole=whole)
+@slow
+@pytest.mark.parametrize("role", [*ROLES, "outsider"])
+def test_no_page_shows_the_other_team_and_no_link_or_form_refuses(teams, refusals, role):
+    faults, answers = crawl(teams, teams.visitor(role), refusals)
 
     assert_none(faults)
     showing_ours = {
@@ -325,7 +324,7 @@ def test_each_walk_finds_the_other_team_for_a_superuser(teams, refusals):
     by_path = walk_foreign_ids(teams, superuser, ids)
     assert places(by_path, "shows") >= {model for model in listed if ids[model]}
     assert len(places(by_path, "changed")) > 8
-    crawled = crawl(teams, superuser, refusals, whole=True)[0]
+    crawled = crawl(teams, superuser, refusals)[0]
     assert places(crawled, "shows") >= with_rows
     assert_none([fault for fault in crawled if "which refuses" in fault])
     assert walk_autocompletion(teams, superuser)

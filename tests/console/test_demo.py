@@ -161,6 +161,7 @@ def test_every_action_has_something_real_to_act_on(machine, systemd, tmp_path):
     assert ("sdmcp_" in again.output, page_of(again)) == (False, None)
 
 
+@pytest.mark.slow
 def test_the_demo_takes_over_nothing_of_the_users(db):
     rows.app("Checkout")
     refused = manage("serve", "--demo", "--bind", "127.0.0.1:0")

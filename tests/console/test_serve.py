@@ -38,6 +38,7 @@ def web_workers(server):
     return eventually(lambda: len(found := children(gunicorn)) == 2 and found)
 
 
+@pytest.mark.slow
 def test_the_first_start_makes_a_private_home_and_an_admin_and_switches_mcp_on(machine):
     here = machine()
     with here.serve(STARDUST_ADMIN_PASSWORD="") as first:

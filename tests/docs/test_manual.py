@@ -52,7 +52,8 @@ def as_extra_app(folder):
     return Server("--no-worker", PYTHONPATH=folder, STARDUST_EXTRA_APPS="house_actions")
 
 
-@pytest.mark.parametrize("serve", [pytest.param(as_dropped_file, marks=pytest.mark.slow), as_extra_app])
+@pytest.mark.parametrize("serve", [as_dropped_file, as_extra_app])
+@pytest.mark.slow
 def test_the_example_action_works(db, tmp_path, serve):
     node = rows.local_node()
     agent, outsider = Agent(node), Agent()

@@ -182,6 +182,7 @@ def test_gunicorn_takes_a_body_of_the_limit_and_refuses_a_larger_one(server, age
     assert status(settings.STARDUST_MAX_BODY_BYTES + 1) == 413
 
 
+@pytest.mark.slow
 def test_a_public_address_admits_its_own_host_and_origin_and_no_other(agent):
     public = "https://stardust.example"  # only in headers, as a TLS proxy would send them
 

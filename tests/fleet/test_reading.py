@@ -44,7 +44,7 @@ def test_a_log_outside_the_readable_paths_needs_shell(node, tmp_path):
     assert Agent(node, level="shell").invoke("node_logs", **log)["output"] == "hidden\n"
 
 
-def test_a_diagnosis_finds_the_failed_unit_and_the_large_folder(node, logs):
+def test_a_diagnosis_finds_the_failed_unit_and_the_large_folder(node, logs, units):
     for name, size in (("big", 900_000), ("small", 10)):
         (logs / name).mkdir()
         (logs / name / "file").write_bytes(b"x" * size)

@@ -51,6 +51,7 @@ def answers(traefik, path="/", **headers):
     return {traefik.ask(path, **headers).text for _ in range(6)}
 
 
+@pytest.mark.slow
 def test_it_proxies_to_a_deployed_app_and_stops_after_app_stop(traefik, worker, tmp_path):
     agent = Agent.with_everything(level="operate")
     with Shop(tmp_path / "shop", [rows.local_node()]) as shop:

@@ -84,6 +84,7 @@ def test_stopping_sshd_raises_an_alarm_which_recovers(tmp_path, worker):
     assert Alarm.objects.count() == 1
 
 
+@pytest.mark.slow
 def test_a_deployed_app_that_dies_raises_an_alarm_until_it_is_started(worker, tmp_path):
     agent, down = Agent.with_everything(level="operate"), Alarm.open().filter(category="install_down")
 

@@ -66,6 +66,7 @@ def test_any_config_value_reaches_the_app_and_a_secret_stays_out_of_its_log(runn
     assert log["output"] == "edition one listens [MASKED]\n"
 
 
+@pytest.mark.slow
 def test_a_restart_with_a_bad_config_stops_at_the_first_node_and_puts_the_old_config_back(open_shop, worker, agent):
     shop = open_shop(2)
     upload(shop, "one")
