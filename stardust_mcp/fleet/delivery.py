@@ -114,7 +114,7 @@ def _report_to_canceller(command: Command, done: Completed) -> None:
         message=Replace("message", Value(KILL_UNCONFIRMED), Value(seen or "It ended by itself before the kill.")),
         exit_code=done.exit_code,
         **_output(done),
-        **({} if done.cancelled else {"end_audited": False}),
+        end_audited=False,
     )
 
 
