@@ -243,7 +243,8 @@ class InstallSteps:
         while True:
             status, now = probe_install(context.connector, launch, context.target), time.monotonic()
             if launch.runner == Runner.PROCESS and not status.running:
-                raise Failed(f"It ended on {node} right after its start. A start command must stay in the foreground.")
+                cause = "It crashed, or went into the background: a start command must stay in the foreground."
+                raise Failed(f"It ended on {node} right after its start. {cause}")
             if not (status.healthy and last and last.healthy and status.process_id == last.process_id):
                 settled_at = now + settle
                 problem = status.detail or ("It keeps restarting." if last and last.healthy else "")
