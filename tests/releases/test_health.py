@@ -54,6 +54,8 @@ class Answers(BaseHTTPRequestHandler):
                 self.send_header("Location", f"/{rest}")
             self.send_header("Content-Length", "0")
             self.end_headers()
+        if rest:  # a client that sends its next request on this connection gets no answer
+            self.server.closing.wait(0.2)
 
     def log_message(self, *_):
         pass

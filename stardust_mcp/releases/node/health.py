@@ -19,8 +19,10 @@ except urllib.error.HTTPError as error: reply = error
 print("HTTP/", reply.code, flush=True)
 while reply.read(65536): pass
 sys.exit("the answer was cut short" if getattr(reply, "length", 0) else 0)"""
+# GNU wget would follow a redirect on a connection that an HTTP/1.0 server is closing. BusyBox keeps none open.
 _FETCH = r"""if command -v curl >/dev/null; then set -- curl -q -sSgL -o /dev/null -w '\nHTTP/ %{http_code}\n'
 elif command -v wget >/dev/null; then set -- wget -qS -t 1 -O /dev/null
+  wget --no-http-keep-alive --version >/dev/null 2>&1 && set -- "$@" --no-http-keep-alive
 elif command -v python3 >/dev/null; then set -- python3 -c @python@
 else echo 'a health check by URL needs curl, wget or python3 on the node'; exit 1; fi
 unset http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY
