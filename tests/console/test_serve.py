@@ -101,13 +101,14 @@ def test_killed_children_are_replaced_and_no_answered_call_or_command_is_lost(db
         assert isinstance(waiting.exception(), OSError)
         load.wait_for_more()
         (tmp_path / "go").touch()
-        eventually(Command.objects.filter(status="done").exists)
+        eventually(Command.objects.filter(status="done", end_audited=True).exists)
         assert children(server.process.pid)[0] == gunicorn
         eventually(lambda: chain.verify().sealed)
 
     recorded = {json.loads(each.arguments)["params"]["keyword"] for each in Entry.objects.filter(action="node_search")}
     assert (set(load.answered) - recorded, load.errors) == (set(), [])
-    assert Entry.objects.get(action="node_send_command").outcome == "unknown"
+    sent = Entry.objects.filter(action="node_send_command")
+    assert sorted(sent.values_list("kind", "outcome")) == [("call", "unknown"), ("end", "ok")]
     assert (tmp_path / "runs").read_text() == "ran\n"
     assert chain.verify().sealed > 0
 
