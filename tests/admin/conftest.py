@@ -2,6 +2,9 @@ import pytest
 from django.contrib.auth.models import Permission, User
 from django.test import Client
 
+from tests.admin.teams import Teams
+from tests.support.listener import Listener
+
 
 @pytest.fixture
 def staff(db):
@@ -17,3 +20,9 @@ def staff(db):
         return client
 
     return log_in
+
+
+@pytest.fixture
+def teams(db, sshd):
+    with Listener(lambda _heard: "") as receiver:
+        yield Teams(sshd, f"json://127.0.0.1:{receiver.port}")
