@@ -11,10 +11,12 @@ TRACKING_VARIABLE = "SCRIPT_TRACKING_ID"
 REPORT = b"killed"
 
 # Rows of: pid, parent, group, session, state, start time, name. BSD's ps has no common word for the session.
+# cat reads the files, because mawk gives up if a process ends between its open and its read.
 _TABLE = sh(
     r"""if [ -r /proc/self/stat ]; then
-  printf '%s\n' /proc/[0-9]*/stat | awk '{
-    text = ""; while ((getline line <$0) > 0) text = text line; close($0)
+  cat /proc/[0-9]*/stat 2>/dev/null | awk 'NF < 20 { begun = begun $0; next }  # a name with a line break
+  {
+    text = begun $0; begun = ""
     if (!match(text, /\(.*\) /)) next
     split(substr(text, RSTART + RLENGTH), f, " ")
     state = f[18] > 1 ? "S" : f[1]  # a zombie with threads still runs

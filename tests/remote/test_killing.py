@@ -123,3 +123,17 @@ def test_without_proc_the_processes_are_found_with_ps(cancel, box, monkeypatch):
     monkeypatch.setattr(killing, "KILL_ALL", Script.raw(killing.KILL_ALL.text.replace("/proc/", "/no-proc/")))
     done, pid = cancel(box, "/usr/bin/timeout 60 $sleeper; true")
     assert (alive(pid), done.survivors) == (False, ())
+
+
+def test_a_process_that_ends_while_it_is_looked_at_does_not_stop_the_kill(cancel, anywhere, monkeypatch):
+    """Its file in /proc opens and then cannot be read, as a folder does."""
+    unreadable = killing.KILL_ALL.text.replace("/proc/[0-9]*/stat", "/proc/self /proc/[0-9]*/stat")
+    monkeypatch.setattr(killing, "KILL_ALL", Script.raw(unreadable))
+    done, pid = cancel(anywhere, "setsid $sleeper & wait")
+    assert (alive(pid), done.survivors) == (False, ())
+
+
+def test_a_process_with_a_line_break_in_its_name_is_killed(cancel, box, tmp_path):
+    (tmp_path / "a) 1\nb) Z 1").symlink_to(require("dash"))
+    done, pid = cancel(box, f"setsid {tmp_path}/a*1 -c 'echo $$; sleep 60; true' & wait")
+    assert (alive(pid), done.survivors) == (False, ())
