@@ -32,8 +32,8 @@ _KEPT_TABLES = {"django_content_type", "auth_permission"}
 
 
 def pytest_itemcollected(item):
-    # The files in tests/released/ are never edited. Restoring a backup, which stays, runs the same migrations.
-    opens_a_released_home = item.path.name == "test_released.py" and "as_its_home" in item.name
+    # Marked here, because the files in tests/released/ are never edited.
+    opens_a_released_home = item.path.name == "test_released.py" and "survive" in item.name
     if "browser" in item.fixturenames or opens_a_released_home:
         item.add_marker("slow")
 

@@ -86,6 +86,7 @@ def test_every_page_opens_in_an_empty_database(admin_client):
     assert admin_client.get("/admin/").status_code == 200
 
 
+@pytest.mark.slow
 def test_every_page_opens_full_and_markup_stays_text(admin_client, world):
     put_markup_everywhere()
 

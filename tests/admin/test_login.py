@@ -55,6 +55,7 @@ def test_an_odd_login_fails_like_any_other(admin_user, odd):
     assert log_in(GUESSER, **{"password": "wrong"} | odd).status_code in (200, 400)
 
 
+@pytest.mark.slow
 def test_the_deployment_checks_are_clean_with_an_https_address(db):
     variables = {"STARDUST_URL": "https://stardust.example.com", "DJANGO_ALLOW_ASYNC_UNSAFE": ""}
 

@@ -60,6 +60,7 @@ def test_past_its_timeout_a_command_goes_on_and_shows_its_output_so_far(worker, 
     assert follow(agent, sent)["reply"] == "begun\nended\n"
 
 
+@pytest.mark.slow
 def test_at_expiry_it_is_killed(worker, db, tmp_path):
     node = rows.local_node()
     sent = send(Agent(node, level="shell"), node, f"echo $$ > {tmp_path}/pid; exec sleep 600", expire=6)

@@ -137,6 +137,7 @@ def test_a_frozen_sshd_costs_one_deadline_and_the_script_never_runs_late(fresh, 
         assert fresh().run(server.target(), sh("! test -e late"), timeout=30).ok
 
 
+@pytest.mark.slow
 def test_a_wedged_shared_connection_is_replaced_within_the_call(fresh, tmp_path):
     with Sshd(tmp_path / "sshd") as server:
         assert fresh().run(server.target(), TRUE, timeout=30).ok

@@ -32,6 +32,7 @@ def test_a_complaint_in_utf_16_is_readable(windows, ubuntu):
         windows.run(replace(ubuntu, distro="Debian"), sh("true"), timeout=30)
 
 
+@pytest.mark.slow
 def test_a_cold_start_does_not_count_against_the_call(fresh, ubuntu, tmp_path):
     slow = fresh(wsl_executable=str(stand_ins.wsl(tmp_path, "Ubuntu", start_seconds=4.1)))
     assert slow.run(ubuntu, sh("true"), timeout=4).ok
