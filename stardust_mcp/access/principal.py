@@ -1,4 +1,4 @@
-"""Who calls, with the rights that they have at this moment. Past this module, nothing asks which kind of caller it is.
+"""Who calls, with the rights that they have at this moment. Every kind of caller is loaded here, as a Principal.
 
 Every call on /mcp runs these statements, so they are prepared by hand: the ORM takes six times as long. Nothing is
 cached, which is why a change holds from the very next call on every worker.
