@@ -10,6 +10,8 @@ from stardust_mcp.fleet.models import Command, Health
 from stardust_mcp.fleet.probes import time_limit as probe_time_limit
 from stardust_mcp.fleet.resource_types import NODE_SEARCH_FIELDS, describe_node, with_health
 from stardust_mcp.fleet.scoped import MAX_LISTED, ScopedFleet, nothing_matches, select_node
+from stardust_mcp.fleet.targets import targets_of
+from stardust_mcp.protocol.failures import TimedOut
 from stardust_mcp.remote.confinement import OutsideReadablePaths
 from stardust_mcp.remote.diagnosis import diagnose
 from stardust_mcp.remote.gates import require_mutations
@@ -17,8 +19,10 @@ from stardust_mcp.remote.logs import Container as ContainerLog
 from stardust_mcp.remote.logs import File as FileLog
 from stardust_mcp.remote.logs import Unit as UnitLog
 from stardust_mcp.remote.logs import logs as read_log
+from stardust_mcp.remote.target import Target
 from stardust_mcp.remote.tools import PLATFORM_SPECS, ToolSpec, run_tool
 from stardust_mcp.remote.tools.files import inline_content
+from stardust_mcp.remote.unreachable import Unreachable
 
 __all__ = [
     "MAX_LISTED",
@@ -31,8 +35,11 @@ __all__ = [
     "Health",
     "OutsideReadablePaths",
     "ScopedFleet",
+    "Target",
+    "TimedOut",
     "ToolSpec",
     "UnitLog",
+    "Unreachable",
     "cancel_command",
     "command_result",
     "describe_node",
@@ -48,6 +55,7 @@ __all__ = [
     "select_node",
     "submit_command",
     "tagged",
+    "targets_of",
     "wait_for_command",
     "wait_for_kill",
     "with_health",
