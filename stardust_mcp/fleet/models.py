@@ -20,6 +20,7 @@ from stardust_mcp.dispatch.work import Work
 from stardust_mcp.protocol.failures import Forbidden
 from stardust_mcp.protocol.tools import DataResult
 from stardust_mcp.remote.gates import is_name, require_mutations
+from stardust_mcp.remote.hosts import HostRule
 from stardust_mcp.remote.options import Options
 from stardust_mcp.remote.target import Kind, Target
 
@@ -71,6 +72,15 @@ def validate_service_names(names: list[str]) -> None:
     for name in names:
         if not is_name(name):
             raise ValidationError(f"{name!r} is not the name of a service.")
+
+
+def validate_host_rules(rules: list[str]) -> None:
+    for rule in rules:
+        try:
+            HostRule.parse(rule)
+        except ValueError as error:
+            forms = "db.internal, *.example.com, 192.0.2.1 or 10.0.0.0/8, each with an optional :port"
+            raise ValidationError(f"{rule[:80]!r}: {error}. Write {forms}.") from None
 
 
 def validate_host_keys(lines: list[str]) -> None:
@@ -130,6 +140,19 @@ class Node(Resource, Named):
         validators=[validate_absolute_paths],
         help_text="Folders whose files a read grant may read.",
     )
+    writable_paths = models.JSONField(
+        default=list,
+        db_default=[],
+        blank=True,
+        help_text="Where an operate grant may edit files, with the commands that validate and reload them.",
+    )
+    checkable_hosts = LinesField(
+        default=list,
+        db_default="",
+        blank=True,
+        validators=[validate_host_rules],
+        help_text="What a read grant may check from this node: a name, *.domain, address or network, and any :port.",
+    )
     services = LinesField(
         default=list, blank=True, validators=[validate_service_names], help_text="Services that the probe watches."
     )
@@ -157,6 +180,7 @@ class Node(Resource, Named):
 
     def clean(self) -> None:
         self.upgrade_channels = self.upgrade_channels or {}
+        self.writable_paths = self.writable_paths or []
         address = Target(id="", name=self.name, kind=Kind(self.kind or Kind.SSH), host=self.host, distro=self.host)
         if problem := address.problem():
             raise ValidationError({"host": f"The node cannot be reached: {problem}."})

@@ -55,7 +55,10 @@ class NodeAdmin(EnrolmentPages, FleetPage):  # type: ignore[misc]  # the theme r
                 )
             },
         ),
-        ("What agents may do", {"fields": ("allow_mutations", "sudo", "approval", "readable_paths")}),
+        (
+            "What agents may do",
+            {"fields": ("allow_mutations", "sudo", "approval", "readable_paths", "checkable_hosts")},
+        ),
         ("Upkeep", {"fields": ("services", "upgrade_channels", "remark")}),
     )
 
