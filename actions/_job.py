@@ -4,14 +4,15 @@ from abc import abstractmethod
 from typing import Any
 
 from stardust_mcp.jobs.public import Job, JobPreview, describe_job, submit_job, wait_for_job
-from stardust_mcp.sdk import Action, AffectedResources, Call, DataResult, Failed, Level, Result
+from stardust_mcp.sdk import Action, AffectedResources, Call, DataResult, Failed, Level, Preview, Result
 
 
 class JobAction(Action):
     level = Level.OPERATE
 
     @abstractmethod
-    def preview(self, call: Call) -> JobPreview: ...
+    def preview(self, call: Call) -> JobPreview:
+        """`affects` calls it before the call is authorized, so override that too if this asks nodes."""
 
     def describe(self, job: Job) -> dict[str, Any]:
         return describe_job(job)
@@ -19,10 +20,16 @@ class JobAction(Action):
     def affects(self, call: Call) -> AffectedResources:
         return self.preview(call).affected
 
+    def preview_change(self, call: Call) -> Preview | None:
+        return self.preview(call).show()
+
     def run(self, call: Call) -> Result:
         preview = self.preview(call)
         if preview.affected.resolved != call.affected.resolved:
             raise Failed("The targets, the version or the config changed just now. Nothing was done; repeat the call.")
+        return self.submit(call, preview)
+
+    def submit(self, call: Call, preview: JobPreview) -> Result:
         job, is_new = submit_job(call.auth, preview)
         call.accepted.append(job)
         job = wait_for_job(job, call.params["timeout"], call.cancelled)

@@ -156,6 +156,7 @@ INSTALLED_APPS = [
     "stardust_mcp.access",
     "stardust_mcp.fleet",
     "stardust_mcp.catalog",
+    "stardust_mcp.changes",
     "stardust_mcp.configs",
     "stardust_mcp.jobs",
     "stardust_mcp.releases",

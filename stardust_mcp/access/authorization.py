@@ -35,6 +35,8 @@ def authorize(
     require_level(scope, level)
     for resource in affected.resources:
         resource.check_gate(level)
+    if any(resource.always_needs_approval for resource in affected.resources):
+        return True
     thresholds = [caller.approval, *(resource.approval_level for resource in affected.resources)]
     return any(threshold and level >= threshold for threshold in thresholds)
 

@@ -18,6 +18,8 @@ class AuthContext:
     level: Level
     approval_id: int | None = None
     manages: bool = False  # the caller may edit what the call names, and so the limits set on it. Not stored
+    reason: str = ""  # in the caller's words. Stored with the record of a change
+    plan_step_id: int | None = None  # the step of a plan that makes this call. Stored with its job and its change
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,5 +54,10 @@ class Resource(models.Model):
         """The level from which a person must approve whatever reaches this row."""
         return None
 
+    @property
+    def always_needs_approval(self) -> bool:
+        """Whether a person must approve each call that reaches this row, at any level and in any access window."""
+        return False
+
     def check_gate(self, level: Level) -> None:
         """Raises Forbidden if the row's own settings refuse work at `level`, whoever asks."""

@@ -13,7 +13,7 @@ from stardust_mcp.audit.models import Anchor, Entry, Kind
 from stardust_mcp.audit.record import sign, signature_of
 from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core.actor import SYSTEM, Actor
-from stardust_mcp.core.queries import delete_in_batches, pause_after_write
+from stardust_mcp.core.queries import delete_in_batches, lock_until_commit, pause_after_write
 from stardust_mcp.protocol.failures import Failed
 
 BATCH = 100
@@ -56,7 +56,7 @@ def seal() -> None:
     sealed = BATCH
     while sealed == BATCH and finished.exists():
         with pause_after_write(), transaction.atomic(), connection.cursor() as cursor:
-            _lock_chain()
+            lock_until_commit(_CHAIN_LOCK)
             link, updates = _head(), []
             for entry_id, signature in finished.select_for_update().values_list("pk", "signature")[:BATCH]:
                 link = link.then(entry_id, signature)
@@ -100,7 +100,7 @@ def prune(actor: Actor, before: datetime) -> int:
     end = _walk(start, last=first_kept - 1 if first_kept else None, before=before)
     if end != start:
         with transaction.atomic():
-            _lock_chain()
+            lock_until_commit(_CHAIN_LOCK)
             if _anchor() != start:
                 raise Failed("Another pruning ran at the same time. Try again.")
             signature = sign("anchor", end.sequence, end.seal)
@@ -155,9 +155,3 @@ def _anchor() -> Link:
 def _head() -> Link:
     last = Entry.objects.filter(sequence__gt=0).order_by("-sequence").values_list("sequence", "seal").first()
     return Link(last[0] or 0, last[1]) if last else _anchor()
-
-
-def _lock_chain() -> None:
-    if connection.vendor == "postgresql":  # on SQLite, a transaction is the only writer anyway
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_CHAIN_LOCK])

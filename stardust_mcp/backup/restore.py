@@ -22,6 +22,7 @@ from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.backup import tables
 from stardust_mcp.backup.manifest import ARCHIVES, FORMAT, MANIFEST, SPOOL, TABLES, Manifest, fingerprint_of
 from stardust_mcp.catalog.models import InstanceCommand
+from stardust_mcp.changes.models import Change
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.fleet import commands
 from stardust_mcp.fleet.models import Command
@@ -111,6 +112,7 @@ def _close_unfinished_work() -> None:
     Job.objects.filter(status__in=Job.OPEN).update(
         status=Job.Status.INTERRUPTED, message=message, finished_time=timezone.now()
     )
+    Change.objects.filter(status=Change.Status.RUNNING).update(status=Change.Status.INTERRUPTED)
     Step.objects.filter(status__in=[Step.Status.PENDING, Step.Status.RUNNING]).update(status=Step.Status.CANCELLED)
     InstanceCommand.objects.filter(status__in=Command.OPEN).update(status=Command.Status.UNKNOWN, message=message)
     Approval.objects.filter(status__in=Approval.OPEN).update(status=Approval.Status.REVOKED)

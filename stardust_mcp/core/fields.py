@@ -1,5 +1,6 @@
 """Model fields."""
 
+import json
 from typing import Any
 
 from django import forms
@@ -19,6 +20,18 @@ class EncryptedTextField(models.TextField[str, str]):
 
     def get_prep_value(self, value: Any) -> Any:
         return value and encrypt(value)
+
+
+def json_property(field: str) -> Any:
+    """The value of a text field that holds JSON, for one that is encrypted. Each read gives a new copy."""
+
+    def read(row: models.Model) -> Any:
+        return json.loads(getattr(row, field) or "{}")
+
+    def write(row: models.Model, value: Any) -> None:
+        setattr(row, field, json.dumps(value, sort_keys=True) if value else "")
+
+    return property(read, write)
 
 
 class LinesFormField(forms.CharField):

@@ -43,3 +43,10 @@ def delete_in_batches(rows: QuerySet[Any], batch: int = 2000) -> int:
             rows.model._base_manager.filter(pk__in=keys).delete()
         deleted += len(keys)
     return deleted
+
+
+def lock_until_commit(number: int) -> None:
+    """Waits until no other transaction holds this lock. On SQLite, every transaction has the database to itself."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [number])

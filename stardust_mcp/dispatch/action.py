@@ -11,6 +11,7 @@ from django.db.models import QuerySet
 from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import Level
+from stardust_mcp.core.previews import Preview
 from stardust_mcp.dispatch.call import BaseCall, Params
 from stardust_mcp.protocol.arguments import Parameters
 from stardust_mcp.protocol.tools import DataResult, SummaryResult
@@ -73,6 +74,13 @@ class BaseAction(ABC, Generic[C]):
     def resolve_for_approval(self, call: C) -> Mapping[str, Any]:
         """More of `resolved`, for what only a node can tell. Asked only if approval is needed. It only reads."""
         return {}
+
+    def preview_change(self, call: C) -> Preview | None:
+        """What the call would do, for an approver and for a plan. The call is authorized by now. It only reads.
+
+        Without it, they see the arguments alone, and are told that the call cannot be undone.
+        """
+        return None
 
     def reach(self, call: C) -> AffectedResources:
         """The name of `affects` in 0.1."""

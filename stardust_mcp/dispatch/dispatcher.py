@@ -72,7 +72,7 @@ def _attempt(
     caller: Caller, recorder: AuditRecorder, action: BaseAction[Any], params: Params, level: Level, reason: str
 ) -> DataResult | SummaryResult:
     principal = caller.principal.for_action(action.name)
-    auth = AuthContext(principal.actor, action.name, action.module, level)
+    auth = AuthContext(principal.actor, action.name, action.module, level, reason=reason)
     call: BaseCall = action.call_class(params, auth, principal.scope, caller.base_url)
     recorder.changes = level > Level.READ
 

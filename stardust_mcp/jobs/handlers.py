@@ -5,6 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
+from stardust_mcp.access.context import AffectedResources
+
 if TYPE_CHECKING:
     from stardust_mcp.access.resource import Resource
     from stardust_mcp.jobs.context import StepContext
@@ -18,14 +20,19 @@ class JobHandler(ABC):
         self.job = job
 
     @property
-    @abstractmethod
-    def subject(self) -> Resource:
-        """What the request named. It is authorized again before each step."""
+    def subject(self) -> Resource | None:
+        """What the request named, unless it named nodes."""
+        return self.job.app
 
     @property
-    @abstractmethod
     def stops_on_failure(self) -> bool:
         """Whether a failed step keeps the later batches from running."""
+        return True
+
+    def affected_by(self, step: Step) -> AffectedResources:
+        """What is authorized again before the step."""
+        named, nodes = [self.subject] if self.subject else [], [step.node] if step.node else []
+        return AffectedResources([*named, *nodes]) if step.needs_grant else AffectedResources(named, nodes)
 
     @abstractmethod
     def run_step(self, context: StepContext) -> str:
@@ -34,29 +41,30 @@ class JobHandler(ABC):
         A step that can be undone saves `before` ahead of its first change.
         """
 
-    @abstractmethod
     def undo_step(self, context: StepContext, original: Step) -> str:
         """Returns to `original.before`, however far that step got. It may be repeated after a crash."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def recover_step(self, context: StepContext) -> None:
+    def recover_step(self, context: StepContext) -> None:  # noqa: B027
         """Records the state in which a crashed worker left this step's target."""
 
-    @abstractmethod
     def rollback_fields(self, original: Step) -> dict[str, Any]:
         """The domain's own fields of the step that will undo this one."""
+        return {}
 
-    @abstractmethod
     def was_in_service(self, original: Step) -> bool:
         """Whether undoing this step brings back something that worked: the job is then `rolled_back`, not `failed`."""
+        return True
 
-    @abstractmethod
-    def step_finished(self, step: Step) -> None:
+    def step_finished(self, step: Step) -> None:  # noqa: B027
         """Called in the transaction that stores the step's outcome."""
 
-    @abstractmethod
+    def job_finished(self, status: Job.Status) -> None:  # noqa: B027
+        """Called in the transaction that stores the end of a job that had begun."""
+
     def describe(self) -> dict[str, Any]:
         """The domain's own keys in the job's description."""
+        return {}
 
 
 _handlers: dict[str, type[JobHandler]] = {}
@@ -68,4 +76,5 @@ def register(handler: type[JobHandler], *kinds: str) -> None:
 
 
 def handler_for(job: Job) -> JobHandler:
-    return _handlers[job.kind](job)
+    """The `handler` key of a job's spec picks one among several for its kind."""
+    return _handlers[job.spec.get("handler", job.kind)](job)

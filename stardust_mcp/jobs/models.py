@@ -9,8 +9,11 @@ from typing import Any, Self
 from django.db import models
 
 from stardust_mcp.access.resource import Resource
-from stardust_mcp.access.scope import GrantType, Scope
+from stardust_mcp.access.scope import GrantType, Level, Scope
 from stardust_mcp.catalog.models import App
+from stardust_mcp.changes.models import Change
+from stardust_mcp.core.fields import EncryptedTextField, LinesField, json_property
+from stardust_mcp.core.id_sets import PLATFORM
 from stardust_mcp.core.models import Leased
 from stardust_mcp.dispatch.work import Work
 from stardust_mcp.fleet.models import Node
@@ -29,6 +32,10 @@ class Job(Resource, Work, Leased):
         START = "start", "start"
         STOP = "stop", "stop"
         RESTART = "restart", "restart"
+        RUNBOOK = "runbook", "runbook"
+        FILE_EDIT = "edit", "file edit"
+        REVERT = "revert", "revert"
+        PLAN = "plan", "plan"
 
     class Status(models.TextChoices):
         SUBMITTED = "submitted", "submitted"
@@ -42,13 +49,24 @@ class Job(Resource, Work, Leased):
 
     OPEN = (Status.SUBMITTED, Status.RUNNING)
     APP_KINDS = (Kind.START, Kind.STOP, Kind.RESTART)
+    SCRIPT_KINDS = (Kind.RUNBOOK, Kind.FILE_EDIT, Kind.REVERT)
 
     followed_with = "job_get"
     resource_type = "job"
     grant_paths = {GrantType.PROJECT: "app__project_id", GrantType.APP: "app_id"}
 
     kind = models.CharField(max_length=8, choices=Kind)
-    app = models.ForeignKey(App, models.CASCADE, related_name="jobs")
+    title = models.CharField(
+        max_length=200, blank=True, default="", db_default="", help_text="If its subject does not say enough."
+    )
+    app = models.ForeignKey(App, models.CASCADE, null=True, related_name="jobs", help_text="Empty for one on nodes.")
+    spec_json = EncryptedTextField(
+        blank=True, default="", db_default="", help_text="What its handler needs for all the steps."
+    )
+    locks = LinesField(default=list, db_default="", help_text="What it changes, if that is not its app or its set.")
+    change = models.OneToOneField(Change, models.SET_NULL, null=True, related_name="job")
+    plan_step = models.ForeignKey("Step", models.SET_NULL, null=True, related_name="submitted_jobs")
+    is_plan_undo = models.BooleanField(default=False, db_default=False, help_text="Lost rights do not stop it.")
     deploy = models.ForeignKey(
         "releases.DeploySet",
         models.CASCADE,
@@ -71,26 +89,45 @@ class Job(Resource, Work, Leased):
     started_time = models.DateTimeField("started", null=True)
     finished_time = models.DateTimeField("finished", null=True)
 
+    spec = json_property("spec_json")
+
     class Meta:
         app_label = "releases"
 
     def __str__(self) -> str:
-        return f"{self.kind.capitalize()} {self.pk}"
+        return f"{self.get_kind_display().capitalize()} {self.pk}"
 
     @classmethod
     def covered_by(cls, scope: Scope, level: int) -> models.Q:
-        """A grant on the app covers its starts and stops, but not its builds and installs."""
-        by_app = scope.covering({GrantType.APP: "app_id"}, level) & models.Q(kind__in=cls.APP_KINDS)
-        return scope.covering({GrantType.PROJECT: "app__project_id"}, level) | by_app
+        """What was done at `shell` takes `shell` to see, since its log may hold anything."""
+        with_shell = models.Q(auth_level=Level.SHELL, kind__in=cls.SCRIPT_KINDS)
+        return (cls._granted(scope, level) & ~with_shell) | (cls._granted(scope, max(level, Level.SHELL)) & with_shell)
+
+    @classmethod
+    def _granted(cls, scope: Scope, level: int) -> models.Q:
+        """A grant on the app does not cover its builds and installs. A job without an app takes all of its nodes."""
+        by_app = scope.covering({GrantType.APP: "app_id"}, level)
+        by_app &= models.Q(kind__in=[*cls.APP_KINDS, *cls.SCRIPT_KINDS])
+        covered = Node.objects.filter(Node.covered_by(scope, level))
+        steps = Step.objects.filter(job=models.OuterRef("pk"), node__isnull=False)
+        by_nodes = models.Q(models.Exists(steps), ~models.Exists(steps.exclude(node__in=covered)), app=None)
+        return scope.covering({GrantType.PROJECT: "app__project_id"}, level) | by_app | by_nodes
 
     @property
-    def subject(self) -> Resource:
-        """What the request named."""
+    def project_ids(self) -> set[int]:
+        if self.app:
+            return {self.app.project_id}
+        return set(self.steps.filter(node__isnull=False).values_list("node__project", flat=True)) or {PLATFORM}
+
+    @property
+    def subject(self) -> Resource | None:
+        """What the request named, unless it named nodes."""
         return handler_for(self).subject
 
     @property
     def receipt(self) -> dict[str, Any]:
-        return {"job_id": self.pk, **({"run_id": self.pk} if self.pipeline_id else {}), "status": self.status}
+        ids = {"job_id": self.pk, "run_id": self.pipeline_id and self.pk, "change_id": self.change_id}
+        return {name: pk for name, pk in ids.items() if pk} | {"status": self.status}
 
     @property
     def end(self) -> DataResult:
@@ -98,7 +135,7 @@ class Job(Resource, Work, Leased):
 
     @property
     def acts_on(self) -> list[Resource]:
-        return [self.subject, *Node.objects.filter(pk__in=self.steps.values("node"))]
+        return list(filter(None, [self.subject, *Node.objects.filter(pk__in=self.steps.values("node"))]))
 
     @classmethod
     def withdraw(cls, rows: models.QuerySet[Self], by: str) -> None:
@@ -114,6 +151,10 @@ class Step(models.Model):
         START = "Start", "start"
         STOP = "Stop", "stop"
         RESTART = "Restart", "restart"
+        RUN = "Run", "run"
+        EDIT = "Edit", "edit"
+        REVERT = "Revert", "revert"  # undoes an earlier change
+        CALL = "Call", "call"  # of an action, in a plan
 
     class Status(models.TextChoices):
         PENDING = "Pending", "pending"
@@ -125,6 +166,9 @@ class Step(models.Model):
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="steps")
     kind = models.CharField(max_length=8, choices=Kind)
+    title = models.CharField(
+        max_length=200, blank=True, default="", db_default="", help_text="For a step that is on no node."
+    )
     batch = models.PositiveIntegerField(help_text="The steps of one batch run side by side.")
     node = models.ForeignKey(Node, models.SET_NULL, null=True, related_name="+")
     needs_grant = models.BooleanField(default=False, help_text="The token needs a grant on the node itself.")
@@ -134,15 +178,21 @@ class Step(models.Model):
     message = models.TextField(blank=True)
     log = models.TextField(blank=True, help_text="Masked, and cut to its end.")
     before = models.JSONField(null=True, help_text="What to return to. Stored before the node is changed.")
+    spec_json = EncryptedTextField(
+        blank=True, default="", db_default="", help_text="What its handler needs for this step."
+    )
+    result = models.JSONField(null=True, help_text="What it found, such as an exit code. Masked.")
     started_time = models.DateTimeField("started", null=True)
     finished_time = models.DateTimeField("finished", null=True)
+
+    spec = json_property("spec_json")
 
     class Meta:
         app_label = "releases"
         ordering = ["pk"]
 
     def __str__(self) -> str:
-        return f"{self.get_kind_display().capitalize()} on {self.node or 'a removed node'}"
+        return self.title or f"{self.get_kind_display().capitalize()} on {self.node or 'a removed node'}"
 
     @property
     def target_key(self) -> tuple[int, int | None, int | None]:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from stardust_mcp.access.context import AffectedResources
+from stardust_mcp.changes.recording import ChangeDraft
+from stardust_mcp.core.previews import Preview
 from stardust_mcp.jobs.models import Job, Step
 
 
@@ -17,7 +19,7 @@ class JobPreview(ABC):
     @property
     @abstractmethod
     def resolved(self) -> dict[str, Any]:
-        """What an approver sees, and what the approval is bound to."""
+        """What an approval is bound to."""
 
     @property
     @abstractmethod
@@ -28,7 +30,15 @@ class JobPreview(ABC):
     def affected(self) -> AffectedResources:
         nodes = [(step.node, step.needs_grant) for step in self.steps if step.node]
         return AffectedResources(
-            granted=[self.job.subject, *(node for node, needs_grant in nodes if needs_grant)],
+            granted=list(filter(None, [self.job.subject, *(node for node, needs_grant in nodes if needs_grant)])),
             touched=[node for node, needs_grant in nodes if not needs_grant],
             resolved=self.resolved,
         )
+
+    def show(self) -> Preview | None:
+        """What an approver reads. It may ask nodes."""
+        return None
+
+    def draft_change(self) -> ChangeDraft | None:
+        """The job's record among the changes. It is saved with the job, and takes on its status."""
+        return None

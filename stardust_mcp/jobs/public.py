@@ -6,6 +6,7 @@ from stardust_mcp.jobs.queue import cancel as cancel_job
 from stardust_mcp.jobs.queue import submit as submit_job
 from stardust_mcp.jobs.queue import wait_for as wait_for_job
 from stardust_mcp.jobs.reports import LOG_TAIL_BYTES, describe_job
+from stardust_mcp.jobs.reverts import reverter_for
 from stardust_mcp.jobs.runner import MAX_BATCH
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Step",
     "cancel_job",
     "describe_job",
+    "reverter_for",
     "submit_job",
     "wait_for_job",
 ]

@@ -1,30 +1,36 @@
 """The job queue. A job waits for earlier jobs on the same thing. That order is the only lock, so none can leak."""
 
 import threading
-from collections import defaultdict
 
 from django.db import transaction
-from django.db.models import Max, QuerySet
+from django.db.models import Max, Q, QuerySet
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from stardust_mcp.access.context import AuthContext
 from stardust_mcp.catalog.models import App
+from stardust_mcp.changes.models import Change
+from stardust_mcp.changes.recording import record
 from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.queries import lock_until_commit
 from stardust_mcp.core.waiting import wait_until
+from stardust_mcp.jobs.locks import LockTable, app_key
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.protocol.failures import Busy
 
-MAX_OPEN = 50  # for each app
+MAX_OPEN = 50  # for each app, and for each caller's jobs that have none
 
 Status = Job.Status
+_QUEUE_LOCK = 0x5D_4A_4F_42
 
 
 @transaction.atomic
 def submit(auth: AuthContext, preview: JobPreview) -> tuple[Job, bool]:
     """The job, and whether it is new: a repeat of a job that is unfinished gets that job."""
     open_jobs, fingerprint = lock_queue(preview.job.app), preview.fingerprint
-    if same := open_jobs.filter(fingerprint=fingerprint, cancelled_by="").order_by("pk").last():
+    repeats = open_jobs.filter(fingerprint=fingerprint, cancelled_by="", plan_step=auth.plan_step_id)
+    if same := repeats.order_by("pk").last():
         # After a stop and a start, another stop is no repeat of the first.
         targets = [step.install_id for step in preview.steps if step.install_id]
         if not open_jobs.filter(pk__gt=same.pk, steps__install__in=targets).exists():
@@ -32,18 +38,26 @@ def submit(auth: AuthContext, preview: JobPreview) -> tuple[Job, bool]:
     return enqueue(auth, preview, fingerprint), True
 
 
-def lock_queue(app: App) -> QuerySet[Job]:
-    """Holds off other changes to the app's queue until the transaction ends, and returns its unfinished jobs."""
-    App.objects.select_for_update(no_key=True).get(pk=app.pk)
+def lock_queue(app: App | None = None) -> QuerySet[Job]:
+    """Holds off other changes to the queue until the transaction ends, and returns the app's unfinished jobs."""
+    lock_until_commit(_QUEUE_LOCK)
+    if app:  # nor is it deleted meanwhile
+        App.objects.select_for_update(no_key=True).get(pk=app.pk)
     return Job.objects.filter(app=app, status__in=Job.OPEN)
 
 
 def enqueue(auth: AuthContext, preview: JobPreview, fingerprint: str, *, held: bool = False) -> Job:
     """Call it under `lock_queue`. A held job gets no queue position yet."""
     job = preview.job
-    if job.app.jobs.filter(status__in=Job.OPEN).count() >= MAX_OPEN:
-        raise Busy(f"{MAX_OPEN} jobs of {job.app} are unfinished already, which is the limit. Nothing was submitted.")
-    job.auth, job.fingerprint, job.queue_position = auth, fingerprint, None if held else next_position(job.app)
+    alike = Job.objects.filter(Q() if job.app else Job.asked_by(auth.actor), app=job.app, status__in=Job.OPEN)
+    if not job.is_plan_undo and alike.count() >= MAX_OPEN:
+        whose = job.app or "yours"
+        raise Busy(f"{MAX_OPEN} jobs of {whose} are unfinished already, which is the limit. Nothing was submitted.")
+    job.auth, job.fingerprint, job.queue_position = auth, fingerprint, None if held else next_position()
+    job.plan_step_id = auth.plan_step_id
+    if draft := preview.draft_change():
+        draft.change.status = Change.Status.RUNNING
+        job.change = record(auth, draft)
     job.save()
     for step in preview.steps:
         step.job = job
@@ -51,19 +65,24 @@ def enqueue(auth: AuthContext, preview: JobPreview, fingerprint: str, *, held: b
     return job
 
 
-def next_position(app: App) -> int:
-    return (app.jobs.filter(status__in=Job.OPEN).aggregate(last=Max("queue_position"))["last"] or 0) + 1
+def next_position() -> int:
+    return (Job.objects.filter(status__in=Job.OPEN).aggregate(last=Max("queue_position"))["last"] or 0) + 1
 
 
 def due() -> QuerySet[Job]:
-    """The submitted jobs that no earlier job stands in the way of. A job without a set spans all of its app's."""
-    queue = Job.objects.filter(status__in=Job.OPEN, queue_position__isnull=False).order_by("queue_position")
-    taken: dict[int, set[int | None]] = defaultdict(set)
-    free = []
-    for pk, app, deploy in queue.values_list("pk", "app", "deploy"):
-        if not (taken[app] if deploy is None else taken[app] & {deploy, None}):
+    """The submitted jobs that no running or earlier job stands in the way of. A plan's jobs take the plan's place."""
+    queue = Job.objects.filter(status__in=Job.OPEN, queue_position__isnull=False).order_by(
+        "status",  # running ones first
+        Coalesce("plan_step__job__queue_position", "queue_position"),
+        "queue_position",
+    )
+    taken, free = LockTable(), []
+    columns = ("pk", "plan_step__job", "status", "locks", "app", "deploy")
+    for pk, plan, status, locks, app, deploy in queue.values_list(*columns):
+        keys = locks or ([app_key(app, deploy)] if app else [])
+        if status == Status.SUBMITTED and taken.holders(keys) <= {plan}:
             free.append(pk)
-        taken[app].add(deploy)
+        taken.add(keys, pk)
     return Job.objects.filter(pk__in=free, status=Status.SUBMITTED)
 
 
@@ -91,3 +110,4 @@ def drop(job: Job, message: str) -> None:
     waiting = Job.objects.filter(pk=job.pk, status=Status.SUBMITTED)
     if waiting.update(status=Status.CANCELLED, message=message, finished_time=timezone.now()):
         job.steps.update(status=Step.Status.SKIPPED)
+        Change.objects.filter(job=job).update(status=Change.Status.CANCELLED)

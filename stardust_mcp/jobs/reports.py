@@ -14,7 +14,9 @@ LOG_TAIL_BYTES = 8 * 1024
 
 
 def describe_job(job: Job, log_bytes: int = LOG_TAIL_BYTES) -> dict[str, Any]:
-    rows = job.steps.select_related("node", "version").defer("log").annotate(tail=Right("log", log_bytes + 1))
+    rows = (
+        job.steps.select_related("node", "version").defer("log", "spec_json").annotate(tail=Right("log", log_bytes + 1))
+    )
     steps = list(rows)
     return {
         "job_id": job.pk,
@@ -23,7 +25,8 @@ def describe_job(job: Job, log_bytes: int = LOG_TAIL_BYTES) -> dict[str, Any]:
         "message": _advice(job),
         "warnings": job.warnings.splitlines(),
         "app_id": job.app_id,
-        "app_name": job.app.name,
+        "app_name": job.app and job.app.name,
+        "change_id": job.change_id,
         **handler_for(job).describe(),
         "asked_by": job.actor_name,
         "create_time": iso(job.create_time),

@@ -15,7 +15,8 @@ from django.db import connections
 from django.utils import timezone
 
 from stardust_mcp.access.authorization import recheck
-from stardust_mcp.access.context import AffectedResources
+from stardust_mcp.changes.models import Change
+from stardust_mcp.changes.recording import approver_of
 from stardust_mcp.core.notifications import notify
 from stardust_mcp.core.outages import best_effort, retrying, retrying_reads
 from stardust_mcp.core.waiting import release_connection
@@ -145,13 +146,9 @@ class JobRunner:
             connections.close_all()
 
     def _run_step(self, context: StepContext) -> str:
-        step, subject = context.step, Job.objects.get(pk=self.job.pk).subject
-        nodes = [step.node] if step.node else []
-        retrying(
-            recheck,
-            self.job.auth,
-            AffectedResources([subject, *nodes]) if step.needs_grant else AffectedResources([subject], nodes),
-        )
+        if not self.job.is_plan_undo:
+            as_it_is_now = handler_for(Job.objects.get(pk=self.job.pk))
+            retrying(recheck, self.job.auth, as_it_is_now.affected_by(context.step))
         return self.handler.run_step(context)
 
     def _finish_step(self, context: StepContext, status: Status, message: str) -> None:
@@ -174,11 +171,14 @@ class JobRunner:
 
         def store() -> None:
             running = job.while_held().filter(status=JobStatus.RUNNING)
-            ended = running.update(status=result, message=message, finished_time=timezone.now())
-            if ended and result not in (JobStatus.SUCCEEDED, JobStatus.CANCELLED):  # whoever asked may be long gone
-                notify(
-                    f"{job} of {job.subject}: {result.label}", f"Asked by {job.actor_name}. {message}", job.project_ids
-                )
+            if not running.update(status=result, message=message, finished_time=timezone.now()):
+                return
+            Change.objects.filter(job=job).update(status=result, approver=approver_of(job.auth))
+            self.handler.job_finished(result)
+            # Whoever asked may be long gone. A plan reports for its jobs.
+            if result not in (JobStatus.SUCCEEDED, JobStatus.CANCELLED) and not job.plan_step_id:
+                title = f"{job} of {job.title or job.subject}: {result.label}"
+                notify(title, f"Asked by {job.actor_name}. {message}", job.project_ids)
 
         under_lease(job, store)
 

@@ -38,6 +38,7 @@ class ReleasePreview(JobPreview):
     def fingerprint(self) -> str:
         job = self.job
         places = [(step.node_id, step.install_id, step.batch) for step in self.steps]
+        assert job.subject is not None
         request = [job.kind, job.subject.label, job.version_id, job.config_version, places, self.source]
         return hashlib.sha256(json.dumps(request).encode()).hexdigest()
 

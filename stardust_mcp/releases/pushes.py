@@ -54,7 +54,7 @@ def start_run(pipeline: Pipeline, commit: str, body_digest: str, base_url: str) 
 
 def admit(job: Job, auth: AuthContext, config_version: int) -> None:
     """Gives a held run its place in the queue. Call it under `lock_queue`."""
-    job.auth, job.message, job.queue_position = auth, "", queue.next_position(job.app)
+    job.auth, job.message, job.queue_position = auth, "", queue.next_position()
     job.config_version = None if job.config_version is None else config_version  # None: it only builds
     job.save(update_fields=["auth_approval", "message", "queue_position", "config_version"])
 

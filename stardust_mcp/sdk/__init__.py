@@ -7,6 +7,7 @@ from stardust_mcp.access.scope import Level
 from stardust_mcp.catalog.models import App
 from stardust_mcp.core.actor import ActorKind
 from stardust_mcp.core.masking import MASK, Verbatim
+from stardust_mcp.core.previews import Preview, PreviewPart
 from stardust_mcp.core.queries import containing, equal_to
 from stardust_mcp.core.text import head_and_tail
 from stardust_mcp.core.times import iso
@@ -42,6 +43,8 @@ __all__ = [
     "NotFound",
     "Parameters",
     "Params",
+    "Preview",
+    "PreviewPart",
     "Project",
     "Reach",
     "Result",

@@ -4,6 +4,7 @@ from django.contrib import admin
 from django.http import HttpRequest, HttpResponseBase
 
 from stardust_mcp.admin_ui import ui
+from stardust_mcp.core.text import visible
 from stardust_mcp.releases.models import History, Job, Run
 
 _CONFIRM_CANCEL = "Stop it, and undo what it has changed?"
@@ -18,10 +19,10 @@ class JobAdmin(ui.ReadOnlyAdmin):
     icon, position = "manufacturing", 50
     member_levels = ui.READ_BY_MEMBERS
     change_form_template = "releases/job.html"
-    list_display: Any = ("title", "outcome", "app", "deploy", "version", "actor_name", "submitted")
+    list_display: Any = ("heading", "outcome", "app", "deploy", "version", "actor_name", "submitted")
     list_filter = ["status", "kind", "deploy"]
     list_select_related = ("app", "deploy", "version", "pipeline")
-    search_fields = ("app__name", "deploy__name", "actor_name")
+    search_fields = ("title", "app__name", "deploy__name", "actor_name")
     ordering = ("-pk",)
     fieldsets = ((None, {"fields": ()}),)
 
@@ -33,8 +34,8 @@ class JobAdmin(ui.ReadOnlyAdmin):
         return super().render_change_form(request, context | self._progress(kwargs["obj"]), *args, **kwargs)
 
     @admin.display(description="job", ordering="pk")
-    def title(self, job: Job) -> str:
-        return str(job)
+    def heading(self, job: Job) -> str:
+        return f"{job}: {visible(job.title)}" if job.title else str(job)
 
     @admin.display(description="status", ordering="status")
     def outcome(self, job: Job) -> str:
@@ -62,7 +63,7 @@ class JobAdmin(ui.ReadOnlyAdmin):
 @admin.register(Run)
 class RunAdmin(JobAdmin):
     icon, position = "play_circle", 40
-    list_display = ("title", "outcome", "pipeline", "branch", "version", "actor_name", "submitted")
+    list_display = ("heading", "outcome", "pipeline", "branch", "version", "actor_name", "submitted")
     list_filter = ["status", "pipeline"]
 
     @ui.button("Cancel", action="pipeline_cancel", when=lambda job: job.is_open, confirm=_CONFIRM_CANCEL, danger=True)

@@ -24,7 +24,7 @@ class ReleaseHandler(JobHandler):
         self._reading_config = threading.Lock()
 
     @property
-    def subject(self) -> Resource:
+    def subject(self) -> Resource | None:
         job = self.job
         return job.app if job.kind in Job.APP_KINDS else job.pipeline or job.deploy or job.app
 
@@ -96,7 +96,7 @@ class ReleaseHandler(JobHandler):
         scope = install.deploy.config_scope
         with self._reading_config:
             if scope not in self._configs:
-                self._configs[scope] = published.environment(self.job.app, scope)
+                self._configs[scope] = published.environment(install.deploy.app, scope)
         environment, approved = self._configs[scope], self.job.config_version
         if self.job.auth_approval and environment.version != approved:
             raise Failed(f"The approval was for config version {approved}, but {environment.version} is published now.")

@@ -1,0 +1,1 @@
+"""The record of changes: who changed what, why, the diff, and what is needed to undo it."""
