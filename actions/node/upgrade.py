@@ -30,8 +30,8 @@ fi"""
 
 
 class NodeUpgrade(Action):
-    """Without `channel`, list a node's pending package upgrades and install nothing. With it, run that one of the
-    node's upgrade_channels (see get_resource). node_get_command follows it.
+    """List or install a node's pending package upgrades. Without `channel` it installs nothing. With it, it runs that
+    one of the node's upgrade_channels (see get_resource). node_get_command follows it.
     """
 
     name = "node_upgrade"

@@ -6,11 +6,10 @@ from typing import Any
 
 from stardust_mcp.access.scope import GrantType
 from stardust_mcp.audit.recorder import AuditRecorder
-from stardust_mcp.dispatch import registry, replies, visible_actions
+from stardust_mcp.dispatch import replies
 from stardust_mcp.dispatch.dispatcher import Caller, dispatch, recording_failure
-from stardust_mcp.endpoint import resources
-from stardust_mcp.protocol.arguments import Parameters, suggest
-from stardust_mcp.protocol.failures import InvalidParams
+from stardust_mcp.endpoint import action_list, resources
+from stardust_mcp.protocol.arguments import Parameters
 from stardust_mcp.protocol.tools import DataResult, SummaryResult, Tool, ToolCall
 from stardust_mcp.sdk import Params, schema
 
@@ -25,15 +24,6 @@ class _Lookup:
     description: str
     parameters: Parameters
     run: Callable[[Caller, AuditRecorder, Params], dict[str, Any]]
-
-
-def _list_actions(caller: Caller, _recorder: AuditRecorder, params: Params) -> dict[str, Any]:
-    actions, module = visible_actions.callable_by(caller.principal), params.get("module", "").strip().lower()
-    modules = sorted({action.module for action in actions})
-    if module and all(action.module != module for action in registry.actions.values()):
-        message = f"There is no module {module!r}.{suggest(module, modules)} Modules: {', '.join(modules)}."
-        raise InvalidParams(message, field="module")
-    return {"actions": [visible_actions.describe(action) for action in actions if module in ("", action.module)]}
 
 
 _RESOURCE_TYPE = schema.choice("Type of resource", resources.TYPES)
@@ -65,11 +55,16 @@ _LOOKUPS = {
         resources.get,
     ),
     LIST_ACTIONS: _Lookup(
-        "The actions that this token can call through invoke_action, with their parameters. Pass a module to keep "
-        "the list short: node (commands, logs, diagnosis), remote (files, docker, services, processes), app, config, "
-        "deploy (builds, rollouts, pipelines, jobs), monitor (traces, alarms, recent changes), gateway, system.",
-        Parameters(schema.params(module=schema.text("Only this module", maxLength=64))),
-        _list_actions,
+        "The actions that this token can call through invoke_action. Start with brief=true, for one line each. Then "
+        "pass the names that you need as keyword, for their parameters. Without arguments the list is very long.",
+        Parameters(
+            schema.params(
+                brief=schema.boolean("Only a name and one line each"),
+                keyword=schema.text("Names of actions, or words to find in names and descriptions", maxLength=500),
+                module=schema.text("Only this module, such as node, app, deploy or monitor", maxLength=64),
+            )
+        ),
+        action_list.list_actions,
     ),
 }
 _INVOKE = Parameters(

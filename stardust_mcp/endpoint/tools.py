@@ -28,8 +28,8 @@ from stardust_mcp.protocol.tools import DataResult, SummaryResult, Tool, ToolCal
 REMOTE_MODULE = "remote"
 _COMMON = "Every call is audited. If one answers approval_required, show its url to the user, then repeat it unchanged."
 _INSTRUCTIONS = {
-    ToolSet.COMPACT: "Operates servers (nodes) and apps. Find them with search_resources, read list_actions for a "
-    f"module, then use invoke_action. An exact name works wherever an id is asked for. {_COMMON}",
+    ToolSet.COMPACT: "Operates servers (nodes) and apps. Find them with search_resources, read list_actions with "
+    f"brief=true, then use invoke_action. An exact name works wherever an id is asked for. {_COMMON}",
     ToolSet.REMOTE: f"Operates servers over SSH. remote_status lists the targets. {_COMMON}",
     ToolSet.DIRECT: f"Operates servers (nodes) and apps. An exact name works wherever an id is asked for. {_COMMON}",
 }
