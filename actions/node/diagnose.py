@@ -3,9 +3,11 @@ from stardust_mcp.sdk import Action, Call, Escalate, Level, Need, Node, Result, 
 
 
 class NodeDiagnose(Action):
-    """Start here when a node is unwell: its load, memory, disks and inodes, top processes, failed units and listening
-    ports, read now. With `path`, also the largest folders below it, and its file system first in `disks`.
-    What the node cannot tell is null.
+    """Start here when a node is unwell: what is wrong with it now, worst first. `findings` covers full disks and
+    inodes, deleted files that a process holds open, OOM kills, CPU, memory and I/O pressure, restart loops, open-file
+    limits and clock drift; `not_checked` names the gaps. Then come load, memory, disks, top processes, failed units and
+    listening ports, null where the node cannot tell. With `path`, also the largest folders below it, and its file
+    system first in `disks`.
     """
 
     name = "node_diagnose"
@@ -31,4 +33,4 @@ class NodeDiagnose(Action):
             )
         except OutsideReadablePaths as outside:
             raise Escalate(Level.SHELL, f"{outside.message} A mount point, such as /, does not.") from None
-        return {"node_id": node.pk, "node_name": node.name, **report}
+        return {"findings": report.pop("findings"), "node_id": node.pk, "node_name": node.name, **report}

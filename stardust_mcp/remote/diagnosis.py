@@ -4,7 +4,7 @@ import re
 import time
 from typing import Any
 
-from stardust_mcp.remote import confinement, probe, processes, sections
+from stardust_mcp.remote import confinement, findings, probe, processes, sections
 from stardust_mcp.remote.connector import Connector
 from stardust_mcp.remote.options import Collect
 from stardust_mcp.remote.shell import join, sh
@@ -30,7 +30,7 @@ _OWNER = re.compile(r'"(?P<name>[^"]*)",pid=(?P<pid>\d+)|(?P<pid2>\d+)/(?P<name2
 def diagnose(
     connector: Connector, target: Target, *, path: str = "", confined: bool = True, timeout: float
 ) -> dict[str, Any]:
-    """Load, memory, disks, inodes, top processes, failed units and listening ports, with snake_case keys.
+    """Findings, then load, memory, disks, inodes, top processes, failed units and ports, with snake_case keys.
 
     A reading that the node cannot give is None. With `path` (readable, or a mount point), also its largest folders,
     and its file system comes first in `disks`, whatever its kind.
@@ -46,8 +46,8 @@ def diagnose(
     table = processes.parse_table(found.get("table", []))
     disks = _disks(of_path, any_kind=True)
     disks |= {mount: disk for mount, disk in _disks(found).items() if mount not in disks}
-    ports = _answered(found, "ports")
-    failed = _answered(found, "failed")
+    ports = sections.answered(found, "ports")
+    failed = sections.answered(found, "failed")
     report = {
         **{name: facts[name] for name in ("hostname", "os", "cpuCount", "uptimeSec")},
         **{name: metrics[name] for name in ("cpu", "memory", "services")},
@@ -57,7 +57,12 @@ def diagnose(
         "failedUnits": None if failed is None else [line.split()[0] for line in failed],
         "listeningPorts": None if ports is None else _ports(ports),
     }
-    return {**_snake_case(report), **(_largest_folders(path, of_path) if path else {})}
+    report = _snake_case(report)
+    file_systems = list((_in_memory(found) | disks).values())
+    verdict = findings.examine(
+        connector, target, report, file_systems, table, timeout=max(deadline - time.monotonic(), 2)
+    )
+    return {**verdict, **report, **(_largest_folders(path, of_path) if path else {})}
 
 
 def _measure(connector: Connector, target: Target, path: str, confined: bool, timeout: float) -> dict[str, list[str]]:
@@ -76,6 +81,12 @@ def _disks(found: dict[str, list[str]], *, any_kind: bool = False) -> dict[str, 
     return {disk["mount"]: {**disk, "inodesPercent": used.get(disk["mount"])} for disk in space}
 
 
+def _in_memory(found: dict[str, list[str]]) -> dict[str, dict[str, Any]]:
+    """/run and /tmp are often no disks, and fill up all the same."""
+    rows = {name: [line for line in found.get(name, []) if " tmpfs " in line] for name in ("disks", "inodes")}
+    return _disks(rows, any_kind=True)
+
+
 def _largest_folders(path: str, found: dict[str, list[str]]) -> dict[str, Any]:
     lines = found.get("folders", [])
     rows = re.findall(r"^([0-9]+)\t\.(.*)$", "\n".join(lines), re.MULTILINE)
@@ -85,11 +96,6 @@ def _largest_folders(path: str, found: dict[str, list[str]]) -> dict[str, Any]:
         ],
         "largest_folders_complete": "incomplete" not in lines,
     }
-
-
-def _answered(found: dict[str, list[str]], section: str) -> list[str] | None:
-    lines = found.get(section, [])
-    return lines[:-1] if lines[-1:] == ["ok"] else None
 
 
 def _ports(lines: list[str]) -> list[dict[str, Any]]:

@@ -39,6 +39,12 @@ def split(text: str) -> dict[str, list[str]]:
     return found
 
 
+def answered(found: dict[str, list[str]], section: str) -> list[str] | None:
+    """The lines of a section that ends with `&& echo ok`, or None if it did not get there."""
+    lines = found.get(section, [])
+    return lines[:-1] if lines[-1:] == ["ok"] else None
+
+
 def number(text: str) -> float | None:
     """None for anything but a plain decimal, such as "[N/A]", "-" or "nan"."""
     return float(text) if re.fullmatch(r"\s*[0-9]{1,20}(\.[0-9]+)?\s*", text) else None
