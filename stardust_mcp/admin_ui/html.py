@@ -32,6 +32,7 @@ _WORDS = {
 _BEYOND_PLAIN = re.compile(r"[^\n -~]+")
 _SPELLED = re.compile(r"(?:⟨U\+\w+⟩)+")
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[()][0-B]|[=>78])")
+_DIFF_LINES = {"+": "added", "-": "removed", "@": "hunk", "#": "hunk"}
 _TONES = {word: tone for tone, words in _WORDS.items() for word in words.split()}
 
 
@@ -56,11 +57,23 @@ def output(text: str) -> SafeString:
 
 def exactly(text: str) -> SafeString:
     """A block for someone who must judge every character: nothing scrolls away, and the hidden ones stand out."""
+    return SafeString(f'<pre class="sd-pre sd-exact">\n{_escaped_and_marked(text)}</pre>')
 
+
+def diff(text: str) -> SafeString:
+    """A unified diff in colour. As with `exactly`, long lines wrap and hidden characters stand out."""
+    lines = ""
+    for line in text.removesuffix("\n").split("\n"):
+        shown = "\t".join(map(_escaped_and_marked, line.split("\t")))
+        lines += f'<span class="sd-{_DIFF_LINES.get(line[:1], "context")}">{shown}\n</span>'
+    return SafeString(f'<pre class="sd-pre sd-exact sd-diff">{lines}</pre>' if text else "-")
+
+
+def _escaped_and_marked(text: str) -> str:
     def mark(run: re.Match[str]) -> str:
         return _SPELLED.sub(r"<mark>\g<0></mark>", visible(run[0]))
 
-    return SafeString(f'<pre class="sd-pre sd-exact">\n{_BEYOND_PLAIN.sub(mark, escape(text))}</pre>')
+    return _BEYOND_PLAIN.sub(mark, escape(text))
 
 
 def code(text: object, limit: int = 80) -> SafeString:

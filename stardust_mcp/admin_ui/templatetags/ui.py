@@ -13,7 +13,8 @@ from stardust_mcp.admin_ui import html, rights
 from stardust_mcp.core.text import visible
 
 register = template.Library()
-for piece in (html.ago, html.badge, html.code, html.copyable, html.exactly, html.link, html.output, html.pre, visible):
+_BLOCKS = (html.copyable, html.diff, html.exactly, html.output, html.pre)
+for piece in (*_BLOCKS, html.ago, html.badge, html.code, html.link, visible):
     register.filter(piece.__name__, piece)
 
 
