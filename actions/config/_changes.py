@@ -9,10 +9,11 @@ from stardust_mcp.configs.public import (
     ConfigRedactor,
     Entry,
     NeedsShell,
+    config_diff,
     fingerprint,
     redact_changes,
 )
-from stardust_mcp.sdk import AffectedResources, Escalate, Level, head_and_tail, schema
+from stardust_mcp.sdk import AffectedResources, App, Escalate, Level, Preview, PreviewPart, head_and_tail, schema
 
 MAX_CHANGES = 50
 MAX_SHOWN = 200
@@ -29,6 +30,15 @@ def affected_by(previewed: Callable[[], ConfigPreview]) -> AffectedResources:
         return AffectedResources()
     seal = fingerprint("changes", repr([change.after for change in changes]))
     return AffectedResources(resolved={"publishes": list(map(str, changes)), "fingerprint": seal[:16]})
+
+
+def show(app: App, preview: ConfigPreview) -> Preview:
+    if changes := preview.publishes:
+        summary = f"Publish version {preview.base.number + 1} of the config of {app}. It applies from the next start"
+        return Preview(summary, [PreviewPart(f"Config of {app}", config_diff(app, changes), "diff")], revertible=True)
+    staged = preview.leaves_staged
+    parts = [PreviewPart("Staged afterwards", config_diff(app, staged), "diff")] if staged else []
+    return Preview(f"Publish nothing in the config of {app}. What is only staged cannot be reverted", parts)
 
 
 def describe_changes(redactor: ConfigRedactor, changes: Sequence[Change], name: str = "changes") -> dict[str, Any]:

@@ -1,6 +1,6 @@
 from actions.config._changes import FINGERPRINT, describe_changes
-from stardust_mcp.configs.public import ConfigRedactor, discard_config
-from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, schema
+from stardust_mcp.configs.public import ConfigRedactor, config_diff, discard_config, latest_version, staged_on
+from stardust_mcp.sdk import Action, App, Call, Level, Need, Preview, PreviewPart, Result, schema
 
 
 class ConfigDiscard(Action):
@@ -12,6 +12,11 @@ class ConfigDiscard(Action):
     input_schema = schema.params("app_id", app_id=schema.ref("app"), fingerprint=FINGERPRINT)
     needs = [Need(App, "app_id")]
     permissions = ["configs.change_configuration"]
+
+    def preview_change(self, call: Call) -> Preview:
+        app = call.one(App)
+        staged = PreviewPart("Staged now", config_diff(app, staged_on(latest_version(app))), "diff")
+        return Preview(f"Discard what is staged in the config of {app}", [staged])
 
     def run(self, call: Call) -> Result:
         app = call.one(App)

@@ -1,6 +1,6 @@
-from actions.config._changes import affected_by, describe_changes
+from actions.config._changes import affected_by, describe_changes, show
 from stardust_mcp.configs.public import ConfigRedactor, preview_rollback, roll_back_config
-from stardust_mcp.sdk import Action, AffectedResources, App, Call, Level, Need, Result, schema
+from stardust_mcp.sdk import Action, AffectedResources, App, Call, Level, Need, Preview, Result, schema
 
 
 class ConfigRollback(Action):
@@ -23,6 +23,9 @@ class ConfigRollback(Action):
     def affects(self, call: Call) -> AffectedResources:
         return affected_by(lambda: preview_rollback(call.auth, call.one(App), call.params["version"]))
 
+    def preview_change(self, call: Call) -> Preview:
+        return show(call.one(App), preview_rollback(call.auth, call.one(App), call.params["version"]))
+
     def run(self, call: Call) -> Result:
         app, number = call.one(App), call.params["version"]
         written = roll_back_config(call.auth, app, number)
@@ -31,6 +34,7 @@ class ConfigRollback(Action):
             "app_name": app.name,
             "restored_from": number,
             "publish_version": written.version,
+            "change_id": written.change_id,
             **describe_changes(ConfigRedactor(app), written.published),
             "staged_total": len(written.staged),
         }

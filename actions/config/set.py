@@ -2,8 +2,8 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from actions.config._changes import FINGERPRINT, affected_by, describe_changes
-from stardust_mcp.configs.public import MAX_ENTRIES, ConfigRedactor, Edit, preview_write, write_config
+from actions.config._changes import FINGERPRINT, affected_by, describe_changes, show
+from stardust_mcp.configs.public import MAX_ENTRIES, ConfigPreview, ConfigRedactor, Edit, preview_write, write_config
 from stardust_mcp.sdk import (
     Action,
     AffectedResources,
@@ -13,6 +13,7 @@ from stardust_mcp.sdk import (
     Level,
     Need,
     Parameters,
+    Preview,
     Result,
     schema,
 )
@@ -62,8 +63,10 @@ class ConfigSet(Action):
     parameters = _Unquoting(input_schema)
 
     def affects(self, call: Call) -> AffectedResources:
-        publish, seen = call.params["publish"], call.params.get("fingerprint", "")
-        return affected_by(lambda: preview_write(call.auth, call.one(App), _edits(call), publish=publish, seen=seen))
+        return affected_by(lambda: _preview(call))
+
+    def preview_change(self, call: Call) -> Preview:
+        return show(call.one(App), _preview(call))
 
     def run(self, call: Call) -> Result:
         app, edits, publish = call.one(App), _edits(call), call.params["publish"]
@@ -75,9 +78,15 @@ class ConfigSet(Action):
             "written_count": len(edits),
             "published": publish,
             "publish_version": written.version if publish else None,
+            "change_id": written.change_id,
             **describe_changes(redactor, written.published),
             **describe_changes(redactor, written.staged, "staged"),
         }
+
+
+def _preview(call: Call) -> ConfigPreview:
+    publish, seen = call.params["publish"], call.params.get("fingerprint", "")
+    return preview_write(call.auth, call.one(App), _edits(call), publish=publish, seen=seen)
 
 
 def _edits(call: Call) -> list[Edit]:

@@ -1,36 +1,40 @@
 from typing import Any
 
 from actions.monitor._period import period, period_params
-from stardust_mcp.monitor.public import Change, load_timeline, timeline_keys
-from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, head_and_tail, iso, schema
+from stardust_mcp.monitor.public import Event, load_timeline, timeline_keys
+from stardust_mcp.sdk import Action, App, Call, Level, Need, Node, Result, head_and_tail, iso, schema
 
 
 class RecentChanges(Action):
-    """What changed before something broke: one timeline, newest first, of each install, rollback, start, stop,
-    restart, config publish, alarm and recovery. With app_id it includes the alarms of that app's nodes.
+    """What changed before something broke: one timeline of changes and alarms, newest first. It has each install,
+    rollback, start, stop, restart, config publish, file edit, upload, runbook, command, and change to a service or
+    container. With app_id it includes that app's nodes. change_get shows a diff, and change_revert undoes
+    what is `revertible`.
     """
 
     name = "recent_changes"
     module = "monitor"
     level = Level.READ
-    input_schema = schema.paged(app_id=schema.ref("app"), **period_params("24h"))
-    needs = [Need(App, "app_id")]
+    input_schema = schema.paged(app_id=schema.ref("app"), node_id=schema.ref("node"), **period_params("24h"))
+    needs = [Need(App, "app_id"), Need(Node, "node_id")]
 
     def run(self, call: Call) -> Result:
-        keys = timeline_keys(call.scope, *period(call), call.params.get("app_id"))
-        return call.page_at_once(keys, lambda shown: map(_describe, load_timeline(shown)))
+        keys = timeline_keys(call.scope, *period(call), call.params.get("app_id"), call.params.get("node_id"))
+        return call.page_at_once(keys, lambda shown: map(_describe, load_timeline(shown, call.scope)))
 
 
-def _describe(change: Change) -> dict[str, Any]:
+def _describe(event: Event) -> dict[str, Any]:
     return {
-        "time": iso(change.time),
-        "kind": change.kind,
-        "summary": change.summary,
-        "detail": head_and_tail(change.detail, 500),
-        "app_id": change.app and change.app.pk,
-        "node_id": change.node and change.node.pk,
-        "version": change.version,
-        "success": change.success,
-        "who": change.who,
-        "job_id": change.job_id,
+        "time": iso(event.time),
+        "kind": event.kind,
+        "summary": event.summary,
+        "detail": head_and_tail(event.detail, 500),
+        "app_id": event.app and event.app.pk,
+        "node_id": event.node and event.node.pk,
+        "version": event.version,
+        "success": event.success,
+        "who": event.who,
+        "job_id": event.job_id,
+        "change_id": event.change and event.change.pk,
+        "revertible": bool(event.change and not event.change.why_not_revertible),
     }

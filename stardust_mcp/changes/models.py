@@ -24,6 +24,8 @@ class Change(Resource, Requested):
         CANCELLED = "cancelled", "cancelled"
         INTERRUPTED = "interrupted", "interrupted"
 
+    RELEASE_KINDS = ("install", "rollout", "rollback", "pipeline")
+
     resource_type = "change"
     grant_paths = {GrantType.NODE: "nodes", GrantType.APP: "app_id", GrantType.PROJECT: "app__project_id"}
 
@@ -49,17 +51,46 @@ class Change(Resource, Requested):
 
     @classmethod
     def covered_by(cls, scope: Scope, level: int) -> models.Q:
-        """An app's change goes with its app. Any other is read with one of its nodes, and acted on with all of them."""
+        """An app's change goes with its app, and a release with its project, as deploy sets do.
+
+        Any other is read with one of its nodes, and acted on with all of them.
+        """
         covered = Node.objects.filter(Node.covered_by(scope, level))
         by_nodes = models.Q(app=None, pk__in=NodeChange.objects.filter(node__in=covered).values("change"))
         if level > Level.READ:
             by_nodes &= ~models.Q(pk__in=NodeChange.objects.exclude(node__in=covered).values("change"))
-        return by_nodes | models.Q(app__in=App.objects.filter(App.covered_by(scope, level)))
+        by_app = scope.covering({GrantType.APP: "app_id"}, level) & ~models.Q(kind__in=cls.RELEASE_KINDS)
+        by_project = scope.covering({GrantType.PROJECT: "app__project_id"}, level)
+        return by_nodes | (models.Q(app__isnull=False) & (by_app | by_project))
 
     @property
     def project_ids(self) -> set[int]:
         rows: Any = [self.app] if self.app else self.nodes.all()
         return {row.project_id for row in rows} or {PLATFORM}
+
+    @property
+    def revert_level(self) -> Level:
+        return Level(max(self.auth_level, Level.OPERATE))
+
+    @property
+    def revert(self) -> "Change | None":
+        """The change that has undone this one, or is doing so."""
+        standing = (self.Status.RUNNING, self.Status.SUCCEEDED)
+        return next((each for each in self.reverted_by.all() if each.status in standing), None)
+
+    @property
+    def why_not_revertible(self) -> str:
+        """As far as the record tells. Whether the thing has changed since is for its reverter to find out."""
+        if self.status == self.Status.RUNNING:
+            return f"{self} is not finished."
+        if self.status != self.Status.SUCCEEDED:
+            return f"{self} did not succeed: its status is {self.status}."
+        if not self.reverter:
+            return f"{self} cannot be undone."
+        if revert := self.revert:
+            state = "is being reverted" if revert.status == self.Status.RUNNING else "was reverted already"
+            return f"{self} {state}, by {revert.actor_name} in change {revert.pk}."
+        return ""
 
 
 class NodeChange(models.Model):

@@ -24,3 +24,14 @@ def redacted(redactor: ConfigRedactor, changes: Sequence[Change]) -> list[Change
         )
         for change in changes
     ]
+
+
+def as_diff(app: App, changes: Sequence[Change]) -> str:
+    """Without the values of secrets, stored or not yet."""
+    lines = []
+    for change in redacted(ConfigRedactor(app, [change.after for change in changes if change.after]), changes):
+        for sign, entry in ("-", change.before), ("+", change.after):
+            if entry:
+                scope, comment = entry.scope and f"[{entry.scope}] ", entry.comment and f"  # {entry.comment}"
+                lines += [sign + line for line in f"{scope}{entry.key}={entry.value}{comment}".splitlines()]
+    return "\n".join(lines)

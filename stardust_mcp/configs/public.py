@@ -4,6 +4,7 @@ from stardust_mcp.configs.editing import discard as discard_config
 from stardust_mcp.configs.editing import roll_back as roll_back_config
 from stardust_mcp.configs.editing import write as write_config
 from stardust_mcp.configs.entries import Change, Entry
+from stardust_mcp.configs.history import as_diff as config_diff
 from stardust_mcp.configs.history import changes_in
 from stardust_mcp.configs.history import redacted as redact_changes
 from stardust_mcp.configs.models import ConfigVersion
@@ -23,6 +24,7 @@ __all__ = [
     "Entry",
     "NeedsShell",
     "changes_in",
+    "config_diff",
     "discard_config",
     "draft_on",
     "fingerprint",

@@ -53,6 +53,20 @@ def require_unchanged(version: ConfigVersion, draft: Draft, seen: str) -> None:
     raise Failed(f"Nothing was done: the config has changed since it was read.{newer} Staged now: {staged}.")
 
 
+def require_current(app: App, number: int) -> None:
+    """Version `number` is the latest, or rollbacks have brought it back since."""
+    restores = dict(app.config_versions.filter(number__gt=number).values_list("number", "restored_from"))
+    reached = max(restores, default=number)
+    while (earlier := restores.get(reached)) is not None:
+        reached = earlier
+    if reached != number:
+        last = latest(app)
+        raise Failed(
+            f"The config of {app} has changed since version {number}: {last.actor_name} published version "
+            f"{last.number} ({last.summary}). Revert that first, or use config_rollback."
+        )
+
+
 def summary(changes: Sequence[Change]) -> str:
     more = len(changes) - MAX_NAMED
     return ", ".join(map(str, changes[:MAX_NAMED])) + (f" and {more} more" if more > 0 else "")

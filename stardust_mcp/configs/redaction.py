@@ -27,24 +27,30 @@ _NOT_WORTH_MASKING = re.compile(r"[a-z]{0,10}|\$[{(].*")
 class ConfigRedactor:
     """Shows one app's entries as people and tokens may see them."""
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, unsaved: Iterable[Entry] = ()) -> None:
         self._app = app
+        self._unsaved_secrets = [value for entry in unsaved for value in _secrets_in(entry)]
 
     def is_secret(self, entry: Entry) -> bool:
         return entry.secret or fingerprint(entry.key, entry.value) in self._digests
 
     def show(self, entry: Entry) -> Entry:
         secret = self.is_secret(entry)
-        value = MASK if secret else self._masker.text(entry.value)
-        return replace(entry, value=value, secret=secret, comment=self._masker.text(entry.comment))
+        value = MASK if secret else self._masked(entry.value)
+        return replace(entry, value=value, secret=secret, comment=self._masked(entry.comment))
+
+    def _masked(self, text: str) -> str:
+        for masker in self._maskers:
+            text = masker.text(text)
+        return text
 
     @cached_property
     def _digests(self) -> set[str]:
         return set(SecretValue.objects.filter(app=self._app).values_list("digest", flat=True))
 
     @cached_property
-    def _masker(self) -> Masker:
-        return current_masker()
+    def _maskers(self) -> list[Masker]:
+        return [current_masker(), *([Masker(self._unsaved_secrets)] if self._unsaved_secrets else [])]
 
 
 def fingerprint(key: str, value: str) -> str:

@@ -17,7 +17,7 @@ from stardust_mcp.core.waiting import wait_until
 from stardust_mcp.jobs.locks import LockTable, app_key
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.jobs.previews import JobPreview
-from stardust_mcp.protocol.failures import Busy
+from stardust_mcp.protocol.failures import Busy, Failed
 
 MAX_OPEN = 50  # for each app, and for each caller's jobs that have none
 
@@ -56,6 +56,8 @@ def enqueue(auth: AuthContext, preview: JobPreview, fingerprint: str, *, held: b
     job.auth, job.fingerprint, job.queue_position = auth, fingerprint, None if held else next_position()
     job.plan_step_id = auth.plan_step_id
     if draft := preview.draft_change():
+        if draft.change.reverts_id and (reason := Change.objects.get(pk=draft.change.reverts_id).why_not_revertible):
+            raise Failed(reason)
         draft.change.status = Change.Status.RUNNING
         job.change = record(auth, draft)
     job.save()

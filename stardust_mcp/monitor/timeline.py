@@ -1,4 +1,4 @@
-"""Installs, restarts, config publishes and alarms, in one order."""
+"""Recorded changes, installs, restarts, config publishes and alarms, in one order."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from django.db.models import F, Q, QuerySet, Value
 
 from stardust_mcp.access.scope import Scope
 from stardust_mcp.catalog.models import App
+from stardust_mcp.changes.models import Change, NodeChange
+from stardust_mcp.changes.reading import VisibleChange, as_seen_by
 from stardust_mcp.configs.models import ConfigVersion
 from stardust_mcp.core.queries import equal_to
 from stardust_mcp.fleet.models import Node
@@ -19,7 +21,7 @@ Key = tuple[datetime, str, int]  # when, the source's name, the row's id
 
 
 @dataclass(frozen=True)
-class Change:
+class Event:
     time: datetime
     kind: str
     summary: str
@@ -30,19 +32,32 @@ class Change:
     success: bool | None = None
     who: str | None = None
     job_id: int | None = None
+    change: Change | None = None
 
 
-def keys(scope: Scope, start: datetime, end: datetime, app_id: int | None = None) -> QuerySet[Any]:
-    """The keys of what happened, the newest first. One app's timeline includes the alarms of the nodes it runs on."""
+def keys(
+    scope: Scope, start: datetime, end: datetime, app_id: int | None = None, node_id: int | None = None
+) -> QuerySet[Any]:
+    """The keys of what happened, the newest first. One app's timeline includes what befell the nodes it runs on."""
     deployed = Q(deploy__in=DeploySet.restrict(scope), action__in=["install", "rollback"])
     controlled = Q(deploy__app__in=App.restrict(scope), action__in=Job.APP_KINDS)
-    alarms = Alarm.restrict(scope)
+    history = History.objects.filter(deployed | controlled, equal_to(deploy__app=app_id, node=node_id))
+    configs = ConfigVersion.restrict(scope).filter(equal_to(app=app_id))
+    alarms = Alarm.restrict(scope).filter(equal_to(node=node_id))
+    # Those that the history or a config version stands for are not listed again.
+    changes = Change.restrict(scope).exclude(kind__in=[*Change.RELEASE_KINDS, *Job.APP_KINDS])
+    changes = changes.filter(config_version=None)
+    if node_id is not None:
+        configs, changes = configs.filter(pk=0), changes.filter(nodes=node_id)
     if app_id is not None:
         nodes = Install.objects.filter(deploy__app=app_id).values("node")
         alarms = alarms.filter(Q(app=app_id) | Q(app=None, node__in=nodes))
+        on_its_nodes = NodeChange.objects.filter(node__in=Node.restrict(scope).filter(pk__in=nodes)).values("change")
+        changes = changes.filter(Q(app=app_id) | Q(app=None, pk__in=on_its_nodes))
     sources: list[tuple[str, str, QuerySet[Any]]] = [
-        ("history", "create_time", History.objects.filter(deployed | controlled, equal_to(deploy__app=app_id))),
-        ("config", "create_time", ConfigVersion.restrict(scope).filter(equal_to(app=app_id))),
+        ("history", "create_time", history),
+        ("config", "create_time", configs),
+        ("change", "create_time", changes),
         ("alarm", "start_time", alarms),
         ("recovery", "end_time", alarms),
     ]
@@ -56,16 +71,42 @@ def keys(scope: Scope, start: datetime, end: datetime, app_id: int | None = None
     return merged.order_by("-moment", "-source", "-row")
 
 
-def load(wanted: Sequence[Key]) -> list[Change]:
-    found = {
-        name: rows.in_bulk([pk for _, source, pk in wanted if source == name]) for name, (rows, _) in _SOURCES.items()
+def load(wanted: Sequence[Key], scope: Scope | None = None) -> list[Event]:
+    """Recorded changes show as much as the scope may see, and are left out without one."""
+
+    def ids(source: str) -> list[int]:
+        return [pk for _, name, pk in wanted if name == source]
+
+    events = {
+        (name, row.pk): describe(row)
+        for name, (rows, describe) in _SOURCES.items()
+        for row in rows.filter(pk__in=ids(name))
     }
-    return [_SOURCES[name][1](found[name][pk]) for _, name, pk in wanted if pk in found[name]]
+    if scope:
+        seen = as_seen_by(scope, Change.objects.filter(pk__in=ids("change")))
+        events |= {("change", each.change.pk): _of_change(each) for each in seen}
+    return [events[name, pk] for _, name, pk in wanted if (name, pk) in events]
 
 
-def _of_history(entry: History) -> Change:
+def _of_change(seen: VisibleChange) -> Event:
+    change = seen.change
+    return Event(
+        time=change.create_time,
+        kind=change.kind,
+        summary=seen.headline,
+        app=change.app,
+        node=seen.nodes[0] if len(seen.nodes) == 1 else None,
+        detail=(change.kind == "command" and seen.diff) or change.reason,
+        success=None if change.status == Change.Status.RUNNING else change.status == Change.Status.SUCCEEDED,
+        who=change.actor_name,
+        job_id=seen.job_id,
+        change=change,
+    )
+
+
+def _of_history(entry: History) -> Event:
     what = f"{entry.action.capitalize()} of {entry.deploy} {entry.version}".strip()
-    return Change(
+    return Event(
         time=entry.create_time,
         kind=entry.action,
         summary=what + (f" on {entry.node}" if entry.node else "") + ("" if entry.success else " failed"),
@@ -76,12 +117,13 @@ def _of_history(entry: History) -> Change:
         success=entry.success,
         who=entry.actor_name,
         job_id=entry.job_id,
+        change=entry.job and entry.job.change,
     )
 
 
-def _of_config(version: ConfigVersion) -> Change:
+def _of_config(version: ConfigVersion) -> Event:
     restored = f", restoring version {version.restored_from}" if version.restored_from is not None else ""
-    return Change(
+    return Event(
         time=version.create_time,
         kind="config",
         summary=f"Config version {version.number} of {version.app} published{restored}",
@@ -90,22 +132,33 @@ def _of_config(version: ConfigVersion) -> Change:
         version=str(version.number),
         success=True,
         who=version.actor_name,
+        change=version.change,
     )
 
 
-def _of_alarm(alarm: Alarm) -> Change:
-    return Change(alarm.start_time, "alarm", f"Alarm: {alarm.name}", alarm.app, alarm.node, alarm.content)
+def _of_alarm(alarm: Alarm) -> Event:
+    return Event(alarm.start_time, "alarm", f"Alarm: {alarm.name}", alarm.app, alarm.node, alarm.content)
 
 
-def _of_recovery(alarm: Alarm) -> Change:
+def _of_recovery(alarm: Alarm) -> Event:
     assert alarm.end_time
     summary = f"{alarm.state.capitalize()}: {alarm.name}"
-    return Change(alarm.end_time, "recovery", summary, alarm.app, alarm.node, alarm.end_detail)
+    return Event(alarm.end_time, "recovery", summary, alarm.app, alarm.node, alarm.end_detail)
 
 
-_SOURCES: dict[str, tuple[QuerySet[Any], Callable[[Any], Change]]] = {
-    "history": (History.objects.select_related("deploy__app", "node"), _of_history),
-    "config": (ConfigVersion.objects.select_related("app").defer("entries_json"), _of_config),
+_SOURCES: dict[str, tuple[QuerySet[Any], Callable[[Any], Event]]] = {
+    "history": (
+        History.objects.select_related("deploy__app", "node", "job__change").prefetch_related(
+            "job__change__reverted_by"
+        ),
+        _of_history,
+    ),
+    "config": (
+        ConfigVersion.objects.select_related("app", "change")
+        .prefetch_related("change__reverted_by")
+        .defer("entries_json"),
+        _of_config,
+    ),
     "alarm": (Alarm.objects.select_related("app", "node"), _of_alarm),
     "recovery": (Alarm.objects.select_related("app", "node"), _of_recovery),
 }

@@ -12,3 +12,4 @@ def furnish(world):
     world.add(published.latest(app))
     world.add(Configuration.objects.get(pk=app.pk))
     world.values["configs"] = {"GREETING": "hello"}
+    world.add(published.latest(app).change)

@@ -1,0 +1,6 @@
+"""What actions may import to read the record of changes."""
+
+from stardust_mcp.changes.models import Change
+from stardust_mcp.changes.reading import as_seen_by
+
+__all__ = ["Change", "as_seen_by"]

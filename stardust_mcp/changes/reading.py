@@ -1,0 +1,80 @@
+"""How much of a change a reader sees: the nodes in their scope, and the diff if they hold its level."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from django.db.models import F, Prefetch, QuerySet
+
+from stardust_mcp.access.scope import Level, Scope
+from stardust_mcp.changes.models import Change, NodeChange
+from stardust_mcp.fleet.models import Node
+
+_NAMED_NODES = 3
+
+# By reverter, for diffs that are not stored but worked out when they are read, since what is secret can change.
+diff_makers: dict[str, Callable[[Change], str]] = {}
+
+
+@dataclass(frozen=True)
+class VisibleChange:
+    change: Change
+    nodes: list[Node]
+    diffs: dict[str, list[Node]]  # each text with the nodes that share it; none if it holds for all
+    diff_is_withheld: bool
+    job_id: int | None
+
+    @property
+    def headline(self) -> str:
+        change = self.change
+        where = f" on {names_of(self.nodes)}" if self.nodes else ""
+        ending = "" if change.status == Change.Status.SUCCEEDED else f" ({change.get_status_display()})"
+        return change.summary + where + ending
+
+    @cached_property
+    def diff(self) -> str:
+        if make_diff := diff_makers.get(self.change.reverter):
+            return make_diff(self.change)
+        if len(self.diffs) == 1:
+            return next(iter(self.diffs))
+        return "\n".join(f"# On {names_of(nodes)}\n{text}" if nodes else text for text, nodes in self.diffs.items())
+
+
+def names_of(nodes: list[Node]) -> str:
+    more = f" and {len(nodes) - _NAMED_NODES} more" if len(nodes) > _NAMED_NODES else ""
+    return ", ".join(node.name for node in nodes[:_NAMED_NODES]) + more
+
+
+def as_seen_by(scope: Scope, changes: QuerySet[Change]) -> list[VisibleChange]:
+    """The scope must cover the changes. The number of queries does not depend on how many they are."""
+    shares = Prefetch("node_changes", NodeChange.objects.select_related("node").defer("undo_json"))
+    loaded = changes.select_related("app").prefetch_related(shares, "reverted_by").defer("undo_json")
+    rows = list(loaded.annotate(its_job=F("job")))
+    ids = [change.pk for change in rows]
+
+    @cache
+    def covered_nodes(level: int) -> set[int]:
+        involved = NodeChange.objects.filter(change__in=ids).values("node")
+        return set(Node.restrict(scope, level).filter(pk__in=involved).values_list("pk", flat=True))
+
+    @cache
+    def covered_changes(level: int) -> set[int]:
+        return set(Change.restrict(scope, level).filter(pk__in=ids).values_list("pk", flat=True))
+
+    def visible_shares(change: Change, level: int) -> list[NodeChange]:
+        if change.app_id:  # an app's nodes are reached through the app
+            return list(change.node_changes.all()) if change.pk in covered_changes(level) else []
+        return [share for share in change.node_changes.all() if share.node_id in covered_nodes(level)]
+
+    def seen(change: Change) -> VisibleChange:
+        listed, opened = visible_shares(change, Level.READ), visible_shares(change, change.diff_level)
+        may_see_common = change.pk in covered_changes(change.diff_level) if change.app_id else bool(opened)
+        diffs: dict[str, list[Node]] = defaultdict(list, {change.diff: []} if change.diff and may_see_common else {})
+        for share in opened:
+            if share.diff:
+                diffs[share.diff].append(share.node)
+        withheld = bool(change.diff and not may_see_common) or any(each.diff for each in set(listed) - set(opened))
+        return VisibleChange(change, [each.node for each in listed], dict(diffs), withheld, vars(change)["its_job"])
+
+    return [seen(change) for change in rows]
