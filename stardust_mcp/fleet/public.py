@@ -1,5 +1,6 @@
 """What actions may import to work with nodes: their health, commands, logs and the remote tools."""
 
+from stardust_mcp.fleet.checkable import why_not_checkable
 from stardust_mcp.fleet.commands import cancel as cancel_command
 from stardust_mcp.fleet.commands import result_of as command_result
 from stardust_mcp.fleet.commands import submit as submit_command
@@ -12,6 +13,8 @@ from stardust_mcp.fleet.resource_types import NODE_SEARCH_FIELDS, describe_node,
 from stardust_mcp.fleet.scoped import MAX_LISTED, ScopedFleet, nothing_matches, select_node
 from stardust_mcp.fleet.targets import targets_of
 from stardust_mcp.protocol.failures import TimedOut
+from stardust_mcp.remote.checks import CERTIFICATE_SECONDS, check_connection
+from stardust_mcp.remote.checks.destination import Destination
 from stardust_mcp.remote.confinement import OutsideReadablePaths
 from stardust_mcp.remote.diagnosis import diagnose
 from stardust_mcp.remote.gates import require_mutations
@@ -25,12 +28,14 @@ from stardust_mcp.remote.tools.files import inline_content
 from stardust_mcp.remote.unreachable import Unreachable
 
 __all__ = [
+    "CERTIFICATE_SECONDS",
     "MAX_LISTED",
     "MAX_NODES",
     "NODE_SEARCH_FIELDS",
     "PLATFORM_SPECS",
     "Command",
     "ContainerLog",
+    "Destination",
     "FileLog",
     "Health",
     "OutsideReadablePaths",
@@ -41,6 +46,7 @@ __all__ = [
     "UnitLog",
     "Unreachable",
     "cancel_command",
+    "check_connection",
     "command_result",
     "describe_node",
     "diagnose",
@@ -58,5 +64,6 @@ __all__ = [
     "targets_of",
     "wait_for_command",
     "wait_for_kill",
+    "why_not_checkable",
     "with_health",
 ]

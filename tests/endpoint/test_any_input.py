@@ -22,6 +22,7 @@ KEYS = st.sampled_from(["", "\0", "\ud800", "value", "secret", "name", "_meta", 
 VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner), max_leaves=5)
 # What is fuzzed here must never reach a shell or a signal, nor make a call wait.
 HARMLESS = {"command": "true", "args": "", "timeout": 0, "confirm": False}
+ADDRESSES = ("url", "host", "port")  # nor be dialled
 EXAMPLES = int(os.environ.get("STARDUST_TEST_EXAMPLES", 20))
 
 
@@ -84,7 +85,7 @@ def test_any_arguments_to_an_action(world, caplog, action):
     harmless = {name: value for name, value in HARMLESS.items() if name in properties}
     if "timeout" in harmless:
         harmless["timeout"] = properties["timeout"]["minimum"]
-    fuzzed = [name for name in properties if name not in harmless]
+    fuzzed = [name for name in properties if name not in (*harmless, *ADDRESSES)]
 
     @seeded(EXAMPLES)
     @given(st.dictionaries(st.sampled_from(fuzzed), st.sampled_from(AWKWARD) | VALUES, min_size=1, max_size=2))

@@ -4,6 +4,7 @@ from stardust_mcp.fleet import commands
 from stardust_mcp.fleet.models import Health
 from stardust_mcp.remote.shell import sh
 from tests.support import rows
+from tests.support.listener import closed_port
 
 
 def furnish(world):
@@ -14,3 +15,5 @@ def furnish(world):
     world.values["target"] = node.name
     world.values["remote_panel", "target"] = node.name
     world.values["node_run_many", "node_ids"] = [node.pk]
+    world.values["node_check", "host"] = "127.0.0.1"
+    world.values["node_check", "port"] = closed_port()
