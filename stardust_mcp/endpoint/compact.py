@@ -35,7 +35,8 @@ _LOOKUPS = {
         resources.list_authorized,
     ),
     "search_resources": _Lookup(
-        "Find projects, nodes (servers), apps, deploy sets, pipelines and services by name, address or tag.",
+        "Find projects, nodes (servers), apps, deploy sets, pipelines, services and metric sources by name, address "
+        "or tag.",
         Parameters(
             schema.params(
                 "keyword",

@@ -13,7 +13,7 @@ from stardust_mcp.dispatch import registry
 from stardust_mcp.dispatch.dispatcher import Caller
 from stardust_mcp.sdk import Node, Params
 
-TYPES = ("project", "node", "app", "deploy", "pipeline", "service")
+TYPES = ("project", "node", "app", "deploy", "pipeline", "service", "metric_source")
 MAX_HITS = 50
 
 

@@ -1,6 +1,7 @@
-"""What actions may import to work with alarms, traces and the timeline of changes."""
+"""What actions may import to work with alarms, traces, metrics and the timeline of changes."""
 
-from stardust_mcp.monitor.models import Alarm, Figure, Fragment
+from stardust_mcp.monitor.metrics.reports import QUERY_SECONDS, describe_answer, describe_names
+from stardust_mcp.monitor.models import Alarm, Figure, Fragment, MetricSource
 from stardust_mcp.monitor.timeline import Event
 from stardust_mcp.monitor.timeline import keys as timeline_keys
 from stardust_mcp.monitor.timeline import load as load_timeline
@@ -12,13 +13,17 @@ Change = Event  # its released name
 
 __all__ = [
     "MAX_SPANS",
+    "QUERY_SECONDS",
     "Alarm",
     "Branch",
     "Change",
     "Event",
     "Figure",
     "Fragment",
+    "MetricSource",
     "assemble_trace",
+    "describe_answer",
+    "describe_names",
     "load_timeline",
     "timeline_keys",
     "trace_ids_of",

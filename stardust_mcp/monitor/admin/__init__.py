@@ -1,3 +1,3 @@
-from stardust_mcp.monitor.admin import alarms, traces
+from stardust_mcp.monitor.admin import alarms, metrics, traces
 
-__all__ = ["alarms", "traces"]
+__all__ = ["alarms", "metrics", "traces"]

@@ -1,4 +1,5 @@
 from stardust_mcp.monitor.models.alarms import Alarm, Thresholds
+from stardust_mcp.monitor.models.metrics import MetricSource
 from stardust_mcp.monitor.models.traces import Figure, Fragment, Label, Sample
 
-__all__ = ["Alarm", "Figure", "Fragment", "Label", "Sample", "Thresholds"]
+__all__ = ["Alarm", "Figure", "Fragment", "Label", "MetricSource", "Sample", "Thresholds"]

@@ -35,6 +35,13 @@ pipelines:
     deploy: checkout
     auto_deploy: true
 
+metric_sources:
+  - name: demo-prometheus
+    project: demo
+    url: http://127.0.0.1:9090
+    enable: false
+    remark: The demo starts no Prometheus. If one of yours runs at this address, enable this and agents can query it.
+
 clusters:
   - name: checkout
     project: demo

@@ -1,0 +1,1 @@
+"""Metrics that a server with Prometheus's HTTP API holds."""
