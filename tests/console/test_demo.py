@@ -13,6 +13,7 @@ from tests.console import promised_keys
 from tests.support import official, rows, stand_ins
 from tests.support.docker_engine import DockerEngine
 from tests.support.programs import eventually, require
+from tests.support.prometheus import Prometheus
 from tests.support.server import manage
 
 NODE, APP, DEPLOY = {"node_id": "this-machine"}, {"app_id": "checkout"}, {"deploy_id": "checkout"}
@@ -88,6 +89,13 @@ def find_why_checkout_is_slow_and_fails(call):
     assert "GET /order" in call("app_logs", **APP, grep=" 502 ")["nodes"][0]["output"]
 
 
+def query_a_prometheus(call, machine, folder):
+    assert "can enable demo-prometheus" in call.client.invoke("monitor_query", query="1 + 1")["error"]["message"]
+    with Prometheus(folder) as prometheus:
+        machine.apply(metric_sources=[{"name": "demo-prometheus", "url": prometheus.url, "enable": True}])
+        assert call("monitor_query", query="1 + 1")["series"][0]["last"] == 2
+
+
 def command_the_app(call):
     assert "checkout.py" in call("app_send_command", **APP, command="list-files", **WAIT)["reply"]
     (asked,) = call("app_send_command", **APP, command="ping", timeout=0)["instances"]
@@ -149,6 +157,7 @@ def test_every_action_has_something_real_to_act_on(machine, systemd, tmp_path):
         look_around(call)
         work_on_the_node(call, tmp_path / "log")
         find_why_checkout_is_slow_and_fails(call)
+        query_a_prometheus(call, here, tmp_path / "prometheus")
         command_the_app(call)
         change_the_config(call)
         ship(call)

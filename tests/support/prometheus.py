@@ -1,6 +1,5 @@
 """A real Prometheus on loopback."""
 
-import json
 import subprocess
 import urllib.request
 from pathlib import Path
@@ -11,20 +10,16 @@ from tests.support.programs import eventually, free_port, require
 
 
 class Prometheus:
-    """`history` is what it holds from the start: {'node_load1{instance="web-1"}': [(unix time, value), …]}.
+    """`history` is what it holds from the start: {'node_load1{instance="web-1"}': [(unix time, value), …]}."""
 
-    It scrapes the `targets` (host:port) five times a second. It begins to some five seconds after its start.
-    """
-
-    def __init__(self, folder, history=None, targets=()):
+    def __init__(self, folder, history=None):
         self._folder, self._address = Path(folder), f"127.0.0.1:{free_port()}"
         self.url = f"http://{self._address}"
         self._folder.mkdir(parents=True, exist_ok=True)
         self._log = self._folder / "prometheus.log"
         if history:
             self._backfill(history)
-        job = {"job_name": "test", "scrape_interval": "200ms", "static_configs": [{"targets": list(targets)}]}
-        (self._folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
+        (self._folder / "prometheus.yml").write_text("scrape_configs: []")
         argv = [
             require("prometheus"),
             f"--config.file={self._folder}/prometheus.yml",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from stardust_mcp.core.masking import Masker
-from stardust_mcp.core.secret_values import last_masker
+from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.text import head_and_tail, storable
 from stardust_mcp.monitor.metrics.prometheus import TIME_LIMIT, Answer, Point, Prometheus, Series
 from stardust_mcp.protocol.arguments import suggest
@@ -19,7 +19,7 @@ MAX_WARNINGS = 5
 HINT_SECONDS = 3
 QUERY_SECONDS = TIME_LIMIT + HINT_SECONDS
 
-_SORTED = re.compile(r"\s*sort")
+_SORTED = re.compile(r"\s*sort\w*\s*\(")
 _NOT_A_METRIC = re.compile(
     r"""\#.* | "(?:\\.|[^"\\])*+" | '(?:\\.|[^'\\])*+' | `[^`]*+` | \{[^{}"'`]*+\} | \[[^][]*+\]
       | \b(?:by|without|on|ignoring|group_left|group_right)\s*+\([^()]*+\)""",
@@ -32,7 +32,7 @@ _KEYWORDS = {"and", "or", "unless", "bool", "offset", "atan2", "group_left", "gr
 def describe_answer(prometheus: Prometheus, promql: str, answer: Answer, max_series: int) -> dict[str, Any]:
     """The series that went highest come first, unless the query sorts them itself."""
     ranked = answer.series if _SORTED.match(promql) else sorted(answer.series, key=_peak, reverse=True)
-    shown, masker, notes = ranked[:max_series], last_masker(), []
+    shown, masker, notes = ranked[:max_series], current_masker(), []
     points_each = max(MAX_POINTS // max(len(shown), 1), 4)
     if len(shown) < len(ranked):
         notes.append(f"Only {len(shown)} of {len(ranked)} series are shown. Narrow the query, or raise max_series.")
