@@ -23,6 +23,8 @@ def world(db):
 def test_an_empty_value_for_each_unused_parameter_changes_no_read(world):
     for action in registry.actions.values():
         if action.read_only and action.name not in (*WAITS_ON_A_NODE, "get_audit_log") and action.module != "remote":
+            if action.name == "monitor_query":
+                continue  # the world has no Prometheus: tests/monitor/test_metrics.py does the same with one
             params = world.params(action)
             expected = world.owner.invoke(action.name, **params)
             found = world.owner.invoke(action.name, **dict.fromkeys(action.input_schema["properties"], "") | params)

@@ -19,6 +19,7 @@ from tests.monitor.world import NOBODY_LISTENS
 from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.listener import Listener
+from tests.support.tls import Authority
 from tests.teams.people import Person, url
 
 TOKEN = "glc_0pen-sesame"
@@ -68,6 +69,15 @@ def test_the_token_is_sent_to_the_source_and_is_masked_if_it_comes_back(source):
     assert heads[0].startswith("GET /select/0/prometheus/api/v1/label/__name__/values ")
     assert f"Authorization: Bearer {TOKEN}\r\n" in heads[0]
     assert message == "The metric source metrics says: [MASKED] has expired"
+
+
+def test_the_token_goes_only_to_a_server_whose_certificate_is_trusted(source, tmp_path, monkeypatch):
+    authority, heard = Authority(tmp_path), []
+    with authority.server(lambda request: heard.append(request) or '{"status": "success", "data": ["up"]}') as server:
+        assert "certificate verify failed" in refusal_from(source, f"https://localhost:{server.port}")
+        assert heard == []
+        monkeypatch.setenv("SSL_CERT_FILE", str(authority.bundle))
+        assert Agent(source.project).invoke("monitor_query")["metrics"] == ["up"]
 
 
 def test_a_redirect_is_not_followed(source):

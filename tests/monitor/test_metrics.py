@@ -72,6 +72,11 @@ def test_a_range_has_a_point_for_each_step(query, step, points):
     assert (series["points"][0][0], series["points"][-1][0]) == (THE_HOUR["start"], THE_HOUR["end"])
 
 
+def test_an_empty_value_for_each_unused_parameter_changes_nothing(query):
+    unused = dict.fromkeys(("source_id", "keyword", "start", "end", "step", "max_series"), "")
+    assert [each["last"] for each in query("node_load1", **unused)["series"]] == [0.333333, 0.25]
+
+
 def test_a_range_that_the_default_step_does_not_divide_still_ends_at_its_end(query):
     (series,) = query("time()", start=at(END - 100), end=at(END))["series"]
     assert series["last"] == END
