@@ -1,5 +1,6 @@
-from stardust_mcp.fleet.public import ContainerLog, FileLog, OutsideReadablePaths, UnitLog, read_log
-from stardust_mcp.sdk import Action, Call, Escalate, InvalidParams, Level, Need, Node, Result, schema
+from actions.node._log_source import log_source
+from stardust_mcp.fleet.public import OutsideReadablePaths, read_log
+from stardust_mcp.sdk import Action, Call, Escalate, Level, Need, Node, Result, schema
 
 
 class NodeLogs(Action):
@@ -30,7 +31,7 @@ class NodeLogs(Action):
             log = read_log(
                 call.connector,
                 call.target(node),
-                _source(call),
+                log_source(call),
                 **{name: params[name] for name in ("lines", "since", "grep", "max_bytes", "timeout") if name in params},
             )
         except OutsideReadablePaths as outside:
@@ -44,15 +45,3 @@ class NodeLogs(Action):
             "total_bytes": log.total_bytes,
             "message": log.note,
         }
-
-
-def _source(call: Call) -> UnitLog | FileLog | ContainerLog:
-    match [(name, call.params[name]) for name in ("unit", "path", "container") if call.params.get(name)]:
-        case [("unit", unit)]:
-            return UnitLog(unit)
-        case [("path", path)]:
-            return FileLog(path, confined=call.auth.level < Level.SHELL)
-        case [("container", container)]:
-            return ContainerLog(container)
-        case _:
-            raise InvalidParams("Give exactly one of unit, path and container.", field="unit")

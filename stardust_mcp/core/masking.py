@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from ahocorasick_rs import AhoCorasick, MatchKind
@@ -66,6 +66,15 @@ class Masker:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         known = sorted({secret for secret in secrets if len(secret) >= MIN_SECRET_LENGTH and secret not in MASK})
         self._known = AhoCorasick(known, matchkind=MatchKind.LeftmostLongest) if known else None
+        self._secrets = known
+
+    def line(self, line: str) -> str:
+        """For text that is masked a line at a time: it also hides each line of a stored secret that has several."""
+        return self._secret_lines.known_values(self.text(line))
+
+    @cached_property
+    def _secret_lines(self) -> "Masker":
+        return Masker(line.strip() for secret in self._secrets if "\n" in secret for line in secret.split("\n"))
 
     def text(self, text: str) -> str:
         if len(text) < MIN_SECRET_LENGTH:

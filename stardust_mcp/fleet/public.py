@@ -7,6 +7,7 @@ from stardust_mcp.fleet.commands import submit as submit_command
 from stardust_mcp.fleet.commands import wait_for as wait_for_command
 from stardust_mcp.fleet.commands import wait_for_kill
 from stardust_mcp.fleet.fan_out import MAX_NODES, load_projects, run_on_all, tagged
+from stardust_mcp.fleet.log_search import FleetLogSearch
 from stardust_mcp.fleet.models import Command, Health
 from stardust_mcp.fleet.probes import time_limit as probe_time_limit
 from stardust_mcp.fleet.resource_types import NODE_SEARCH_FIELDS, describe_node, with_health
@@ -18,6 +19,7 @@ from stardust_mcp.remote.checks.destination import Destination
 from stardust_mcp.remote.confinement import OutsideReadablePaths
 from stardust_mcp.remote.diagnosis import diagnose
 from stardust_mcp.remote.gates import require_mutations
+from stardust_mcp.remote.log_search.reader import Findings as LogFindings
 from stardust_mcp.remote.logs import Container as ContainerLog
 from stardust_mcp.remote.logs import File as FileLog
 from stardust_mcp.remote.logs import Unit as UnitLog
@@ -37,7 +39,9 @@ __all__ = [
     "ContainerLog",
     "Destination",
     "FileLog",
+    "FleetLogSearch",
     "Health",
+    "LogFindings",
     "OutsideReadablePaths",
     "ScopedFleet",
     "Target",

@@ -16,6 +16,8 @@ from stardust_mcp.releases.execution.building import read_commit
 from stardust_mcp.releases.installs import client_name, nodes_involved
 from stardust_mcp.releases.installs import loaded as all_installs
 from stardust_mcp.releases.models import DeploySet, History, Install, Pipeline, Run
+from stardust_mcp.releases.node.runners import LogsOnNode
+from stardust_mcp.releases.node.runners import logs_on_node as install_logs
 from stardust_mcp.releases.node.runners import read_log as read_install_log
 from stardust_mcp.releases.previews import build as preview_build
 from stardust_mcp.releases.previews import control as preview_control
@@ -37,6 +39,7 @@ __all__ = [
     "Install",
     "Job",
     "JobPreview",
+    "LogsOnNode",
     "Pipeline",
     "Run",
     "Step",
@@ -50,6 +53,7 @@ __all__ = [
     "describe_preview",
     "describe_run",
     "describe_version",
+    "install_logs",
     "installs_of",
     "nodes_involved",
     "nodes_of",

@@ -32,7 +32,7 @@ _CONFINE = """allow() {
 }"""
 _MOUNT_POINT = sh("""inside=$inside awk '$2 == ENVIRON["inside"] { n++ } END { exit !n }' /proc/mounts && return""")
 # Checked again once it is open, in case a link was swapped in between.
-_OPEN_FILE = sh(
+OPEN_FILE = sh(
     """allow "$path"
 [ -e "$path" ] || fail 'no such file, or no permission to reach it'
 [ -f "$path" ] || fail 'it is not a regular file'
@@ -55,7 +55,12 @@ class OutsideReadablePaths(Forbidden):
 
 def open_file(target: Target, path: str, *, confined: bool) -> Script:
     """Leaves the regular file open on descriptor 7, or exits."""
-    return join(_guard(target, path, confined, sh("")), _OPEN_FILE)
+    return join(guard(target, path, confined=confined), OPEN_FILE)
+
+
+def guard(target: Target, path: str, *, confined: bool) -> Script:
+    """Sets $path, and defines `allow PATH`, which exits unless that may be read. OPEN_FILE may follow."""
+    return _guard(target, path, confined, sh(""))
 
 
 def enter_folder(target: Target, path: str, *, confined: bool, or_mount_point: bool = False) -> Script:

@@ -35,11 +35,15 @@ class Unit:
 class File:
     path: str
     confined: bool = True  # to the target's readable_paths
+    glob: bool = False  # for a search: the path may have wildcards
 
 
 @dataclass(frozen=True)
 class Container:
     name: str
+
+
+Source = Unit | File | Container
 
 
 @dataclass(frozen=True)
@@ -91,20 +95,28 @@ def _script(target: Target, source: Unit | File | Container, count: int, since: 
         return log_files.script(target, path, confined=confined, count=count, narrow=narrow if grep else None)
     for_journal, for_docker = _moment(since) if since else ("", "")
     if isinstance(source, Unit):
-        # Without --all, a message that holds a control character is shown as "[blob data]".
-        words = ["--no-pager", "--output=short-iso", f"--unit={require_name('service', source.name)}", "--all"]
+        words = []
         if since:
             words.append(f"--since={for_journal}")  # beside it, --lines gives the first lines before systemd 254
         elif not grep:
             words.append(f"--lines={count}")
-        journal = sh(_JOURNAL, sudo=sudo(target), words=words)
-        return piped(journal, narrow if grep else sh("tail -n @count@", count=count))
-    words = ["logs", "--tail", "all" if grep else str(count), *(["--since", for_docker] if since else [])]
-    # A container's stderr is part of its log, so docker's own complaints are drawn out beforehand.
-    name = require_name("container", source.name)
-    exists = sh("@inspect@ >/dev/null || exit", inspect=containers.docker(target, "container", "inspect", name))
-    merged = sh("@logs@ 2>&1", logs=containers.docker(target, *words, name))
+        return piped(journal(target, source, words), narrow if grep else sh("tail -n @count@", count=count))
+    words = ["--tail", "all" if grep else str(count), *(["--since", for_docker] if since else [])]
+    exists, merged = container_output(target, source, words)
     return join(exists, piped(merged, narrow) if grep else merged)
+
+
+def journal(target: Target, unit: Unit, options: list[str]) -> Script:
+    # Without --all, a message that holds a control character is shown as "[blob data]".
+    words = ["--no-pager", "--output=short-iso", f"--unit={require_name('service', unit.name)}", "--all", *options]
+    return sh(_JOURNAL, sudo=sudo(target), words=words)
+
+
+def container_output(target: Target, container: Container, options: list[str]) -> tuple[Script, Script]:
+    """A check to run first, and the log. A container's stderr is part of its log, so docker must complain before."""
+    name = require_name("container", container.name)
+    exists = sh("@inspect@ >/dev/null || exit", inspect=containers.docker(target, "container", "inspect", name))
+    return exists, sh("@logs@ 2>&1", logs=containers.docker(target, "logs", *options, name))
 
 
 def _moment(since: str) -> tuple[str, str]:

@@ -41,7 +41,7 @@ class Matrix:
         for action in registry.actions.values():
             least = world.params(action)
             optional = [need.field for need in action.needs if need.field not in least and not need.select]
-            for params in least, *(least | {field: world.value(action, field)} for field in optional):
+            for params in least, *(world.params_with(action, field) for field in optional):
                 self.calls[f"{action.name}({', '.join(params)})"] = action, params
         self._ran, self._really, self._run = False, False, deadline.run
         monkeypatch.setattr(deadline, "run", self._note_run)

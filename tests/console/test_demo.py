@@ -87,6 +87,9 @@ def find_why_checkout_is_slow_and_fails(call):
     assert (slowest["name"], max(spans, key=lambda span: span["own_cost"])["name"]) == ("GET /order", "charge card")
     assert any("PAYMENT_MS" in change["detail"] for change in call("recent_changes", **APP)["records"])
     assert "GET /order" in call("app_logs", **APP, grep=" 502 ")["nodes"][0]["output"]
+    (failing,) = call("log_search", **APP, grep=r'" 5\d\d ', since="1h")["patterns"]
+    assert "GET /order" in failing["example"]
+    assert failing["first_seen"]
 
 
 def query_a_prometheus(call, machine, folder):

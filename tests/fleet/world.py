@@ -17,3 +17,5 @@ def furnish(world):
     world.values["node_run_many", "node_ids"] = [node.pk]
     world.values["node_check", "host"] = "127.0.0.1"
     world.values["node_check", "port"] = closed_port()
+    world.values["log_search", "node_ids"] = [node.pk]
+    world.values["log_search", "path"] = "/dev/null/app.log"

@@ -8,6 +8,8 @@ from importlib.util import find_spec
 
 from django.apps import apps
 
+from actions._selection import NODE_OR_SELECTION, SELECTION
+
 MARK = "zebra"  # in the name of every row, so that a leak shows
 
 
@@ -34,6 +36,13 @@ class World:
         chosen = [name for name in properties if (action.name, name) in self.values]
         names = [*action.input_schema.get("required", ()), *chosen]
         return {name: self.value(action, name) for name in names}
+
+    def params_with(self, action, name):
+        """Those and one more. A call has one selection of nodes, so another takes its place."""
+        params = self.params(action)
+        if name in NODE_OR_SELECTION.properties and all(need in action.needs for need in SELECTION.needs):
+            params = {key: value for key, value in params.items() if key not in NODE_OR_SELECTION.properties}
+        return params | {name: self.value(action, name)}
 
     def value(self, action, name):
         schema = action.input_schema["properties"][name]

@@ -1,10 +1,10 @@
 """How each runner starts, stops and finds an app."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from stardust_mcp.releases.models import Launch, Runner
+from stardust_mcp.releases.models import Install, Launch, Runner
 from stardust_mcp.releases.node import layout, process
 from stardust_mcp.remote import containers, logs, services
 from stardust_mcp.remote.connector import Connector
@@ -35,6 +35,8 @@ while runs; do
   sleep 0.2
 done"""
 
+LogsOnNode = Callable[[Target], list[tuple[Target, logs.Source]]]  # each log, with the paths that it is confined to
+
 
 @dataclass(frozen=True)
 class Controls:
@@ -49,9 +51,23 @@ def controls(launch: Launch, target: Target) -> Controls:
 
 
 def read_log(connector: Connector, launch: Launch, target: Target, **options: Any) -> logs.Log:
-    """`options` are those of `logs.logs`. The app cannot offer other files by making its log a link."""
-    confined = replace(target, readable_paths=(launch.folder,))
-    return logs.logs(connector, confined, controls(launch, target).log, **options)
+    """`options` are those of `logs.logs`."""
+    return logs.logs(connector, *_log(launch, target), **options)
+
+
+def logs_on_node(installs: Iterable[Install]) -> LogsOnNode:
+    launches = [(str(install.node_id), install.launch) for install in installs]
+
+    def on(target: Target) -> list[tuple[Target, logs.Source]]:
+        found = (_log(launch, target) for node_id, launch in launches if node_id == target.id)
+        return list({source: (confined, source) for confined, source in found}.values())  # installs may share a unit
+
+    return on
+
+
+def _log(launch: Launch, target: Target) -> tuple[Target, logs.Source]:
+    """The app cannot offer other files by making its log a link."""
+    return replace(target, readable_paths=(launch.folder,)), controls(launch, target).log
 
 
 def _process(launch: Launch, _target: Target) -> Controls:
