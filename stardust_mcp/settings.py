@@ -160,6 +160,7 @@ INSTALLED_APPS = [
     "stardust_mcp.configs",
     "stardust_mcp.jobs",
     "stardust_mcp.releases",
+    "stardust_mcp.runbooks",
     "stardust_mcp.monitor",
     "stardust_mcp.gateway",
     "actions",

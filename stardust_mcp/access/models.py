@@ -19,6 +19,7 @@ from stardust_mcp.core.actor import Actor, ActorKind
 from stardust_mcp.core.crypto import digest, new_secret
 from stardust_mcp.core.fields import EncryptedTextField, LinesField
 from stardust_mcp.core.id_sets import PLATFORM, all_among, split_ids
+from stardust_mcp.core.masking import MASK
 from stardust_mcp.core.models import Named
 
 SECRET_PREFIX = "sdmcp_"
@@ -314,3 +315,10 @@ class Approval(Resource, Requested):
     def request(self) -> dict[str, dict[str, Any]]:
         """`arguments` and `resolved`."""
         return dict(json.loads(self.request_json))
+
+    @property
+    def shown_request(self) -> dict[str, dict[str, Any]]:
+        """For people: without the values of the arguments that `resolved` lists as `secret_params`."""
+        request = self.request
+        secret = request.get("resolved", {}).get("secret_params", ())
+        return request | {"arguments": request.get("arguments", {}) | dict.fromkeys(secret, MASK)}

@@ -35,7 +35,8 @@ def for_member(form_class: Any, scope: Scope, check: Callable[[Any], None] = lam
 def _narrow_choices(field: forms.Field, scope: Scope, present: object) -> None:
     rows: Any = getattr(field, "queryset", None)
     if isinstance(field, forms.ModelChoiceField) and issubclass(rows.model, Resource):
-        field.queryset = rows & (rows.model.restrict(scope, MANAGE) | rows.filter(pk=present))
+        kept = present if isinstance(present, list) else [present]
+        field.queryset = rows & (rows.model.restrict(scope, MANAGE) | rows.filter(pk__in=kept))
 
 
 def _require_one_project(form: Any, scope: Scope) -> None:

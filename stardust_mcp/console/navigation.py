@@ -10,7 +10,7 @@ from django.utils.html import escape
 
 _GROUPS = {
     "Agents": ("access", "audit", "console"),
-    "Fleet": ("fleet",),
+    "Fleet": ("fleet", "runbooks"),
     "Apps": ("catalog", "configs"),
     "Releases": ("releases",),
     "Monitoring": ("monitor",),

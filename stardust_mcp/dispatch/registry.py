@@ -17,10 +17,12 @@ from stardust_mcp.access.resource_types import ResourceType
 from stardust_mcp.access.scope import Level
 from stardust_mcp.core.discovery import app_modules, declared_in_apps
 from stardust_mcp.dispatch.action import BaseAction
+from stardust_mcp.dispatch.action_source import ActionSource
 
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 
 actions: dict[str, BaseAction[Any]] = {}
+sources: dict[str, ActionSource] = {}  # by module
 resource_types: dict[str, ResourceType[Any]] = {}
 
 
@@ -32,7 +34,9 @@ def load() -> None:
     roots = [(built_in.__name__, Path(built_in.__file__)), *app_modules("mcp_actions")]
     for name, path in (file for root in roots for file in _files_of(*root)):
         try:
-            for action in _actions_in(import_module(name)):
+            module = import_module(name)
+            sources.update((each.module, each()) for each in _classes_in(module, ActionSource))
+            for action in _actions_in(module):
                 _check(action)
                 if action.name in found:
                     raise ValueError(f"{action.name} is declared in {inspect.getfile(type(found[action.name]))} too")
@@ -40,8 +44,18 @@ def load() -> None:
         except Exception as error:
             raise ImproperlyConfigured(f"The actions in {path} cannot be loaded: {error}") from error
     actions.update(sorted(found.items()))
-    action_set.known_names.update(actions, (action.module for action in actions.values()))
+    action_set.known_names.update(actions, modules())
+    action_set.source_modules.update(sources)
     action_set.permissions.update((name, action.permissions) for name, action in actions.items())
+
+
+def modules() -> set[str]:
+    return {*sources, *(action.module for action in actions.values())}
+
+
+def source_of(name: str) -> ActionSource | None:
+    """The source to ask for an action of this name."""
+    return None if name in actions else sources.get(action_set.source_module_of(name) or "")
 
 
 def check_schemas() -> None:
@@ -62,12 +76,15 @@ def _files_of(name: str, path: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _actions_in(module: ModuleType) -> Iterator[BaseAction[Any]]:
-    for value in vars(module).values():
-        declared_here = inspect.isclass(value) and value.__module__ == module.__name__
-        if declared_here and issubclass(value, BaseAction):
-            if not hasattr(value, "name"):
-                raise ValueError(f"{value.__name__} has no name (a base class belongs in a file that starts with _)")
-            yield value()
+    for declared in _classes_in(module, BaseAction):
+        if not hasattr(declared, "name"):
+            raise ValueError(f"{declared.__name__} has no name (a base class belongs in a file that starts with _)")
+        yield declared()
+
+
+def _classes_in(module: ModuleType, base: type) -> list[Any]:
+    classes = (value for value in vars(module).values() if inspect.isclass(value))
+    return [each for each in classes if each.__module__ == module.__name__ and issubclass(each, base)]
 
 
 def _check(action: BaseAction[Any]) -> None:

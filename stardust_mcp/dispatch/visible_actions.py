@@ -4,18 +4,31 @@ from typing import Any
 
 from stardust_mcp.access import authorization
 from stardust_mcp.access.principal import Principal
-from stardust_mcp.access.scope import Level
+from stardust_mcp.access.scope import Level, Scope
+from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.dispatch import registry
 from stardust_mcp.dispatch.action import BaseAction, Need
 from stardust_mcp.protocol.arguments import suggest
 from stardust_mcp.protocol.failures import NotFound
 
 
+def within(scope: Scope) -> list[BaseAction[Any]]:
+    """The installed actions, and then those of the sources that the scope could use."""
+    return [
+        *registry.actions.values(),
+        *(each for source in registry.sources.values() for each in source.usable_by(scope)),
+    ]
+
+
+def everything() -> list[BaseAction[Any]]:
+    return within(Scope.everything(SYSTEM))
+
+
 def callable_by(caller: Principal, *, with_follow_ups: bool = False) -> list[BaseAction[Any]]:
     """`with_follow_ups` is for a client that can call only what is listed."""
     return [
         action
-        for action in registry.actions.values()
+        for action in within(caller.scope)
         if authorization.may_call(caller, action.name, action.module) or (with_follow_ups and action.follows_up)
         if _has_grants(caller, action)
     ]
@@ -23,10 +36,16 @@ def callable_by(caller: Principal, *, with_follow_ups: bool = False) -> list[Bas
 
 def find(caller: Principal, name: str) -> BaseAction[Any]:
     name = name.strip().lower()
-    if name not in registry.actions:
-        hint = suggest(name, [action.name for action in callable_by(caller)])
-        raise NotFound(f"There is no action {name!r}.{hint} list_actions shows them all.")
-    return registry.actions[name]
+    if action := named(caller, name):
+        return action
+    hint = suggest(name, [action.name for action in callable_by(caller)])
+    raise NotFound(f"There is no action {name!r}.{hint} list_actions shows them all.")
+
+
+def named(caller: Principal, name: str) -> BaseAction[Any] | None:
+    """An installed action costs no query."""
+    source = registry.source_of(name)
+    return source.find(caller.scope, name) if source else registry.actions.get(name)
 
 
 def describe(action: BaseAction[Any]) -> dict[str, Any]:

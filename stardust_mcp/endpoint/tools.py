@@ -15,6 +15,7 @@ from stardust_mcp.audit.models import Kind
 from stardust_mcp.audit.record import short_name
 from stardust_mcp.audit.recorder import AuditRecorder
 from stardust_mcp.core.id_sets import PLATFORM
+from stardust_mcp.core.masking import MASK
 from stardust_mcp.core.secret_values import last_masker, masker_at
 from stardust_mcp.dispatch import registry, visible_actions
 from stardust_mcp.dispatch.action import BaseAction
@@ -77,7 +78,7 @@ class McpTools:
         caller, recorder = Caller(self.token, self.base_url), self._recorder(call)
         if self.token.tools == ToolSet.COMPACT and call.name in compact.NAMES:
             return compact.call(caller, recorder, call)
-        action = registry.actions.get(call.name.lower())
+        action = visible_actions.named(self.token, call.name.lower())
         if not (action and self._is_tool(action)):
             with recording_failure(recorder, call.name):
                 names = [tool.name for tool in self.tools()]
@@ -105,16 +106,26 @@ class McpTools:
         invoked = arguments.get("action_name") if call.name == compact.INVOKE_ACTION else None
         if isinstance(invoked, str):
             recorder.note_action(invoked.strip().lower())
-        action = registry.actions.get((invoked if isinstance(invoked, str) else call.name).strip().lower())
-        if action and invoked:
-            hidden = concealed(arguments, action.secret_params)
+        name = (invoked if isinstance(invoked, str) else call.name).strip().lower()
+        if name not in registry.actions and not registry.source_of(name):
+            return recorder
+        if invoked:
+            envelope = {key: arguments[key] for key in ("action_name", "reason") if key in arguments}
+            hidden = _without_secrets(name, arguments)
             assert isinstance(hidden, dict)
-            recorder.arguments = hidden | {"params": concealed(arguments.get("params", {}), action.secret_params)}
-        elif action:
-            recorder.note_action(action.name)
-            recorder.arguments = concealed(call.arguments, action.secret_params)
+            recorder.arguments = hidden | envelope | {"params": _without_secrets(name, arguments.get("params", {}))}
+        else:
+            recorder.note_action(name)
+            recorder.arguments = _without_secrets(name, call.arguments)
         return recorder
 
     def _is_tool(self, action: BaseAction[Any]) -> bool:
         tools = self.token.tools
         return tools == ToolSet.DIRECT or (tools == ToolSet.REMOTE and action.module == REMOTE_MODULE)
+
+
+def _without_secrets(name: str, params: object) -> object:
+    if action := registry.actions.get(name):
+        return concealed(params, action.secret_params)
+    # Only its row says which parameters are secret, so all count until the dispatcher has found that.
+    return concealed(params, list(params)) if isinstance(params, dict) else MASK

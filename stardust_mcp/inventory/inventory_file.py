@@ -36,23 +36,28 @@ def read(path: Path) -> Any:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise Failed(f"{path} is larger than {MAX_BYTES} bytes, the limit for an inventory.")
+    return parse(content, str(path), is_json=path.suffix.lower() == ".json")
+
+
+def parse(content: bytes, source: str, *, is_json: bool = False) -> Any:
+    """`source` names the text in messages."""
     try:
-        if path.suffix.lower() == ".json":
+        if is_json:
             document = json.loads(content, parse_int=str, parse_float=str, object_pairs_hook=_without_repeats)
         else:
             document = yaml.load(content, _TextLoader)
         return _as_text(document, iter(range(MAX_VALUES)))
     except yaml.MarkedYAMLError as error:
         where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise Failed(f"{path}{where}: {error.problem}.") from None
+        raise Failed(f"{source}{where}: {error.problem}.") from None
     except (yaml.reader.ReaderError, UnicodeDecodeError):
-        raise Failed(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise Failed(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
     except json.JSONDecodeError as error:
-        raise Failed(f"{path}: {explain_json(error)}.") from None
+        raise Failed(f"{source}: {explain_json(error)}.") from None
     except ValueError as error:
-        raise Failed(f"{path}: {error}.") from None
+        raise Failed(f"{source}: {error}.") from None
     except (RecursionError, StopIteration):
-        raise Failed(f"{path} nests too deeply, or holds more than {MAX_VALUES} values.") from None
+        raise Failed(f"{source} nests too deeply, or holds more than {MAX_VALUES} values.") from None
 
 
 def explain_json(error: json.JSONDecodeError) -> str:

@@ -86,14 +86,14 @@ class StepContext:
             timeout=timeout,
             max_bytes=self._log_bytes,
             keep="tail",
-            on_progress=self._log_progress,
+            on_progress=self.log_progress,
             **options,
         )
         if printed := done.stdout.text + done.stderr.text:
             self.save(log=self._appended(printed))
         return done.check(f"{description} on {self.target.name}")
 
-    def _log_progress(self, so_far: Completed) -> None:
+    def log_progress(self, so_far: Completed) -> None:
         with best_effort():  # the whole output is stored at the end anyway
             ours = Step.objects.filter(pk=self.step.pk, job__lease_holder=self.job.lease_holder)
             ours.update(log=self._appended(so_far.stdout.text + so_far.stderr.text))

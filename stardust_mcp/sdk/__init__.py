@@ -3,7 +3,7 @@
 from django.conf import settings
 
 from stardust_mcp.access.context import AffectedResources
-from stardust_mcp.access.scope import Level
+from stardust_mcp.access.scope import Level, Scope
 from stardust_mcp.catalog.models import App
 from stardust_mcp.core.actor import ActorKind
 from stardust_mcp.core.masking import MASK, Verbatim
@@ -11,6 +11,7 @@ from stardust_mcp.core.previews import Preview, PreviewPart
 from stardust_mcp.core.queries import containing, equal_to
 from stardust_mcp.core.text import head_and_tail
 from stardust_mcp.core.times import iso
+from stardust_mcp.dispatch.action_source import ActionSource
 from stardust_mcp.fleet.models import Node, Project
 from stardust_mcp.fleet.parallel import in_parallel
 from stardust_mcp.protocol.arguments import Parameters
@@ -26,6 +27,7 @@ Reach = AffectedResources  # its name in 0.1
 __all__ = [
     "MASK",
     "Action",
+    "ActionSource",
     "ActorKind",
     "AffectedResources",
     "App",
@@ -48,6 +50,7 @@ __all__ = [
     "Project",
     "Reach",
     "Result",
+    "Scope",
     "Script",
     "SummaryResult",
     "Verbatim",

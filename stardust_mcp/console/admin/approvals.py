@@ -67,7 +67,7 @@ class ApprovalAdmin(ui.ReadOnlyAdmin):
         return ui.ago(approval.create_time)
 
     def row_page(self, request: HttpRequest, approval: Approval) -> HttpResponseBase:
-        asked = approval.request
+        asked = approval.shown_request
         return self.render(
             request,
             "access/approval.html",

@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponseBase
 from stardust_mcp.access import action_set
 from stardust_mcp.access.models import Switches
 from stardust_mcp.admin_ui import ui
-from stardust_mcp.dispatch import registry
+from stardust_mcp.dispatch import visible_actions
 from stardust_mcp.dispatch.action import BaseAction
 
 
@@ -21,7 +21,8 @@ class SwitchesAdmin(ui.SingleRowAdmin):
     @ui.page(route="catalogue")
     def action_list(self, request: HttpRequest) -> HttpResponseBase:
         enabled = Switches.load().action_set
-        by_module = groupby(sorted(registry.actions.values(), key=attrgetter("module")), attrgetter("module"))
+        known = visible_actions.within(ui.principal_of(request).scope)
+        by_module = groupby(sorted(known, key=attrgetter("module")), attrgetter("module"))
         modules = {module: [_describe(action, enabled) for action in actions] for module, actions in by_module}
         return self.render(request, "console/actions.html", "Actions", modules=modules, action_set=enabled, opts=None)
 

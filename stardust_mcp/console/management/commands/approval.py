@@ -18,7 +18,7 @@ class Command(cli.Command):
             self.subcommand(parser, handler.__name__, handler).add_argument("approval_id", type=int, metavar="ID")
 
     def list_pending(self, as_json: bool, **_: Any) -> None:
-        """Show each pending call in full, unmasked."""
+        """Show each pending call in full, unmasked but for a runbook's secret values."""
         rows = [_describe(approval) for approval in approvals.pending().order_by("pk")]
         if as_json or not rows:
             self.print_rows(rows, as_json)
@@ -38,7 +38,7 @@ class Command(cli.Command):
 
 
 def _describe(approval: Approval) -> dict[str, Any]:
-    request = approval.request
+    request = approval.shown_request
     return {
         "id": approval.pk,
         "status": approval.state,

@@ -4,7 +4,7 @@ from typing import Any
 from stardust_mcp.access import action_set, switches
 from stardust_mcp.access.models import Switches
 from stardust_mcp.core import cli
-from stardust_mcp.dispatch import registry
+from stardust_mcp.dispatch import visible_actions
 
 
 class Command(cli.Command):
@@ -36,10 +36,12 @@ class Command(cli.Command):
     def actions(self, names: str, **_: Any) -> None:
         """Limit the actions that exist for any token."""
         left = _left_by(switches.change(action_set=names.strip()))
-        self.say(f"{len(left)} of {len(registry.actions)} actions are enabled.")
+        self.say(f"{len(left)} of {len(visible_actions.everything())} actions are enabled.")
 
 
 def _left_by(now: Switches) -> list[str]:
     return [
-        name for name, action in registry.actions.items() if action_set.includes(now.action_set, name, action.module)
+        each.name
+        for each in visible_actions.everything()
+        if action_set.includes(now.action_set, each.name, each.module)
     ]

@@ -1,0 +1,1 @@
+"""Scripts that a project's admin wrote, offered as typed actions."""
