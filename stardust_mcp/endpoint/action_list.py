@@ -40,7 +40,7 @@ def summary(description: str) -> str:
 
 def _in_module(actions: list[BaseAction[Any]], module: str) -> list[BaseAction[Any]]:
     modules = sorted({action.module for action in actions})
-    if module and module not in modules and all(action.module != module for action in registry.actions.values()):
+    if module and module not in modules and module not in registry.modules():
         message = f"There is no module {module!r}.{suggest(module, modules)} Modules: {', '.join(modules)}."
         raise InvalidParams(message, field="module")
     return [action for action in actions if module in ("", action.module)]

@@ -12,7 +12,7 @@ from stardust_mcp.access.models import Membership, Usage
 from stardust_mcp.access.scope import Level
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.core.actor import Actor, ActorKind
-from stardust_mcp.dispatch import deadline, registry
+from stardust_mcp.dispatch import deadline, registry, visible_actions
 from stardust_mcp.dispatch.dispatcher import Caller, dispatch
 from stardust_mcp.fleet.models import Node, Project
 from stardust_mcp.protocol.failures import Failure
@@ -38,7 +38,7 @@ class Matrix:
         world.owner.tool("search_resources", keyword=world[Node].name)
         self.last_entry = Entry.objects.latest("pk").pk
         self.calls = {}
-        for action in registry.actions.values():
+        for action in visible_actions.everything():
             least = world.params(action)
             optional = [need.field for need in action.needs if need.field not in least and not need.select]
             for params in least, *(world.params_with(action, field) for field in optional):
@@ -55,7 +55,8 @@ class Matrix:
         action, params = self.calls[call]
         self._ran, self._really = False, really
         data = caller(action.name, dict(params))
-        assert self._ran or data["error"]["kind"] == "forbidden", (call, data)
+        refusals = ["forbidden", *["not_found"] * (action.name not in registry.actions)]  # outsiders know no runbook
+        assert self._ran or data["error"]["kind"] in refusals, (call, data)
         return self._ran, data
 
     def allowed(self, caller):

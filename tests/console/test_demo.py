@@ -107,6 +107,12 @@ def command_the_app(call):
     assert (call("app_start", **APP, **WAIT)["status"], page_of(call.server)["version"]) == ("succeeded", "1")
 
 
+def run_the_runbook(call):
+    assert "instead of 'Hello from the demo'" in call("runbook_show_notice", dry_run=True)["nodes"][0]["output"]
+    ran = call("runbook_show_notice", text="Closed", **WAIT)
+    assert (ran["status"], page_of(call.server)["message"]) == ("succeeded", "Closed")
+
+
 def change_the_config(call):
     assert call("config_set", **APP, configs={"GREETING": "Hi"}, publish=True)["publish_version"] == 2
     assert (call("app_restart", **APP, **WAIT)["status"], page_of(call.server)["message"]) == ("succeeded", "Hi")
@@ -164,8 +170,9 @@ def test_every_action_has_something_real_to_act_on(machine, systemd, tmp_path):
         command_the_app(call)
         change_the_config(call)
         ship(call)
+        run_the_runbook(call)
         ask_for_approval(call, here)
-    assert call.called == registry.actions.keys()
+    assert call.called == {*registry.actions, "runbook_show_notice"}
     assert (server.process.returncode, page_of(server)) == (0, None)
 
     with here.serve("--demo") as again:

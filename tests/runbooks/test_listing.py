@@ -2,8 +2,6 @@
 
 import pytest
 from django.core.exceptions import ValidationError
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from stardust_mcp.access.action_set import validate_action_set
 from stardust_mcp.access.models import Switches
@@ -13,6 +11,7 @@ from tests.runbooks.writing import write
 from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.load import post
+from tests.support.queries import counted_queries
 
 
 def listed(agent):
@@ -130,7 +129,7 @@ def test_lists_of_actions_select_runbooks_by_name_or_module(web):
 
 def test_other_actions_never_query_runbooks(web, agent):
     write()
-    with CaptureQueriesContext(connection) as queries:
+    with counted_queries() as queries:
         agent.invoke("node_search", keyword="web")
-    assert queries.captured_queries
-    assert not [query for query in queries if "runbook" in query["sql"]]
+    assert queries
+    assert not [query for query in queries if "runbook" in str(query[1])]

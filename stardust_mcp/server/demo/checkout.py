@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 
 PORT = int(os.environ["PORT"])
@@ -59,10 +60,15 @@ def take_order() -> str:
     return "Thank you."
 
 
+def front_page() -> str:
+    notice = Path("notice")  # the runbook show_notice writes it
+    return notice.read_text() if notice.exists() else os.environ.get("GREETING", "Hello")
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         try:
-            status, text = 200, take_order() if self.path == "/order" else os.environ.get("GREETING", "Hello")
+            status, text = 200, take_order() if self.path == "/order" else front_page()
         except Declined as error:
             status, text = 502, str(error)
         body = json.dumps({"message": text, "version": os.environ.get("RELEASE_VERSION")}).encode()

@@ -53,3 +53,17 @@ routes:
     cluster: checkout
     path: /checkout
     strip_prefix: true
+
+runbooks:
+  - name: show_notice
+    project: demo
+    description: Show a notice on checkout's front page in place of its greeting, until the next release
+    run_on: {app: checkout}
+    params:
+      text: {type: string, pattern: '[\w .,:!-]+', maxLength: 200, default: Back in five minutes}
+    preview: echo "Version $RELEASE_VERSION would say '$PARAM_TEXT' instead of '$(cat notice 2>/dev/null || echo "$GREETING")'."
+    script: |
+      cp notice notice.before 2>/dev/null || rm -f notice.before
+      printf %s "$PARAM_TEXT" >notice
+    verify: test "$(cat notice)" = "$PARAM_TEXT"
+    undo: mv notice.before notice 2>/dev/null || rm -f notice
