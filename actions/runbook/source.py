@@ -17,4 +17,4 @@ class Runbooks(ActionSource):
     def find(self, scope: Scope, name: str) -> Action | None:
         """A reader finds one above its level too, and is then told which level it needs."""
         runbook = Runbook.restrict(scope).filter(name=name.removeprefix(f"{MODULE}_"), enable=True).first()
-        return runbook and action_for(runbook)
+        return action_for(runbook) if runbook else None

@@ -25,6 +25,7 @@ from stardust_mcp.jobs.locks import app_key, node_key
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.protocol.failures import Failure
+from stardust_mcp.remote.target import Target
 from stardust_mcp.runbooks import params, targets
 from stardust_mcp.runbooks.invocation import Invocation
 from stardust_mcp.runbooks.models import MODULE, Runbook
@@ -71,8 +72,8 @@ class RunbookPreview(JobPreview):
         called, mask = self.invocation, current_masker().text
         parts = [PreviewPart("Parameters", mask(self._variables))] if called.values else []
         if "preview" in called.scripts:
-            for places, text in grouped(self.run_preview(PREVIEW_SECONDS)):
-                parts.append(PreviewPart(f"Preview on {places}", text))
+            for names, text in grouped(self.run_preview(PREVIEW_SECONDS)):
+                parts.append(PreviewPart(f"Preview on {names}", text))
         scripts = ((title, called.scripts.get(which)) for which, title in _TITLES.items())
         parts += [PreviewPart(title, mask(script), "script") for title, script in scripts if script]
         verb, places = "Undo" if self.reverts else "Run", self._places
@@ -84,8 +85,10 @@ class RunbookPreview(JobPreview):
         if "preview" not in self.invocation.scripts:
             return [NodeReport.of(step, "pending") for step in self.steps]
         connector, deadline = new_connector(cancelled), time.monotonic() + seconds
-        reached = dict(zip((node.pk for node in self.nodes), targets_of(self.nodes), strict=True))
-        launches = [step.install and step.install.launch for step in self.steps]
+        reached: dict[int | None, Target] = dict(
+            zip((node.pk for node in self.nodes), targets_of(self.nodes), strict=True)
+        )
+        launches = [step.install.launch if step.install else None for step in self.steps]
 
         def look(index: int) -> NodeReport:
             step, left = self.steps[index], deadline - time.monotonic()

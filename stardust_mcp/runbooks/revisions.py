@@ -25,8 +25,8 @@ def diff(before: Revision | None, after: Revision) -> str:
     old: Mapping[str, str] = before.definition if before else {}
     lines = []
     for key in (*_SETTINGS, "params", *SCRIPTS):
-        sides = (side.get(key, "").splitlines() for side in (old, after.definition))
-        hunks = list(difflib.unified_diff(*sides, lineterm=""))[2:]
+        was, now = (side.get(key, "").splitlines() for side in (old, after.definition))
+        hunks = list(difflib.unified_diff(was, now, lineterm=""))[2:]
         lines += [f"@@ {key} @@" if line.startswith("@@") else line for line in hunks]
     return "\n".join(lines)
 
