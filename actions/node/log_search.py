@@ -58,9 +58,9 @@ class LogSearch(Action):
         period = {name: call.time(name) for name in ("since", "until") if params.get(name)}
         if len(period) == 2 and period["since"] > period["until"]:
             raise InvalidParams("since is later than until.", field="since")
-        options = {name: params[name] for name in ("grep", "ignore_case", "context") if name in params}
+        options = {name: params[name] for name in ("grep", "ignore_case", "context") if name in params} | period
 
-        with closing(FleetLogSearch(len(nodes), call.cancelled, **options, **period)) as search:
+        with closing(FleetLogSearch(len(nodes), call.cancelled, **options)) as search:
             outcomes = on_each_node(
                 nodes, lambda target, seconds: search.search_node(logs_on(target), seconds), timeout=params["timeout"]
             )

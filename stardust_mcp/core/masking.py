@@ -70,11 +70,13 @@ class Masker:
 
     def line(self, line: str) -> str:
         """For text that is masked a line at a time: it also hides each line of a stored secret that has several."""
-        return self._secret_lines.known_values(self.text(line))
+        line = self.text(line)
+        return self._secret_lines.known_values(line) if self._secret_lines else line
 
     @cached_property
-    def _secret_lines(self) -> "Masker":
-        return Masker(line.strip() for secret in self._secrets if "\n" in secret for line in secret.split("\n"))
+    def _secret_lines(self) -> "Masker | None":
+        lines = [line.strip() for secret in self._secrets if "\n" in secret for line in secret.split("\n")]
+        return Masker(lines) if lines else None
 
     def text(self, text: str) -> str:
         if len(text) < MIN_SECRET_LENGTH:

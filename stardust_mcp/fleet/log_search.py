@@ -11,6 +11,8 @@ from typing import Any
 from stardust_mcp.core.masking import MASK
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.fleet.targets import new_connector
+from stardust_mcp.protocol.failures import Failed, Failure
+from stardust_mcp.remote.confinement import OutsideReadablePaths
 from stardust_mcp.remote.connector import Connector
 from stardust_mcp.remote.log_search.grep import Grep
 from stardust_mcp.remote.log_search.patterns import Pattern, PatternTable
@@ -50,9 +52,17 @@ class FleetLogSearch:
         self._table_size = min(max(_KEPT_LINES // nodes // (1 + 2 * context), least), most)
 
     def search_node(self, logs: Sequence[tuple[Target, Unit | File | Container]], timeout: float) -> Findings:
+        """An app may have several logs on a node. The node fails only if none can be searched."""
         found, deadline = Findings(PatternTable(self._table_size)), time.monotonic() + timeout
+        failures: list[Failure] = []
         for target, source in logs:
-            search(self._connector, target, source, self._query, found, max(deadline - time.monotonic(), 1))
+            try:
+                search(self._connector, target, source, self._query, found, max(deadline - time.monotonic(), 1))
+            except (Failed, OutsideReadablePaths) as failure:
+                failures.append(failure)
+        if failures and len(failures) == len(logs):
+            raise failures[0]
+        found.problems += [failure.message.rstrip(".") for failure in failures]
         return found
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """log_search across nodes. tests/remote has the search of one."""
 
+from stardust_mcp.remote.log_search import regex_process
 from tests.support import rows, stand_ins
 from tests.support.agent import Agent
 from tests.support.programs import free_port
@@ -91,12 +92,15 @@ def test_an_empty_result_says_why(node, logs):
     assert "no such file" in search(path=f"{logs}/*.txt")["nodes"][0]["error"]
 
 
-def test_bad_input_is_refused_with_its_cause(node, logs):
+def test_bad_input_is_refused_with_its_cause(node, logs, monkeypatch):
+    monkeypatch.setattr(regex_process, "_CPU_SECONDS", 0.2)
+    (logs / "app.log").write_text("a" * 100 + "!\n")
     agent, good = Agent(node.project), {"node_ids": [node.pk], "path": f"{logs}/app.log"}
     causes = {
         "exactly one of node_ids, tag, project_id and app_id": [{"path": "/x"}, good | {"tag": "web"}],
         "exactly one of unit, path and container": [{"tag": "web"}, good | {"unit": "web"}],
         "not a regular expression: missing )": [good | {"grep": "failed (timeout"}],
+        "backtracks too much": [good | {"grep": "(a+)+$"}],
         "absolute path": [good | {"path": "*.log"}],
         "Invalid service name": [{"tag": "web", "unit": "--flush"}],
         "neither an ISO 8601 time": [good | {"since": "last night"}],

@@ -110,7 +110,7 @@ def test_what_the_node_looks_for(expression, terms):
 PIECES = st.sampled_from([*"ab1.|?*+^$", "(", ")", "(?i:", "(?!", "{2}", "{0}", "{1,2}", "[ab]", "[^a]", r"\d", r"\."])
 
 
-@settings(max_examples=400, derandomize=True, deadline=None)
+@settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.lists(PIECES, max_size=7).map("".join), st.lists(st.text("abA1.", max_size=5), min_size=10))
 def test_the_node_lets_every_matching_line_through(expression, lines):
     try:

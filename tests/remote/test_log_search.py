@@ -190,11 +190,22 @@ def test_the_part_of_a_large_file_before_since_stays_on_the_node(find, folder):
     assert found.outside_period < 400
 
 
+def test_since_does_not_start_a_search_inside_a_key(find_on, box, folder):
+    old = f"{stamp(NOON)} {'x' * 400}\n" * 10_000
+    key = "".join(
+        f"{stamp(NOON)} {line}\n" for line in KEY.replace("MIIEabc\n", f"MIIE{'a' * 900}\n" * 25).splitlines()
+    )
+    start = 64 * 4 * 16384  # where one of the samples is taken
+    (folder / "app.log").write_text(old[: start - 10_000] + "\n" + key)
+    assert find_on(box, grep="MIIE", since=NOON + 900).outside_period == 0
+
+
+@pytest.mark.slow
 def test_a_search_that_runs_out_of_time_keeps_its_count(find_on, box, programs, folder):
     (folder / "app.log").write_text("error\n")
     (folder / "app.log.1.gz").write_bytes(gzip.compress(b"error\n"))
     stand_ins.install(programs, "gzip", "exec sleep 60")
-    found = find_on(box, grep="error", timeout=2)
+    found = find_on(box, grep="error", timeout=5)
     assert found.total == 1
     assert found.problems[0].startswith("The time was up")
 

@@ -10,8 +10,11 @@ ANY = "<*>"
 SHOWN = 500  # characters of a line; the pattern is made from as many
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_WORD_WITH_DIGIT = re.compile(r"(?<![A-Za-z0-9])[A-Za-z]*+[0-9][A-Za-z0-9]*+")
+# Every line goes through this one, and `re` is quick only at finding a first character. So the letters before a word's
+# first digit are left to the step that is cached.
+_FROM_A_DIGIT = re.compile(r"[0-9][A-Za-z0-9]*+(?:[-:.][A-Za-z]*+[0-9][A-Za-z0-9]*+)*+")
 _ANY = re.escape(ANY)
+_LETTERS_BEFORE = re.compile(rf"(?<![A-Za-z])[A-Za-z]++(?={_ANY})")
 _MONTH = "|".join(MONTHS)
 _DAY = "Mon|Tue|Wed|Thu|Fri|Sat|Sun"
 # What is left of times and ids once the words with a digit are gone.
@@ -38,12 +41,12 @@ def pattern_of(line: str, host: str = "") -> str:
         line = _COLOUR.sub("", line)
     if host and (at := line.find(f" {host} ", 0, 40 + len(host))) > 0 and line[at - 1] in "0123456789Z":
         line = line[:at] + line[at + len(host) + 1 :]
-    return _tidied(_WORD_WITH_DIGIT.sub(ANY, line))
+    return _tidied(_FROM_A_DIGIT.sub(ANY, line))
 
 
 @lru_cache(maxsize=2048)
 def _tidied(text: str) -> str:
-    text = _REMAINDERS.sub(ANY, " ".join(text.split()))
+    text = _REMAINDERS.sub(ANY, _LETTERS_BEFORE.sub("", " ".join(text.split())))
     text = _SEVERAL.sub(ANY, _NAMED_ID.sub(rf"\1{ANY}", text))
     return _HOST.sub(f"{ANY} ", text)
 

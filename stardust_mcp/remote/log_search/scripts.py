@@ -77,7 +77,7 @@ exit 0"""
 # grep is about ten times as fast for one word as for two. So where a file can be opened twice, the fences are sought
 # by a second grep beside the first, and only a file that has one is searched again for both.
 _SEARCH_FILE = r"""echo | grep -b '' >/dev/null 2>&1 && [ -d /proc/self/fd ] && quick=yes || quick=
-skip() { [ "$blocks" = 0 ] || { dd bs=@block@ skip="$blocks" count=0 2>/dev/null; read -r _; }; }
+skip() { [ "$blocks" = 0 ] || { dd bs=@block@ skip=$((blocks - 1)) count=1 >/dev/null 2>&1; read -r _; }; }
 examine() {
   blocks=0
   for start in @starts@; do [ "${start%=*}" != "$id" ] || blocks=${start#*=}; done
@@ -99,10 +99,12 @@ examine() {
   fi
 }"""
 
+# A file with a private key is always read from its start, since a later start might lie inside the key.
 _SAMPLE_FILE = r"""examine() {
   [ "$size" -ge @least@ ] || return 0
   @detect@
-  [ -z "$format" ] || return 0
+  [ -z "$format" ] && [ "${magic#00}" = "$magic" ] || return 0
+  grep -a -q -F @fence@ "$path"; [ $? = 1 ] || return 0
   step=$((size / @block@ / @samples@)) block=0 read_already=0
   while [ $(((block += step) * @block@)) -lt "$size" ]; do
     printf '#sample %s %s ' "$id" "$block"
@@ -127,7 +129,14 @@ def search_files(target: Target, file: logs.File, query: Query, starts: Mapping[
 
 
 def sample_files(target: Target, file: logs.File, query: Query) -> Script:
-    examine = sh(_SAMPLE_FILE, least=_LEAST_SAMPLED, block=_BLOCK, samples=_SAMPLES, detect=log_files.DETECT_FORMAT)
+    examine = sh(
+        _SAMPLE_FILE,
+        least=_LEAST_SAMPLED,
+        block=_BLOCK,
+        samples=_SAMPLES,
+        fence=KEY_FENCE,
+        detect=log_files.DETECT_FORMAT,
+    )
     return _for_each_file(target, file, query, examine)
 
 
@@ -163,8 +172,8 @@ def _for_each_file(target: Target, file: logs.File, query: Query, examine: Scrip
     whole = Glob.of(file.path) if file.glob else Glob(file.path)
     globs = whole.within(target.readable_paths) if file.confined else [whole]
     expand = join(
-        *(sh('allow @base@; rest=@rest@; set -- "$@" @base@$rest', base=each.base, rest=each.rest) for each in globs),
-        sh("echo '#narrowed'" if globs != [whole] else ""),
+        sh("allow @base@", base=whole.base) if globs == [whole] else sh("echo '#narrowed'"),
+        *(sh('rest=@rest@; set -- "$@" @base@$rest', base=each.base, rest=each.rest) for each in globs),
     )
     each_file = sh(_EACH_FILE, since=query.since or 0, max_files=MAX_FILES, open=confinement.OPEN_FILE, expand=expand)
     return join(guard, _start(query), examine, sh("wild=@rest@", rest=whole.rest), each_file)

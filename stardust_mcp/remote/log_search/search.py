@@ -23,7 +23,7 @@ def search(
     connector: Connector, target: Target, source: Unit | File | Container, query: Query, found: Findings, timeout: float
 ) -> None:
     """Adds to `found`. A search that stops part of the way keeps its count, and names the cause as a problem."""
-    deadline = time.monotonic() + timeout
+    deadline, files_before = time.monotonic() + timeout, found.files + found.old_files
     if isinstance(source, File):
         script = scripts.search_files(target, source, query, _starts(connector, target, source, query, timeout))
     elif isinstance(source, Unit):
@@ -39,7 +39,7 @@ def search(
         found.problems.insert(0, "The connection was lost")
     elif isinstance(source, File):
         confinement.check(done, target, source.path, "search")
-        if not found.files and not found.old_files:
+        if found.files + found.old_files == files_before:
             cause = "; ".join(found.problems[:3]) or "no such file, or no permission to reach it"
             raise Failed(f"Could not search {source.path[:200]} on {target.name}: {cause}.")
     else:
