@@ -1,7 +1,20 @@
 from typing import Any
 
 from stardust_mcp.catalog.public import Instance
-from stardust_mcp.sdk import Action, Call, Level, Need, Project, Result, containing, equal_to, iso, schema
+from stardust_mcp.sdk import (
+    Action,
+    App,
+    Call,
+    Level,
+    Need,
+    Project,
+    Result,
+    containing,
+    equal_to,
+    filtered_out,
+    iso,
+    schema,
+)
 
 
 class AppListOnline(Action):
@@ -24,7 +37,15 @@ class AppListOnline(Action):
             containing(params.get("keyword"), "app__name", "app__display_name", "client", "ip"),
             equal_to(app__project_id=params.get("project_id"), app__category__iexact=params.get("category")),
         )
-        return call.page(instances.select_related("app"), _describe)
+        return call.page(instances.select_related("app"), _describe, why_empty=lambda: _why_empty(call))
+
+
+def _why_empty(call: Call) -> str:
+    if not call.visible(App).exists():
+        return "No app is in your scope."
+    return filtered_out(call.visible(Instance).filter(Instance.unexpired())) or (
+        "No app in your scope sends heartbeats or was found running. deploy_list_nodes shows each install's state."
+    )
 
 
 def _describe(instance: Instance) -> dict[str, Any]:

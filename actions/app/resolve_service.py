@@ -1,4 +1,4 @@
-from stardust_mcp.catalog.public import ServiceProvider, describe_resolution, resolve_service
+from stardust_mcp.catalog.public import ServiceProvider, describe_resolution, resolve_service, why_unresolved
 from stardust_mcp.sdk import Action, Call, Level, Result, schema
 
 
@@ -19,4 +19,6 @@ class AppResolveService(Action):
     def run(self, call: Call) -> Result:
         filters = dict(call.params)
         name = filters.pop("service_name")
-        return describe_resolution(name, resolve_service(name, call.visible(ServiceProvider), **filters))
+        visible = call.visible(ServiceProvider)
+        found = resolve_service(name, visible, **filters)
+        return describe_resolution(name, found) | ({} if found else {"message": why_unresolved(name, visible)})

@@ -5,7 +5,7 @@ from stardust_mcp.catalog.public import (
     providers_enabled,
     with_service,
 )
-from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, schema
+from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, filtered_out, schema
 
 
 class AppSearchService(Action):
@@ -31,4 +31,9 @@ class AppSearchService(Action):
         )
         if "enable" in params:
             providers = providers.filter(providers_enabled(params["enable"]))
-        return call.page(with_service(providers), describe_provider)
+        none = "No service that you may see has a provider. An app registers as one, or its deploy set names a service."
+        return call.page(
+            with_service(providers),
+            describe_provider,
+            why_empty=lambda: filtered_out(call.visible(ServiceProvider)) or none,
+        )

@@ -1,4 +1,4 @@
-from stardust_mcp.configs.public import ConfigRedactor, latest_version, staged_on
+from stardust_mcp.configs.public import ConfigRedactor, ConfigVersion, latest_version, staged_on
 from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, schema
 
 
@@ -20,7 +20,7 @@ class ConfigGet(Action):
             {"key": each.key, "value": each.value, "scope": each.scope, "secret": each.secret, "comment": each.comment}
             for each in map(ConfigRedactor(app).show, version.config.for_scope(scope))
         ]
-        return {
+        result = {
             "app_id": app.pk,
             "app_name": app.name,
             "scope": scope,
@@ -32,3 +32,12 @@ class ConfigGet(Action):
             "read_only": app.config_read_only,
             "writable_keys": app.writable_keys,
         }
+        return result if records else result | {"message": _why_empty(version)}
+
+
+def _why_empty(version: ConfigVersion) -> str:
+    if not version.number:
+        return "This app's config has never been published. config_history shows what is staged."
+    if version.config.entries:
+        return "Every published key belongs to another scope. Pass one of `scopes`."
+    return "The published version has no keys. config_history shows earlier ones."

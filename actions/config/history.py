@@ -25,10 +25,8 @@ class ConfigHistory(Action):
 
     def run(self, call: Call) -> Result:
         app = call.one(App)
-        page, redactor = (
-            call.page(app.config_versions.defer("entries_json").order_by("-number"), _describe),
-            ConfigRedactor(app),
-        )
+        versions, redactor = app.config_versions.defer("entries_json").order_by("-number"), ConfigRedactor(app)
+        page = call.page(versions, _describe, why_empty=lambda: "This app's config has never been published.")
         changes = changes_in(app, [record["version"] for record in page["records"]])
         for record in page["records"]:
             record |= describe_changes(redactor, changes[record["version"]])

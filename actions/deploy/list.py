@@ -1,5 +1,5 @@
 from stardust_mcp.releases.public import DEPLOY_SEARCH_FIELDS, DeploySet, describe_deploy, with_summary
-from stardust_mcp.sdk import Action, Call, Level, Need, Project, Result, containing, equal_to, schema
+from stardust_mcp.sdk import Action, Call, Level, Need, Project, Result, containing, equal_to, filtered_out, schema
 
 
 class DeployList(Action):
@@ -26,4 +26,7 @@ class DeployList(Action):
                 enable=params.get("enable"),
             ),
         )
-        return call.page(with_summary(deploys), describe_deploy)
+        none = "No deploy set is in your scope. Only a grant on its project covers one."
+        return call.page(
+            with_summary(deploys), describe_deploy, why_empty=lambda: filtered_out(call.visible(DeploySet)) or none
+        )

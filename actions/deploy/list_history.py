@@ -1,7 +1,7 @@
 from typing import Any
 
 from stardust_mcp.releases.public import DeploySet, History, nodes_involved
-from stardust_mcp.sdk import Action, ActorKind, Call, Level, Need, Node, Result, equal_to, iso, schema
+from stardust_mcp.sdk import Action, ActorKind, Call, Level, Need, Node, Result, equal_to, filtered_out, iso, schema
 
 
 class DeployListHistory(Action):
@@ -24,7 +24,9 @@ class DeployListHistory(Action):
 
     def run(self, call: Call) -> Result:
         wanted = equal_to(**{name: call.params.get(name) for name in ("node_id", "action", "success")})
-        return call.page(call.one(DeploySet).history.filter(wanted).select_related("node").order_by("-pk"), _describe)
+        history = call.one(DeploySet).history.select_related("node").order_by("-pk")
+        none = "This deploy set has no record of a build, an install, a start or a stop."
+        return call.page(history.filter(wanted), _describe, why_empty=lambda: filtered_out(history) or none)
 
 
 def _describe(entry: History) -> dict[str, Any]:

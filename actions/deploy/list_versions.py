@@ -1,5 +1,5 @@
 from stardust_mcp.releases.public import DeploySet, describe_version
-from stardust_mcp.sdk import Action, Call, Level, Need, Result, equal_to, schema
+from stardust_mcp.sdk import Action, Call, Level, Need, Result, equal_to, filtered_out, schema
 
 
 class DeployListVersions(Action):
@@ -18,4 +18,6 @@ class DeployListVersions(Action):
 
     def run(self, call: Call) -> Result:
         wanted = equal_to(name=call.params.get("version"), enable=call.params.get("enable"))
-        return call.page(call.one(DeploySet).versions.filter(wanted).order_by("-pk"), describe_version)
+        versions = call.one(DeploySet).versions.order_by("-pk")
+        none = "This deploy set has no version. deploy_compile builds one."
+        return call.page(versions.filter(wanted), describe_version, why_empty=lambda: filtered_out(versions) or none)

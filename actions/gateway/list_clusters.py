@@ -1,7 +1,7 @@
 from typing import Any
 
 from stardust_mcp.gateway.public import Backends, Cluster, backends_of
-from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, iso, schema
+from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, filtered_out, iso, schema
 
 
 class GatewayListClusters(Action):
@@ -21,7 +21,11 @@ class GatewayListClusters(Action):
         clusters = call.visible(Cluster).filter(
             containing(call.params.get("keyword"), "name", "remark"), equal_to(enable=call.params.get("enable"))
         )
-        return call.page_at_once(clusters.select_related("service"), _describe_all)
+        return call.page_at_once(
+            clusters.select_related("service"),
+            _describe_all,
+            why_empty=lambda: filtered_out(call.visible(Cluster)) or "No cluster is in your scope.",
+        )
 
 
 def _describe_all(clusters: list[Cluster]) -> list[dict[str, Any]]:

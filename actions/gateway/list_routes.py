@@ -1,7 +1,7 @@
 from typing import Any
 
 from stardust_mcp.gateway.public import Route
-from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, iso, schema
+from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, filtered_out, iso, schema
 
 
 class GatewayListRoutes(Action):
@@ -18,7 +18,11 @@ class GatewayListRoutes(Action):
         routes = call.visible(Route).filter(
             containing(call.params.get("keyword"), "name", "domain", "path"), equal_to(enable=call.params.get("enable"))
         )
-        return call.page(routes.order_by("-priority", "pk"), _describe)
+        return call.page(
+            routes.order_by("-priority", "pk"),
+            _describe,
+            why_empty=lambda: filtered_out(call.visible(Route)) or "No route is in your scope.",
+        )
 
 
 def _describe(route: Route) -> dict[str, Any]:

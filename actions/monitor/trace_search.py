@@ -3,7 +3,7 @@ from typing import Any
 
 from actions.monitor._period import period, period_params
 from stardust_mcp.monitor.public import Figure, trace_ids_of
-from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, containing, equal_to, iso, schema
+from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, containing, equal_to, filtered_out, iso, schema
 
 _ORDERS: dict[str, tuple[Any, ...]] = {
     "time": ("-start_time", Figure.SLOWEST_FIRST),
@@ -36,16 +36,40 @@ class MonitorTraceSearch(Action):
 
     def run(self, call: Call) -> Result:
         params, (start, end) = call.params, period(call)
-        figures = call.visible(Figure).filter(
-            containing(params.get("name"), "name"),
-            equal_to(app_id=params.get("app_id"), client=params.get("client_id")),
+        in_range = _figures(call).filter(
             kind=params["kind"],
             start_time__gt=start - timedelta(seconds=Figure.SECONDS[params["kind"]]),
             start_time__lte=end,
+        )
+        figures = in_range.filter(
+            containing(params.get("name"), "name"),
+            equal_to(client=params.get("client_id")),
             errors__gte=params["min_error"],
         )
-        figures = figures.exclude(name=Figure.CALLS).select_related("app").order_by(*_ORDERS[params["sort"]], "pk")
-        return call.page_at_once(figures, _describe_all)
+        return call.page_at_once(
+            figures.select_related("app").order_by(*_ORDERS[params["sort"]], "pk"),
+            _describe_all,
+            why_empty=lambda: filtered_out(in_range) or _why_none_in_range(call),
+        )
+
+
+def _figures(call: Call) -> Any:
+    return call.visible(Figure).filter(equal_to(app_id=call.params.get("app_id"))).exclude(name=Figure.CALLS)
+
+
+def _why_none_in_range(call: Call) -> str:
+    kind = call.params["kind"]
+    latest = _figures(call).order_by("-start_time")
+    if found := latest.filter(kind=kind).first():
+        return f"No figures by {kind} are in this range. The latest are for the {kind} from {iso(found.start_time)}."
+    if found := latest.filter(kind=Figure.Kind.DAY).first():
+        return (
+            f"Figures by {kind} are no longer kept. The last traces came on {found.start_time:%Y-%m-%d}: try kind day."
+        )
+    if not call.visible(App).exists():
+        return "No app is in your scope."
+    never = "This app has never sent" if "app_id" in call.params else "No app in your scope has ever sent"
+    return f"{never} a trace, as far back as figures are kept. Apps send them to /v1/traces, over OTLP."
 
 
 def _describe_all(figures: list[Figure]) -> list[dict[str, Any]]:

@@ -22,10 +22,17 @@ class NodeListOnline(Action):
         nodes = call.visible(Node).filter(
             containing(params.get("keyword"), *NODE_SEARCH_FIELDS),
             equal_to(project_id=params.get("project_id"), category__iexact=params.get("category")),
-            Health.node_is_online(),
-            enable=True,
         )
-        return call.page(with_health(nodes), _describe)
+        online = nodes.filter(Health.node_is_online(), enable=True)
+        return call.page(with_health(online), _describe, why_empty=lambda: _why_empty(call, nodes.count()))
+
+
+def _why_empty(call: Call, matching: int) -> str:
+    if matching:
+        return f"Every matching node ({matching}) is offline, disabled or not probed lately. node_search says which."
+    if call.visible(Node).exists():
+        return "No node in your scope matches these filters, online or not."
+    return "No node is in your scope. A grant on an app does not cover its nodes."
 
 
 def _describe(node: Node) -> dict[str, Any]:

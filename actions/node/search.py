@@ -1,5 +1,17 @@
 from stardust_mcp.fleet.public import NODE_SEARCH_FIELDS, describe_node, with_health
-from stardust_mcp.sdk import Action, Call, Level, Need, Node, Project, Result, containing, equal_to, schema
+from stardust_mcp.sdk import (
+    Action,
+    Call,
+    Level,
+    Need,
+    Node,
+    Project,
+    Result,
+    containing,
+    equal_to,
+    filtered_out,
+    schema,
+)
 
 
 class NodeSearch(Action):
@@ -19,4 +31,5 @@ class NodeSearch(Action):
         nodes = call.visible(Node).filter(
             containing(call.params["keyword"], *NODE_SEARCH_FIELDS), equal_to(project_id=call.params.get("project_id"))
         )
-        return call.page(with_health(nodes), describe_node)
+        none = "No node is in your scope. A grant on an app does not cover its nodes."
+        return call.page(with_health(nodes), describe_node, why_empty=lambda: filtered_out(call.visible(Node)) or none)

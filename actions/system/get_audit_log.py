@@ -1,7 +1,7 @@
 from typing import Any
 
 from stardust_mcp.audit.public import Entry, Outcome
-from stardust_mcp.sdk import Action, Call, Level, Result, containing, iso, schema
+from stardust_mcp.sdk import Action, Call, Level, Result, containing, filtered_out, iso, schema
 
 
 class GetAuditLog(Action):
@@ -17,14 +17,17 @@ class GetAuditLog(Action):
 
     def run(self, call: Call) -> Result:
         actor = call.scope.actor
-        entries = Entry.objects.filter(
-            containing(call.params.get("key"), "tool", "action", "arguments", "error"), token_id=actor.token_id
-        )
+        own = Entry.objects.filter(token_id=actor.token_id)
         if actor.token_id is None:  # which is so in the rows of every person, webhook and command
-            entries = entries.filter(actor_kind=actor.kind, actor_name=actor.name)
+            own = own.filter(actor_kind=actor.kind, actor_name=actor.name)
+        entries = own.filter(containing(call.params.get("key"), "tool", "action", "arguments", "error"))
         if "success" in call.params:
             entries = (entries.filter if call.params["success"] else entries.exclude)(outcome=Outcome.OK)
-        return call.page(entries.defer("full_arguments", "output").order_by("-pk"), _describe)
+        return call.page(
+            entries.defer("full_arguments", "output").order_by("-pk"),
+            _describe,
+            why_empty=lambda: filtered_out(own) or "The audit has no earlier call of yours.",
+        )
 
 
 def _describe(entry: Entry) -> dict[str, Any]:

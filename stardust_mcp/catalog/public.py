@@ -12,6 +12,7 @@ from stardust_mcp.catalog.resource_types import (
     with_service,
 )
 from stardust_mcp.catalog.services import resolve as resolve_service
+from stardust_mcp.catalog.services import why_unresolved
 
 __all__ = [
     "PROVIDER_SEARCH_FIELDS",
@@ -25,5 +26,6 @@ __all__ = [
     "resolve_service",
     "send_instance_command",
     "wait_for_instance_commands",
+    "why_unresolved",
     "with_service",
 ]

@@ -1,6 +1,7 @@
 """Who may provide a service, and who does."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from django.conf import settings
@@ -12,6 +13,7 @@ from packaging.version import InvalidVersion, Version
 from stardust_mcp.catalog.models import App, Service, ServiceProvider
 from stardust_mcp.catalog.models.services import validate_service_name
 from stardust_mcp.fleet.models import Project
+from stardust_mcp.protocol.arguments import suggest
 from stardust_mcp.protocol.failures import Failed, Forbidden, InvalidParams
 
 HEALTHY = "healthy"
@@ -90,6 +92,17 @@ def resolve(
     if (lowest := _version(min_version)) is None:
         raise InvalidParams(f"min_version must be a version such as 1.10, not {min_version!r}.", field="min_version")
     return [provider for provider in found if (version := _version(provider.version)) and version >= lowest]
+
+
+def why_unresolved(name: str, visible: QuerySet[ServiceProvider]) -> str:
+    states = Counter(with_state(visible.filter(named(name))).values_list("current_state", flat=True))
+    if not states:
+        hint = suggest(name, visible.values_list("service__name", flat=True).distinct())
+        return f"No service of this name that you may see has a provider.{hint}"
+    if healthy := states[HEALTHY]:
+        return f"Nothing matches min_version, tag and scope. Without them, the total is {healthy}."
+    counts = ", ".join(f"{count} {state}" for state, count in sorted(states.items()))
+    return f"None of its providers gets traffic: {counts}. app_search_service shows them."
 
 
 def split_tags(text: str) -> list[str]:

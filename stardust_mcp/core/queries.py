@@ -26,6 +26,12 @@ def equal_to(**values: object) -> Q:
     return Q(**{field: value for field, value in values.items() if value is not None})
 
 
+def filtered_out(unfiltered: QuerySet[Any]) -> str:
+    """Why a list is empty if its filters are the cause, or else "". Pass only rows that the caller may see."""
+    count = unfiltered.count()
+    return f"Nothing matches these filters. Without them, the total is {count}." if count else ""
+
+
 @contextmanager
 def pause_after_write() -> Iterator[None]:
     """Pauses after one write of a series. SQLite's waiting writers nap between tries, and would miss a short gap."""

@@ -1,5 +1,6 @@
 """What an action is handed. The SDK adds what runs scripts on nodes."""
 
+import math
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -59,12 +60,18 @@ class BaseCall:
         """The rows that the caller may read."""
         return model.restrict(self.scope)
 
-    def page(self, rows: QuerySet[M], describe: Callable[[M], dict[str, Any]]) -> dict[str, Any]:
-        """The asked-for page. Rows without an order of their own come by id."""
-        return self.page_at_once(rows, lambda shown: map(describe, shown))
+    def page(
+        self, rows: QuerySet[M], describe: Callable[[M], dict[str, Any]], *, why_empty: Callable[[], str] | None = None
+    ) -> dict[str, Any]:
+        """The asked-for page. Rows without an order of their own come by id. With none, `why_empty()` says why."""
+        return self.page_at_once(rows, lambda shown: map(describe, shown), why_empty=why_empty)
 
     def page_at_once(
-        self, rows: QuerySet[Any], describe_all: Callable[[list[Any]], Iterable[dict[str, Any]]]
+        self,
+        rows: QuerySet[Any],
+        describe_all: Callable[[list[Any]], Iterable[dict[str, Any]]],
+        *,
+        why_empty: Callable[[], str] | None = None,
     ) -> dict[str, Any]:
         """As `page`, for records that need further queries: these are then made once, not for each row."""
         page, size = self.params["page"], min(self.params["page_size"], settings.STARDUST_MAX_PAGE_SIZE)
@@ -72,7 +79,10 @@ class BaseCall:
         records = list(describe_all(list((rows if rows.ordered else rows.order_by("pk"))[start : start + size])))
         is_last = len(records) < size and (records or page == 1)
         total = start + len(records) if is_last else rows.count()
-        return {"total": total, "page": page, "page_size": size, "records": records}
+        result = {"total": total, "page": page, "page_size": size, "records": records}
+        if total and start >= total:
+            return result | {"message": f"This page is past the end. The last is page {math.ceil(total / size)}."}
+        return result | ({"message": why_empty()} if why_empty and not total else {})
 
     def time(self, parameter: str) -> datetime:
         """A parameter that holds an ISO 8601 time or a time ago."""

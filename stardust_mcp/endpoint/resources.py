@@ -39,6 +39,9 @@ def search(caller: Caller, _recorder: AuditRecorder, params: Params) -> dict[str
     if cut:
         counts = ", ".join(f"{MAX_HITS} of {count} {key}" for key, count in cut.items())
         result["message"] = f"Only the first {counts} are shown. Use a longer keyword."
+    elif not result["total"]:
+        wider = 'The keyword "" lists all.' if keyword else "list_authorized_resources shows its grants."
+        result["message"] = f"Nothing in this token's scope matches. {wider}"
     return result | {"truncated": bool(cut)}
 
 

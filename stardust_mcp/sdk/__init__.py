@@ -8,7 +8,7 @@ from stardust_mcp.catalog.models import App
 from stardust_mcp.core.actor import ActorKind
 from stardust_mcp.core.masking import MASK, Verbatim
 from stardust_mcp.core.previews import Preview, PreviewPart
-from stardust_mcp.core.queries import containing, equal_to
+from stardust_mcp.core.queries import containing, equal_to, filtered_out
 from stardust_mcp.core.text import head_and_tail
 from stardust_mcp.core.times import iso
 from stardust_mcp.dispatch.action_source import ActionSource
@@ -56,6 +56,7 @@ __all__ = [
     "Verbatim",
     "containing",
     "equal_to",
+    "filtered_out",
     "head_and_tail",
     "in_parallel",
     "iso",

@@ -14,12 +14,15 @@ from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.addresses import public_url
 from stardust_mcp.core.notifications import notify
+from stardust_mcp.core.queries import lock_until_commit
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.text import head_and_tail, storable
 from stardust_mcp.monitor.models import Alarm
 
 MAX_CONTENT = 2000
 MAX_LISTED = 10  # in one notification
+
+_RAISING_LOCK = 0x5D_41_4C_4D
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,7 @@ def report(category: Alarm.Category, findings: Sequence[Finding]) -> None:
         return
     raised = []
     with transaction.atomic():
+        lock_until_commit(_RAISING_LOCK)  # ids then appear in their order, so one who waits after an id misses none
         for finding, facts, repeat in changes:
             repeated = alarms.filter(key=finding.key).update(**facts, **repeat)
             if not repeated:
