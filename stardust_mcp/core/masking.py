@@ -2,11 +2,14 @@
 
 import logging
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import Any
 
 from ahocorasick_rs import AhoCorasick, MatchKind
+
+Span = tuple[int, int]
 
 MASK = "[MASKED]"
 MIN_SECRET_LENGTH = 6  # shorter values, such as "true" or "8080", would blank out ordinary text
@@ -84,18 +87,27 @@ class Masker:
         text = self.known_values(text)
         if not _HINT.search(text.lower()):
             return text
-        text = PRIVATE_KEY.sub(MASK, text)
-        text = _OWN_SECRET.sub(MASK, text)
-        text = _URL_AUTHORITY.sub(_mask_url_password, text)
-        text = _AUTH_HEADER.sub(rf"\1{MASK}", text)
-        return _cover(text, _assigned_secrets(text))
+        for find in _PATTERNS:
+            text = _cover(text, find(text))
+        return text
+
+    def spans(self, text: str) -> list[Span]:
+        """Where in `text` the values stand that the method `text` hides, in order."""
+        spans = list(self._known_spans(text))
+        if len(text) >= MIN_SECRET_LENGTH and _HINT.search(_cover(text, spans).lower()):
+            for find in _PATTERNS:
+                spans = _merged(spans, find(_cover(text, spans)))
+        return spans
 
     def known_values(self, text: str) -> str:
         """Hides only the stored secrets, not what merely looks like one."""
+        return _cover(text, self._known_spans(text))
+
+    def _known_spans(self, text: str) -> Iterable[Span]:
         if not self._known:
-            return text
+            return ()
         found = self._known.find_matches_as_indexes(text.encode(errors="replace").decode())
-        return _cover(text, ((start, end) for _, start, end in found))
+        return ((start, end) for _, start, end in found)
 
     def value(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -116,12 +128,25 @@ class Masker:
         return self.value(item)
 
 
-def _mask_url_password(match: re.Match[str]) -> str:
-    _, at, host = match[2].rpartition("@")
-    return f"{match[1]}{MASK}@{host}" if at else match[0]
+def _private_keys(text: str) -> Iterable[Span]:
+    return (match.span() for match in PRIVATE_KEY.finditer(text))
 
 
-def _assigned_secrets(text: str) -> Iterable[tuple[int, int]]:
+def _own_secrets(text: str) -> Iterable[Span]:
+    return (match.span() for match in _OWN_SECRET.finditer(text))
+
+
+def _url_passwords(text: str) -> Iterable[Span]:
+    for match in _URL_AUTHORITY.finditer(text):
+        if (length := match[2].rfind("@")) >= 0:
+            yield match.start(2), match.start(2) + length
+
+
+def _header_credentials(text: str) -> Iterable[Span]:
+    return ((match.end(1), match.end()) for match in _AUTH_HEADER.finditer(text))
+
+
+def _assigned_secrets(text: str) -> Iterable[Span]:
     """Where the values stand in `password=x`, `"apiKey": "x"` and `--token x`."""
     position = 0
     while name := _NAME.search(text, position):
@@ -134,7 +159,25 @@ def _assigned_secrets(text: str) -> Iterable[tuple[int, int]]:
                 yield start, position
 
 
-def _cover(text: str, spans: Iterable[tuple[int, int]]) -> str:
+# Each searches the text as the one before it has left it.
+_PATTERNS = (_private_keys, _own_secrets, _url_passwords, _header_credentials, _assigned_secrets)
+
+
+def _merged(covered: list[Span], found: Iterable[Span]) -> list[Span]:
+    """All spans in the original text, of which `found` are given as places in the text with `covered` masked."""
+    starts, shifts = [], [0]
+    for start, end in covered:
+        starts.append(start - shifts[-1])
+        shifts.append(shifts[-1] + end - start - len(MASK))
+    merged, taken = [], 0
+    for start, end in found:
+        before, through = bisect_right(starts, start - len(MASK)), bisect_left(starts, end)
+        merged += [*covered[taken:before], (start + shifts[before], end + shifts[through])]
+        taken = through
+    return merged + covered[taken:]
+
+
+def _cover(text: str, spans: Iterable[Span]) -> str:
     kept, position = [], 0
     for start, end in spans:
         kept.append(text[position:start])
