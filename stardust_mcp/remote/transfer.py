@@ -16,7 +16,7 @@ from stardust_mcp.remote.output import Sink
 from stardust_mcp.remote.shell import join, piped, sh
 from stardust_mcp.remote.target import Target
 
-_DIGEST = sh(
+DIGEST = sh(
     """if command -v sha256sum >/dev/null; then digest() { sha256sum; }
 elif command -v shasum >/dev/null; then digest() { shasum -a 256; }
 elif command -v sha256 >/dev/null; then digest() { echo "$(sha256)  -"; }
@@ -87,14 +87,14 @@ def upload(
     sha256 = sha256 or _digest_of(source)
     size = source.seek(0, 2)
     source.seek(0)
-    place = join(confinement.FUNCTIONS, sh(_PLACE, path=path, draft=_draft_name()))
+    place = join(confinement.FUNCTIONS, sh(_PLACE, path=path, draft=draft_name()))
     receive = sh(
         _RECEIVE,
         make_dirs=sh('mkdir -p "$folder" || exit' if make_dirs else ""),
         digest_line=f"{sha256}  -",
         mode=mode,
     )
-    done = connector.run(target, join(place, _DIGEST, receive), timeout=timeout, stdin=source)
+    done = connector.run(target, join(place, DIGEST, receive), timeout=timeout, stdin=source)
     if done.exit_code is None:  # killed outright, so its trap never ran
         with suppress(Failure):
             Connector(connector.options).run(target, join(place, sh('rm -f "$draft"')), timeout=3)
@@ -112,7 +112,7 @@ def download_into(
     # One pass, so that a growing log still matches its digest, which follows it on the same stream.
     send = piped(sh("cat <&7"), sh("{ tee /dev/fd/5 | digest; } 5>&4"))
     opened = confinement.open_file(target, path, confined=False)
-    script = join(opened, _DIGEST, sh("") if max_bytes is None else too_large, send)
+    script = join(opened, DIGEST, sh("") if max_bytes is None else too_large, send)
     done = connector.run(target, script, timeout=timeout, stdout=receiver)
     done.check(f"download {path[:200]} from {target.name}")
     sha256 = receiver.digest.hexdigest()
@@ -135,7 +135,7 @@ def download(
     try:
         destination = destination.resolve()
         _require_room(destination, overwrite)
-        draft = destination.with_name(_draft_name())
+        draft = destination.with_name(draft_name())
         draft.touch(0o600, exist_ok=False)
         try:
             with draft.open("wb") as file:
@@ -187,5 +187,5 @@ def _digest_of(source: BinaryIO) -> str:
     return digest.hexdigest()
 
 
-def _draft_name() -> str:
+def draft_name() -> str:
     return f".stardust-{secrets.token_hex(8)}.part"

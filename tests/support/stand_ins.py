@@ -80,7 +80,7 @@ $format = shift;
 for $name (@ARGV) {
   @s = $follow ? stat $name : lstat $name or next;
   %field = (p => sprintf("%o", $s[2]), Xp => sprintf("%x", $s[2]), z => $s[7], u => $s[4], g => $s[5], N => $name,
-    Su => scalar getpwuid $s[4], Sg => scalar getgrgid $s[5]);
+    i => $s[1], l => $s[3], Su => scalar getpwuid $s[4], Sg => scalar getgrgid $s[5]);
   print $format =~ s/%([SX]?\w)/$field{$1} \/\/ die "stat: bad format\n"/ger, "\n";
 }' -- "$@" """,
     )
