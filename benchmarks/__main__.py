@@ -5,7 +5,18 @@ from importlib import import_module
 
 from benchmarks.figures import show
 
-NAMES = ("calls", "scale", "contention", "remote", "stdio_launch", "ingest", "log_search", "archive_memory", "memory")
+NAMES = (
+    "calls",
+    "scale",
+    "contention",
+    "remote",
+    "file_edit",
+    "stdio_launch",
+    "ingest",
+    "log_search",
+    "archive_memory",
+    "memory",
+)
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {', '.join(unknown)}. There are: {', '.join(NAMES)}.")
