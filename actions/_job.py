@@ -31,7 +31,10 @@ class JobAction(Action):
 
     def submit(self, call: Call, preview: JobPreview) -> Result:
         job, is_new = submit_job(call.auth, preview)
+        return self.follow(call, job, repeated=not is_new)
+
+    def follow(self, call: Call, job: Job, *, repeated: bool) -> Result:
         call.accepted.append(job)
         job = wait_for_job(job, call.params["timeout"], call.cancelled)
         went_wrong = job.status not in (*Job.OPEN, Job.Status.SUCCEEDED)
-        return DataResult(self.describe(job) | {"repeated": not is_new}, is_error=went_wrong)
+        return DataResult(self.describe(job) | {"repeated": repeated}, is_error=went_wrong)

@@ -161,6 +161,7 @@ INSTALLED_APPS = [
     "stardust_mcp.jobs",
     "stardust_mcp.releases",
     "stardust_mcp.runbooks",
+    "stardust_mcp.file_edits",
     "stardust_mcp.monitor",
     "stardust_mcp.gateway",
     "actions",

@@ -36,7 +36,7 @@ class Nodes(Section[Node]):
     fields = (
         *("project", "code", "enable", "category", "tags", "remark", "kind", "host", "port", "user", "host_key"),
         *("identity_file", "jump", "sudo", "allow_mutations", "approval", "readable_paths", "services"),
-        *("upgrade_channels", "other_identity_files", "checkable_hosts"),
+        *("upgrade_channels", "other_identity_files", "checkable_hosts", "writable_paths"),
     )
     default_relations = {"project": Project.default}
     saves_in_bulk = True

@@ -17,6 +17,7 @@ from stardust_mcp.access.scope import APPROVAL_LEVELS, MANAGE, GrantType, Level,
 from stardust_mcp.core.fields import EncryptedTextField, LinesField, validate_text_map
 from stardust_mcp.core.models import Leased, Named
 from stardust_mcp.dispatch.work import Work
+from stardust_mcp.fleet.writable_paths import WritablePath, parse_writable_paths
 from stardust_mcp.protocol.failures import Forbidden
 from stardust_mcp.protocol.tools import DataResult
 from stardust_mcp.remote.gates import is_name, require_mutations
@@ -181,6 +182,11 @@ class Node(Resource, Named):
     def clean(self) -> None:
         self.upgrade_channels = self.upgrade_channels or {}
         self.writable_paths = self.writable_paths or []
+        try:
+            parse_writable_paths(self.writable_paths)
+        except ValidationError as error:
+            raise ValidationError({"writable_paths": error.messages}) from None
+        self.writable_paths = self.writable_paths or []
         address = Target(id="", name=self.name, kind=Kind(self.kind or Kind.SSH), host=self.host, distro=self.host)
         if problem := address.problem():
             raise ValidationError({"host": f"The node cannot be reached: {problem}."})
@@ -197,6 +203,15 @@ class Node(Resource, Named):
     @property
     def approval_level(self) -> int | None:
         return self.approval
+
+    @property
+    def writable_rules(self) -> list[WritablePath]:
+        return parse_writable_paths(self.writable_paths)
+
+    @property
+    def all_readable_paths(self) -> list[str]:
+        """What may be edited may be read."""
+        return list(dict.fromkeys([*self.readable_paths, *(rule.path for rule in self.writable_rules)]))
 
     @property
     def startup_seconds(self) -> float:

@@ -56,6 +56,7 @@ def describe_node(node: Node) -> dict[str, Any]:
         "memory": health.memory_mb,
         "last_active": iso(health.last_active),
         "readable_paths": node.readable_paths,
+        "writable_paths": [rule.path for rule in node.writable_rules],
         "checkable_hosts": node.checkable_hosts,
         "upgrade_channels": list(node.upgrade_channels),
         "allow_mutations": node.allow_mutations,

@@ -59,7 +59,7 @@ def _target(node: Node, own_identity: Callable[[], str], jumps_left: int) -> Tar
         jump=_target(node.jump, own_identity, jumps_left - 1) if node.jump else None,
         sudo=node.sudo,
         allow_mutations=node.allow_mutations,
-        readable_paths=tuple(node.readable_paths),
+        readable_paths=tuple(node.all_readable_paths),
         tags=tuple(node.tags),
         services=tuple(node.services),
         enabled=node.enable,

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 class JobHandler(ABC):
     """One instance serves all the steps of a job. The steps of a batch call it from several threads at once."""
 
+    interruption_is_failure = False  # if so, a job that a stopped worker left and that was undone is `rolled_back`
+
     def __init__(self, job: Job) -> None:
         self.job = job
 

@@ -90,7 +90,8 @@ class JobRunner:
             result, cause = JobStatus.ROLLBACK_FAILED, f"{cause} Then the rollback failed: {_messages(stuck)}"
         elif restored:
             cause += " Every node that was changed is back as it was."
-            if failed and any(step.target_key in restored and self.handler.was_in_service(step) for step in changed):
+            went_wrong = failed or (result == JobStatus.INTERRUPTED and self.handler.interruption_is_failure)
+            if went_wrong and any(s.target_key in restored and self.handler.was_in_service(s) for s in changed):
                 result = JobStatus.ROLLED_BACK
         self._end(result, cause)
 

@@ -5,6 +5,7 @@ import os
 import re
 import urllib.request
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -113,6 +114,16 @@ def run_the_runbook(call):
     assert (ran["status"], page_of(call.server)["message"]) == ("succeeded", "Closed")
 
 
+def edit_a_file(call):
+    (path,) = call.client.result("get_resource", resource_type="node", resource_id=1).structured_content[
+        "writable_paths"
+    ]
+    edit = partial(call, "file_edit", **NODE, **WAIT, path=path)
+    assert edit(edits=[{"old": '"17:00"', "new": '"20:00'}])["status"] == "rolled_back"
+    assert edit(edits=[{"old": "17:00", "new": "20:00"}])["status"] == "succeeded"
+    assert page_of(call.server)["hours"]["closes"] == "20:00"
+
+
 def change_the_config(call):
     assert call("config_set", **APP, configs={"GREETING": "Hi"}, publish=True)["publish_version"] == 2
     assert (call("app_restart", **APP, **WAIT)["status"], page_of(call.server)["message"]) == ("succeeded", "Hi")
@@ -168,6 +179,7 @@ def test_every_action_has_something_real_to_act_on(machine, systemd, tmp_path):
         find_why_checkout_is_slow_and_fails(call)
         query_a_prometheus(call, here, tmp_path / "prometheus")
         command_the_app(call)
+        edit_a_file(call)
         change_the_config(call)
         ship(call)
         run_the_runbook(call)

@@ -7,8 +7,9 @@ from django.utils.html import format_html_join
 
 from stardust_mcp.access.scope import MANAGE
 from stardust_mcp.admin_ui import ui
-from stardust_mcp.fleet import enrolment
+from stardust_mcp.fleet import enrolment, writable_paths
 from stardust_mcp.fleet.admin.enrolment import EnrolmentPages
+from stardust_mcp.fleet.admin.file_edit_page import FileEditPage
 from stardust_mcp.fleet.admin.fleet_page import FleetPage
 from stardust_mcp.fleet.models import Health, Node, Project
 from stardust_mcp.fleet.overview import Card
@@ -30,7 +31,7 @@ class StatusFilter(admin.SimpleListFilter):
 
 
 @admin.register(Node)
-class NodeAdmin(EnrolmentPages, FleetPage):  # type: ignore[misc]  # the theme retypes an attribute of Django's
+class NodeAdmin(EnrolmentPages, FileEditPage, FleetPage):  # type: ignore[misc]  # the theme retypes an attribute of Django's
     icon, position = "dns", 10
     member_levels = ui.CHANGED_BY_ADMINS
     sidebar_links = [("Fleet", "monitor_heart", "admin:fleet_node_fleet")]
@@ -57,7 +58,7 @@ class NodeAdmin(EnrolmentPages, FleetPage):  # type: ignore[misc]  # the theme r
         ),
         (
             "What agents may do",
-            {"fields": ("allow_mutations", "sudo", "approval", "readable_paths", "checkable_hosts")},
+            {"fields": ("allow_mutations", "sudo", "approval", "readable_paths", "writable_paths", "checkable_hosts")},
         ),
         ("Upkeep", {"fields": ("services", "upgrade_channels", "remark")}),
     )
@@ -76,8 +77,10 @@ class NodeAdmin(EnrolmentPages, FleetPage):  # type: ignore[misc]  # the theme r
         if db_field.name == "project":
             kwargs |= {"required": False, "help_text": "Empty: the project named default."}
         field: Any = super().formfield_for_dbfield(db_field, request, **kwargs)
-        if field and db_field.name in ("remark", "upgrade_channels"):
+        if field and db_field.name in ("remark", "upgrade_channels", "writable_paths"):
             field.widget.attrs["rows"] = 3
+        if field and db_field.name == "writable_paths":
+            field.help_text += f" Such as {writable_paths.EXAMPLE}"
         return field
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: Any) -> None:

@@ -2,6 +2,7 @@
 
 Its config: GREETING; PAYMENT_MS, how long a payment takes; FAIL_EVERY, which payment fails (0: none).
 A value that is not a number ends it at once, which is one way to watch a rollback.
+Its argument is a JSON file with the opening hours, which it reads for each page: something for file_edit to change.
 """
 
 import itertools
@@ -9,6 +10,7 @@ import json
 import os
 import queue
 import secrets
+import sys
 import threading
 import time
 import urllib.request
@@ -71,7 +73,8 @@ class Handler(BaseHTTPRequestHandler):
             status, text = 200, take_order() if self.path == "/order" else front_page()
         except Declined as error:
             status, text = 502, str(error)
-        body = json.dumps({"message": text, "version": os.environ.get("RELEASE_VERSION")}).encode()
+        hours = json.loads(Path(sys.argv[1]).read_text())
+        body = json.dumps({"message": text, "hours": hours, "version": os.environ.get("RELEASE_VERSION")}).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))

@@ -41,16 +41,26 @@ def create() -> tuple[App, str]:
         for row in inventory.get(section.key, ()):
             if section.model.objects.filter(Named.called(row["name"])).exists():  # `apply` would take it over
                 raise Failed(f"The demo needs the name {row['name']} in {section.key}. Give it another STARDUST_HOME.")
+    python, hours = shlex.quote(sys.executable), _create_hours_file()
+    validate = f'{python} -m json.tool "$FILE" >/dev/null'
+    inventory["nodes"][0]["writable_paths"] = [{"path": str(hours), "validate": validate}]
     inventory["deploys"][0] |= {
         "repository": str(_create_repository()),
         "directory": str(folder() / "app"),
-        "start_command": f"{shlex.quote(sys.executable)} checkout.py",
+        "start_command": f"{python} checkout.py {shlex.quote(str(hours))}",
         "port": str(_free_port()),
     }
     apply(SYSTEM, inventory)
     grant = Grant(resource_type=GrantType.PROJECT, resource_id=Project.by_name(NAME).pk, level=Level.SHELL)
     secret = tokens.issue(Token(name=NAME, expire_time=timezone.now() + timedelta(days=7)), [grant])
     return App.by_name(inventory["apps"][0]["name"]), secret
+
+
+def _create_hours_file() -> Path:
+    path = folder() / "hours.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text('{\n  "opens": "09:00",\n  "closes": "17:00"\n}\n')
+    return path
 
 
 def _create_repository() -> Path:

@@ -1,0 +1,130 @@
+"""The record of edits and uploads, and change_revert."""
+
+import base64
+import json
+
+import pytest
+from django.db import connection
+
+from stardust_mcp.core.masking import MASK
+from stardust_mcp.file_edits.uploads import Upload
+from stardust_mcp.fleet.targets import new_connector, target_of
+from tests.file_edits.hosts import ETC, PATH
+from tests.support import rows
+from tests.support.agent import Agent
+
+
+@pytest.fixture
+def edit(agent, worker):
+    def edit(old, new, **nodes):
+        edits = [{"old": old, "new": new}]
+        result = agent.invoke("file_edit", path=PATH, edits=edits, timeout=120, **nodes or {"tag": "web"})
+        assert result["status"] == "succeeded", result
+        return result["change_id"]
+
+    return edit
+
+
+@pytest.fixture
+def admin(web):
+    return Agent(rows.project(), level="shell", rate=0)
+
+
+def upload(admin, path, content, **more):
+    params = {"remotePath": str(path), "content": base64.b64encode(content).decode(), "encoding": "base64", **more}
+    return admin.invoke("remote_files", target="web-1", operation="upload", **params)["data"]["change_id"]
+
+
+def revert(agent, change_id):
+    return agent.invoke("change_revert", change_id=change_id, timeout=120)
+
+
+def test_a_revert_is_validated_and_reloaded_and_can_be_reverted(web, agent, edit):
+    change_id = edit("workers 2", "workers 8")
+    edited = web.contents()
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT diff, undo_json FROM changes_nodechange")
+        assert all(stored.startswith("gAAAA") for row in cursor.fetchall() for stored in row)
+    (web.homes[2] / "refused").write_text("workers 2\n")
+
+    assert (
+        "-workers 8\n+workers 2"
+        in agent.invoke("change_revert", change_id=change_id, dry_run=True)["preview"][0]["text"]
+    )
+    assert (revert(agent, change_id)["status"], web.contents()) == ("rolled_back", edited)
+    (web.homes[2] / "refused").write_text("")
+    reverted = revert(agent, change_id)
+    assert (reverted["status"], web.contents(), web.reloads()[2][-1]) == ("succeeded", web.originals, "workers 2")
+    assert (revert(agent, reverted["change_id"])["status"], web.contents()) == ("succeeded", edited)
+
+
+def test_a_revert_says_how_the_file_has_changed_since(web, agent, edit):
+    change_id = edit("workers 2", "workers 8")
+    web.files[0].write_text("workers 9\npassword=hunter2-1\n")
+    web.files[1].write_text("workers 8\npassword=rotated\n")
+    web.files[2].unlink()
+
+    message = agent.refusal("change_revert", change_id=change_id).message
+
+    assert f"-workers 8\n+workers 9\n password={MASK}" in message
+    assert "Only masked values differ" in message
+    assert f"On web-3: The file has changed since change {change_id}: it was removed" in message
+    web.update(writable_paths=[])
+    assert agent.refusal("change_revert", change_id=change_id).kind == "forbidden"
+
+
+def test_a_revert_does_not_confirm_a_guess(web, agent, edit):
+    first = edit("workers 2", "workers 8", node_id="web-1")
+    answers = []
+    for guess in ("wrong", "hunter2-1"):
+        guessed = edit(f"password={MASK}", f"password={guess}", node_id="web-1")
+        message = agent.refusal("change_revert", change_id=first).message.replace(f"Revert change {guessed}", "")
+        answers.append([message, agent.invoke("change_revert", change_id=guessed, dry_run=True)["preview"]])
+        revert(agent, guessed)
+
+    assert answers[0] == answers[1]
+    assert (revert(agent, first)["status"], web.contents()) == ("succeeded", web.originals)
+
+
+def test_an_upload_is_recorded_with_its_diff_and_reverted_with_its_mode(web, admin, agent, worker):
+    web.files[0].chmod(0o640)
+
+    change_id = upload(admin, PATH, b"workers 2\npassword=replaced\n", mode="0600")
+
+    shown = json.dumps(agent.invoke("change_get", change_id=change_id))
+    assert f"-password={MASK}\\n+password={MASK}" in shown
+    assert agent.refusal("change_revert", change_id=change_id).error["required_level"] == "shell"
+    assert revert(admin, change_id)["status"] == "succeeded"
+    assert (web.contents(), web.files[0].stat().st_mode & 0o777) == (web.originals, 0o640)
+
+
+def test_what_a_reader_may_not_read_is_not_in_the_diff_that_it_gets(web, admin, agent):
+    (web.homes[0] / "private").write_text("confidential\n")
+
+    for path in (web.homes[0] / "private", f"{ETC}/../private"):
+        change_id = upload(admin, path, f"confidential {path}\n".encode())
+        assert "confidential" in str(admin.invoke("change_get", change_id=change_id))
+        assert "confidential" not in str(agent.invoke("change_get", change_id=change_id))
+
+
+def test_uploads_that_are_new_binary_or_large(web, admin, worker):
+    path = web.homes[0] / "new/folder/blob"
+
+    made = upload(admin, path, b"\0one", makeDirs=True)
+    replaced = upload(admin, path, b"\0three")
+    assert "4 bytes before, 6 bytes after" in str(admin.invoke("change_get", change_id=replaced))
+    assert (revert(admin, replaced)["status"], path.read_bytes()) == ("succeeded", b"\0one")
+    assert (revert(admin, made)["status"], path.exists()) == ("succeeded", False)
+
+    for content in (b"x" * (2**20 + 1), b"small"):
+        shown = admin.invoke("change_get", change_id=upload(admin, path, content))
+        assert (shown["revertible"], "limit of 1048576 bytes" in str(shown)) == (False, True)
+
+
+def test_the_preview_of_an_upload_hides_secrets(web):
+    node = web.nodes[0]
+
+    preview = Upload.prepare(new_connector(), node, target_of(node), PATH, b"workers 4\npassword=replaced\n").show()
+
+    assert preview.revertible
+    assert preview.parts[0].text.endswith(f"-workers 2\n-password={MASK}\n+workers 4\n+password={MASK}\n")
