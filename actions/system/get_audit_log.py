@@ -5,7 +5,9 @@ from stardust_mcp.sdk import Action, Call, Level, Result, containing, filtered_o
 
 
 class GetAuditLog(Action):
-    """This token's own calls, newest first."""
+    """This token's own calls, newest first. `held`: it was not refused, but had to wait for an approval. `window_id`:
+    the approval_id of the access window in which it ran.
+    """
 
     name = "get_audit_log"
     module = "system"
@@ -38,6 +40,8 @@ def _describe(entry: Entry) -> dict[str, Any]:
         "arguments": entry.arguments,
         "success": entry.success,
         "outcome": entry.outcome,
+        "held": entry.held,
+        "window_id": entry.window_id,
         "error": entry.error,
         "duration_ms": entry.duration_ms,
         "time": iso(entry.time),

@@ -26,7 +26,7 @@ M = TypeVar("M", bound=Model)
 _WORDS = {
     "success": "ok online active enabled on done success succeeded approved healthy recovered published passed",
     "danger": "failed error offline denied alarming unhealthy rollback_failed critical shell off",
-    "warning": "timeout expired invalid pending interrupted rolled_back degraded warning staged operate",
+    "warning": "held timeout expired invalid pending interrupted rolled_back degraded warning staged operate",
     "info": "running ready submitted building deploying used read",
 }
 _BEYOND_PLAIN = re.compile(r"[^\n -~]+")

@@ -17,6 +17,7 @@ COLUMNS = (
     *("id", "time", "kind", "actor_kind", "actor_name", "token_id", "token_name", "tool", "action", "outcome"),
     *("success", "error", "duration_ms", "resources", "arguments", "full_arguments", "exit_code", "output"),
     *("approver", "caller_ip", "user_agent", "client_name", "sequence", "seal", "resource_names"),
+    *("held", "window_id"),
 )
 
 

@@ -36,6 +36,11 @@ def names_in(entry: Entry) -> dict[str, str]:
     return {f"{kind}:{pk}": name for pk, kind, name in parts}
 
 
+def ids_in(entry: Entry, kind: str) -> list[int]:
+    """Of the entry's resources of one type."""
+    return [int(pk) for pk in re.findall(rf" {kind}:(\d{{1,18}})(?= )", entry.resources)]
+
+
 @cache
 def _named_models() -> dict[str, type[Named]]:
     named = (model for model in apps.get_models() if issubclass(model, Named))

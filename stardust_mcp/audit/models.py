@@ -45,6 +45,8 @@ class Entry(models.Model):
     version = models.PositiveSmallIntegerField(db_default=1, help_text="Which columns the signature covers.")
     projects = models.TextField(db_default="", help_text="The ids of those that it concerns, which decide who sees it.")
     names = models.TextField(db_default="", help_text="What the resources were called at the time.")
+    held = models.BooleanField(db_default=False, help_text="Denied only in that it waits for an approval.")
+    window_id = models.BigIntegerField(null=True, help_text="The access window that spared it an approval.")
     signature = models.CharField(max_length=64)
     sequence = models.BigIntegerField(null=True, unique=True, help_text="The place in the chain, once sealed.")
     seal = models.CharField(max_length=64, db_default="")
@@ -60,6 +62,11 @@ class Entry(models.Model):
     @property
     def success(self) -> bool:
         return self.outcome == Outcome.OK
+
+    @property
+    def shown_outcome(self) -> str:
+        """For people, who need to tell a call that waits for them from one that was refused."""
+        return "held" if self.held else self.outcome
 
 
 class Anchor(models.Model):

@@ -51,9 +51,11 @@ class Record:
     output: str = ""
     approver: str = ""
     open_until: datetime | None = None
-    version: int = 2
+    version: int = 3
     projects: str = ""
     names: str = ""
+    held: bool = False
+    window_id: int | None = None
 
     def set_arguments(self, arguments: object, masker: Masker, *, whole: bool, runs: bool = False) -> None:
         """If the call `runs`, its shell code is kept to the end, however long it or the rest is."""
@@ -84,6 +86,8 @@ class Record:
 
 FIELDS = tuple(each.name for each in fields(Record))
 values_of = attrgetter(*FIELDS)
+_SIGNED_FIELDS = {1: FIELDS.index("version"), 2: FIELDS.index("held")}  # how many, in each earlier version
+_BLANK = Record()
 _canonical = json.JSONEncoder(default=lambda moment: moment.astimezone(UTC).isoformat()).encode
 
 
@@ -98,6 +102,9 @@ def sign(*values: Any) -> str:
 
 def signature_of(record: Record | Entry) -> str:
     values = values_of(record)
-    # A row of version 1 that has a value in a later column was changed, and so gets a signature that it cannot have.
-    is_first_version = record.version == 1 and not (record.projects or record.names)
-    return sign("entry", *(values[: FIELDS.index("version")] if is_first_version else values))
+    if count := _SIGNED_FIELDS.get(record.version):
+        # An older row that has a value in a later column was changed, and so gets a signature that it cannot have.
+        later = [name for name in FIELDS[count:] if name != "version"]
+        if all(getattr(record, name) == getattr(_BLANK, name) for name in later):
+            values = values[:count]
+    return sign("entry", *values)

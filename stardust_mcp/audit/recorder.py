@@ -21,7 +21,15 @@ from stardust_mcp.core.id_sets import PLATFORM, join_ids
 from stardust_mcp.core.masking import Masker
 from stardust_mcp.core.models import Named
 from stardust_mcp.core.secret_values import current_masker
-from stardust_mcp.protocol.failures import Failed, Failure, Forbidden, InvalidParams, NotFound, TimedOut
+from stardust_mcp.protocol.failures import (
+    ApprovalRequired,
+    Failed,
+    Failure,
+    Forbidden,
+    InvalidParams,
+    NotFound,
+    TimedOut,
+)
 from stardust_mcp.protocol.tools import DataResult, SummaryResult
 
 _OUTCOMES = {
@@ -73,8 +81,8 @@ class AuditRecorder:
         self._labels += labels
         self._projects.update(project_ids)
 
-    def note_approver(self, name: str) -> None:
-        self._record.approver = name
+    def note_approver(self, name: str, window_id: int | None = None) -> None:
+        self._record.approver, self._record.window_id = name, window_id
 
     def record_intent(self, deadline: float) -> None:
         """Before a change. If the process dies, this row stays, and says unknown."""
@@ -98,6 +106,10 @@ class AuditRecorder:
         writer.store(replace(self._record, time=ended))
 
     def record_failure(self, failure: Failure) -> None:
+        if isinstance(failure, ApprovalRequired):
+            self._record.held = True
+            if approval_id := failure.details.get("approval_id"):
+                self.note_labels([f"approval:{approval_id}"])
         self._finish(_OUTCOMES.get(failure.code, Outcome.FAILED), failure.message)
 
     def record_in_transaction(self) -> None:

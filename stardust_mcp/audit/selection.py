@@ -30,6 +30,9 @@ class Selection(forms.Form):
     action = _text("Action or tool", "node_send_command")
     resource = _text("Resource", "node:web-1")
     outcome = forms.ChoiceField(required=False, choices=[("", "any"), *Outcome.choices])
+    held = forms.ChoiceField(
+        label="Held for approval", required=False, choices=[("", "any"), ("yes", "yes"), ("no", "no")]
+    )
     kind = forms.ChoiceField(required=False, choices=[("", "any"), *Kind.choices])
     since = _text("Since", "12h, 7d or a date")
     until = _text("Until", "now")
@@ -57,6 +60,7 @@ class Selection(forms.Form):
             _by_token_id(chosen["token_id"]) if chosen["token_id"] else Q(),
             Q(action=action) | Q(tool=action) if action else Q(),
             chosen["resource"] or Q(),
+            Q(held=chosen["held"] == "yes") if chosen["held"] else Q(),
             equal_to(
                 outcome=chosen["outcome"],
                 kind=chosen["kind"],

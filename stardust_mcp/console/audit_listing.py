@@ -24,7 +24,7 @@ def entries_table(entries: Sequence[Entry], empty: str) -> SafeString:
             html.link(entry, f"{local_time(entry)} {timezone.localtime(entry.time):%Z}"),
             visible(Truncator(entry.actor_name or entry.caller_ip).chars(40)),
             html.code(entry.action or entry.tool, 40),
-            html.badge(entry.outcome),
+            outcome_badges(entry),
             resource_links(entry, existing, MAX_LISTED_RESOURCES),
             format_html('{}<div class="sd-muted">{}</div>', html.code(gist(entry), 200), visible(entry.error[:200])),
         )
@@ -32,6 +32,11 @@ def entries_table(entries: Sequence[Entry], empty: str) -> SafeString:
     )
     table = html.table(("Time", "Who", "Action", "Outcome", "Resources", "Arguments"), rows, empty)
     return format_html('<div class="sd-entries">{}</div>', table)
+
+
+def outcome_badges(entry: Entry) -> SafeString:
+    window = html.badge(f"in window {entry.window_id}", "info") if entry.window_id else ""
+    return format_html("{} {}", html.badge(entry.shown_outcome), window)
 
 
 def named(label: str, names: Mapping[str, str]) -> str:

@@ -29,6 +29,8 @@ def fill(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
             "hours": hours,
             "calls": sum(hour.calls for hour in hours),
             "denied": sum(hour.denied for hour in hours),
+            "held": sum(hour.held for hour in hours),
+            "refused": sum(hour.refused for hour in hours),
             "peak": max(hour.calls for hour in hours),
         }
     if may_see(Approval):

@@ -111,19 +111,24 @@ def test_an_entrys_page_shows_the_whole_arguments_the_output_and_the_approver(ad
         assert part in page
 
 
-def test_the_home_page_counts_calls_and_denials_by_the_hour(admin_client, staff):
+def test_the_home_page_counts_calls_and_refusals_by_the_hour(admin_client, staff):
     earlier = timezone.now() - timedelta(hours=5)
     for fields in ({}, {"outcome": "denied"}, {"kind": "authentication", "outcome": "denied"}):
         store(time=earlier, **fields)
     store()
+    store(outcome="denied", held=True)
     store(time=earlier - timedelta(days=1))
 
     home = admin_client.get("/admin/")
     traffic = home.context["traffic"]
 
-    assert [(hour.calls, hour.denied) for hour in traffic["hours"] if hour.calls] == [(2, 1), (1, 0)]
-    assert re.findall(r"(\w+), 24 h <span[^>]*>(\d*)<", home.text) == [("Calls", "3"), ("Denied", "1")]
-    assert re.findall(r": ([1-9]\d*) calls, (\d+) denied", home.text) == [("2", "1"), ("1", "0")]
+    assert [(hour.calls, hour.denied) for hour in traffic["hours"] if hour.calls] == [(2, 1), (2, 1)]
+    assert re.findall(r">([\w ]+), 24 h <span[^>]*>(\d*)<", home.text) == [
+        ("Calls", "4"),
+        ("Refused", "1"),
+        ("Held for approval", "1"),
+    ]
+    assert re.findall(r": ([1-9]\d*) calls, (\d+) refused", home.text) == [("2", "1"), ("2", "0")]
     assert "traffic" not in staff("view_token").get("/admin/").context
 
 

@@ -36,7 +36,8 @@ def test_the_worker_seals_finished_rows(worker):
 @pytest.mark.parametrize("field", FIELDS)
 def test_a_change_to_any_field_names_the_row(entries, field):
     kind = Entry._meta.get_field(field).get_internal_type()
-    only(entries[2]).update(**{field: days_ago(9) if "Date" in kind else 7 if "Integer" in kind else "other"})
+    other = {"DateTimeField": days_ago(9), "BooleanField": True}.get(kind, 7 if "Integer" in kind else "other")
+    only(entries[2]).update(**{field: other})
     with pytest.raises(chain.Broken, match=f"Row {entries[2].pk} was changed"):
         chain.verify()
 

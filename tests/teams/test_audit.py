@@ -58,10 +58,10 @@ def test_a_refused_call_shows_its_tokens_owner_nothing_of_the_other_project(team
 @pytest.mark.parametrize(
     ("version", "change"),
     [
-        (2, {"projects": "99"}),
-        (2, {"projects": ""}),
-        (2, {"version": 1}),
-        (2, {"version": 1, "projects": ""}),
+        (3, {"projects": "99"}),
+        (3, {"projects": ""}),
+        (3, {"version": 1}),
+        (3, {"version": 1, "projects": ""}),
         (1, {"projects": "99"}),
         (1, {"version": 2}),
     ],

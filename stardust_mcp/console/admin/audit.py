@@ -9,12 +9,12 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils import timezone
 
-from stardust_mcp.access.models import Token
+from stardust_mcp.access.models import Approval, Token
 from stardust_mcp.access.scope import MANAGE, Scope
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.theme import apply_theme
 from stardust_mcp.audit import cancellation, export
-from stardust_mcp.audit.labels import rows_of
+from stardust_mcp.audit.labels import ids_in, rows_of
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.audit.selection import MAX_ID, Selection
 from stardust_mcp.console import audit_listing
@@ -72,6 +72,8 @@ class EntryAdmin(ui.ReadOnlyAdmin):
             entry,
             resources=audit_listing.resource_links(entry, rows_of(labels)),
             arguments=audit_listing.readable(entry.full_arguments or entry.arguments),
+            outcome=audit_listing.outcome_badges(entry),
+            approval=ui.visible_rows(request, Approval).filter(pk__in=ids_in(entry, "approval")).first(),
             is_open=cancellation.is_open(entry),
             controls=self.controls(request, entry),
         )

@@ -46,7 +46,7 @@ class Command(cli.Command):
             self.say(f"These are the newest {limit}; --limit shows more, and `audit export` all.")
 
     def stats(self, as_json: bool, **filters: Any) -> None:
-        """Count calls by outcome, token, tool and action."""
+        """Count calls by outcome, token, tool and action. The denied ones were either held or refused."""
         counted = stats.statistics(_selected(filters))
         if as_json:
             self.print_json(counted)
@@ -86,6 +86,7 @@ def _with_filters(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("--since", metavar="TIME", help=_TIME)
     parser.add_argument("--until", metavar="TIME", help=_TIME)
     parser.add_argument("--outcome", type=str.lower, choices=Outcome.values)
+    parser.add_argument("--held", type=str.lower, choices=["yes", "no"], help="whether it was held for approval")
     parser.add_argument("--kind", type=str.lower, choices=Kind.values)
     return parser
 
@@ -104,7 +105,7 @@ def _brief(entry: Entry) -> dict[str, Any]:
         "time": audit_listing.local_time(entry),
         "who": entry.actor_name or entry.caller_ip,
         "action": entry.action or entry.tool,
-        "outcome": entry.outcome,
+        "outcome": entry.shown_outcome,
         "ms": entry.duration_ms,
         "resources": [audit_listing.named(label, names) for label in entry.resources.split()[:3]],
         "arguments": audit_listing.gist(entry)[:100],
