@@ -1,10 +1,11 @@
 """The base of the actions that submit a job."""
 
 from abc import abstractmethod
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 from stardust_mcp.jobs.public import Job, JobPreview, describe_job, submit_job, wait_for_job
-from stardust_mcp.sdk import Action, AffectedResources, Call, DataResult, Failed, Level, Preview, Result
+from stardust_mcp.sdk import Action, AffectedResources, Call, DataResult, Failed, Level, Preview, Result, Work
 
 
 class JobAction(Action):
@@ -22,6 +23,10 @@ class JobAction(Action):
 
     def preview_change(self, call: Call) -> Preview | None:
         return self.preview(call).show()
+
+    def result_at_end(self, returned: DataResult, accepted: Sequence[Work]) -> DataResult:
+        job = cast(Job, accepted[0])
+        return DataResult(self.describe(job), is_error=job.status != Job.Status.SUCCEEDED)
 
     def run(self, call: Call) -> Result:
         preview = self.preview(call)

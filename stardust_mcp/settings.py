@@ -162,6 +162,7 @@ INSTALLED_APPS = [
     "stardust_mcp.releases",
     "stardust_mcp.runbooks",
     "stardust_mcp.file_edits",
+    "stardust_mcp.plans",
     "stardust_mcp.monitor",
     "stardust_mcp.gateway",
     "actions",

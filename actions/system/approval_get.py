@@ -4,7 +4,7 @@ from stardust_mcp.sdk import Action, Call, Level, Need, Result, iso, schema
 
 class ApprovalGet(Action):
     """Wait for a person's decision on a call that answered approval_required. Once it is `approved`, repeat that
-    call with the same arguments.
+    call with the same arguments. Read the approver's `note`. For a plan, use plan_get.
     """
 
     name = "approval_get"
@@ -22,7 +22,7 @@ class ApprovalGet(Action):
         approval = call.one(Approval)
 
         def decided() -> bool:
-            approval.refresh_from_db(fields=["status", "expire_time", "decided_by"])
+            approval.refresh_from_db(fields=["status", "expire_time", "decided_by", "note"])
             return approval.state != Approval.Status.PENDING
 
         call.wait_until(decided)
@@ -31,6 +31,7 @@ class ApprovalGet(Action):
             "action": approval.auth_action,
             "status": approval.state,
             "decided_by": approval.decided_by or None,
+            "note": approval.note or None,
             "expire_time": iso(approval.expire_time),
             "url": call.base_url + approval.get_absolute_url(),
         }

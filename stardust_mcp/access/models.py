@@ -17,7 +17,7 @@ from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import ALL, APPROVAL_LEVELS, MANAGE, GrantType, Level, Role, Scope
 from stardust_mcp.core.actor import Actor, ActorKind
 from stardust_mcp.core.crypto import digest, new_secret
-from stardust_mcp.core.fields import EncryptedTextField, LinesField
+from stardust_mcp.core.fields import EncryptedTextField, LinesField, json_property
 from stardust_mcp.core.id_sets import PLATFORM, all_among, split_ids
 from stardust_mcp.core.masking import MASK
 from stardust_mcp.core.models import Named
@@ -243,7 +243,7 @@ class Requested(models.Model):
 
 
 class Approval(Resource, Requested):
-    """A call that waits for a person. Once approved, the same call may run once."""
+    """A call, a plan or an access window that waits for a person. Once approved, the same call may run once."""
 
     LIFETIME = timedelta(minutes=15)
 
@@ -254,6 +254,7 @@ class Approval(Resource, Requested):
         USED = "used", "used"
         EXPIRED = "expired", "expired"
         REVOKED = "revoked", "revoked"
+        CANCELLED = "cancelled", "cancelled"  # by whoever asked
 
     OPEN = (Status.PENDING, Status.APPROVED)
 
@@ -267,11 +268,16 @@ class Approval(Resource, Requested):
     runs_when_approved = models.BooleanField(db_default=False, help_text="The worker repeats the call for a person.")
     outcome = models.TextField(db_default="", help_text="What came of it, if the worker repeated the call.")
     reason = models.TextField(blank=True)
-    status = models.CharField(max_length=8, choices=Status, default=Status.PENDING, db_index=True)
+    status = models.CharField(max_length=12, choices=Status, default=Status.PENDING, db_index=True)
     create_time = models.DateTimeField("asked", auto_now_add=True)
     expire_time = models.DateTimeField("expires")
     decided_by = models.CharField(max_length=200, blank=True)
     decided_at = models.DateTimeField(null=True, blank=True)
+    note = models.TextField(blank=True, default="", db_default="", help_text="The approver's, for whoever asked.")
+    preview_json = EncryptedTextField(blank=True, default="", db_default="", help_text="What each call would do.")
+    window_minutes = models.PositiveSmallIntegerField(null=True, help_text="Set if it asks for an access window.")
+
+    previews = json_property("preview_json")  # {"calls": [CallPreview.as_dict()]}
 
     class Meta:
         constraints = [

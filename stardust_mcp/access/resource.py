@@ -39,10 +39,14 @@ class Resource(models.Model):
     @property
     def project_ids(self) -> set[int]:
         """The projects that the row belongs to, which decide who approves, hears of and audits work on it."""
-        found: Any = self
-        for name in self.grant_paths.get(GrantType.PROJECT, "").split("__"):
-            found = getattr(found, name, None)
-        return {found or PLATFORM}
+        return {self._follow(self.grant_paths.get(GrantType.PROJECT, "")) or PLATFORM}
+
+    @property
+    def owning_app_id(self) -> int | None:
+        """The app that the row is, or is a part of."""
+        by_project = self.grant_paths.get(GrantType.PROJECT, "")
+        through_app = by_project.replace("app__project_id", "app_id") if "app__project_id" in by_project else ""
+        return self._follow(self.grant_paths.get(GrantType.APP, through_app))
 
     @property
     def startup_seconds(self) -> float:
@@ -61,3 +65,9 @@ class Resource(models.Model):
 
     def check_gate(self, level: Level) -> None:
         """Raises Forbidden if the row's own settings refuse work at `level`, whoever asks."""
+
+    def _follow(self, path: str) -> int | None:
+        found: Any = self
+        for name in path.split("__"):
+            found = getattr(found, name, None)
+        return found or None

@@ -49,7 +49,7 @@ def send(
         InstanceCommand(app=app, client=each, command=command, args=args, expire_time=expire_time) for each in clients
     ]
     for row in rows:
-        row.auth = auth
+        row.auth, row.plan_step_id = auth, auth.plan_step_id
     return InstanceCommand.objects.bulk_create(rows)
 
 

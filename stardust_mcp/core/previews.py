@@ -1,8 +1,8 @@
 """What a call would do, for the person who decides on it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
 
 
 @dataclass(frozen=True)
@@ -17,3 +17,22 @@ class Preview:
     summary: str  # one line
     parts: Sequence[PreviewPart] = ()
     revertible: bool = False  # whether change_revert, or a plan that fails later, can undo it
+
+
+@dataclass(frozen=True)
+class CallPreview:
+    """A held call, or a step of a plan, as it is stored and shown."""
+
+    action: str
+    level: str
+    summary: str
+    parts: Sequence[PreviewPart]
+    revertible: bool  # also true for a call that changes nothing
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        fields: dict[str, Any] = stored | {"parts": [PreviewPart(**part) for part in stored["parts"]]}
+        return cls(**fields)

@@ -13,6 +13,8 @@ from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import Level
 from stardust_mcp.core.previews import Preview
 from stardust_mcp.dispatch.call import BaseCall, Params
+from stardust_mcp.dispatch.replies import concealed
+from stardust_mcp.dispatch.work import Work
 from stardust_mcp.protocol.arguments import Parameters
 from stardust_mcp.protocol.tools import DataResult, SummaryResult
 
@@ -55,6 +57,9 @@ class BaseAction(ABC, Generic[C]):
     follows_up: ClassVar[bool] = False  # no list of actions keeps a caller from running it on their own request
     permissions: ClassVar[Sequence[str]] = ()  # Django permissions, any of which lets a person run it in every project
     cancellable: ClassVar[bool] = False  # its work ends with `call.cancelled`, so a person may set that
+    exempt_from_approval: ClassVar[bool] = False  # for an action that only asks for an approval, or withdraws
+    # The keys of `resolved` that a plan's earlier steps may change. Any other must stay as it was previewed.
+    follows_earlier_steps: ClassVar[Sequence[str]] = ()
 
     @abstractmethod
     def run(self, call: C) -> Result:
@@ -81,6 +86,21 @@ class BaseAction(ABC, Generic[C]):
         Without it, they see the arguments alone, and are told that the call cannot be undone.
         """
         return None
+
+    def repeats_after_revert(self, params: Params) -> bool:
+        """True for a restart or a reload. A plan undoes it by running it again, once its earlier steps are undone."""
+        return False
+
+    def result_at_end(self, returned: DataResult, accepted: Sequence[Work]) -> DataResult:
+        """For a plan, which waits for a call's jobs and commands: what it would have returned, had it waited."""
+        ends = [row.end for row in accepted]
+        worst = max(ends, key=lambda end: end.is_error)
+        several = {"instances": [end.data for end in ends]} if len(ends) > 1 else {}
+        return DataResult(returned.data | worst.data | several, worst.is_error)
+
+    def conceal(self, params: object) -> object:
+        """The parameters as the audit keeps them. They may not be valid."""
+        return concealed(params, self.secret_params)
 
     def reach(self, call: C) -> AffectedResources:
         """The name of `affects` in 0.1."""

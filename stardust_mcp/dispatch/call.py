@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
@@ -23,6 +23,16 @@ M = TypeVar("M", bound=Model)
 R = TypeVar("R", bound=Resource)
 
 
+@dataclass(frozen=True)
+class EarlierStep:
+    """A step of the same plan, before the one that makes the call."""
+
+    number: int
+    action: str
+    params: Params
+    result: Mapping[str, Any] | None  # None while the plan is only previewed
+
+
 @dataclass
 class BaseCall:
     params: Params  # coerced and valid, with the defaults filled in
@@ -34,6 +44,7 @@ class BaseCall:
     audited: list[Resource] = field(default_factory=list)  # further rows for the audit to name
     accepted: list[Work] = field(default_factory=list)  # what the call has submitted, and which goes on without it
     cancelled: threading.Event = field(default_factory=threading.Event)  # set at the deadline, or by a person
+    earlier_steps: Sequence[EarlierStep] = ()  # if it is a step of a plan
 
     @property
     def mandate(self) -> AuthContext:

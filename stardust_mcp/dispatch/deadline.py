@@ -1,5 +1,6 @@
 """Runs an action in a thread of its own, so that the call ends on time whatever the action does."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
@@ -29,8 +30,15 @@ def seconds_for(own_wait: float, affected: AffectedResources) -> float:
     return max(seconds, own_wait + _GRACE) + max((row.startup_seconds for row in affected.resources), default=0)
 
 
-def run(action: BaseAction[Any], call: BaseCall, seconds: float, held: ExitStack, audit_ref: str) -> Result:
-    """`held` is released when the action really ends, which may be after the deadline."""
+def run(
+    action: BaseAction[Any],
+    call: BaseCall,
+    seconds: float,
+    held: ExitStack,
+    audit_ref: str,
+    stop: threading.Event | None = None,
+) -> Result:
+    """`held` is released when the action really ends, which may be after the deadline. `stop` cancels the call."""
 
     if connection.in_atomic_block:  # another thread would not see the caller's transaction
         with held:
@@ -45,11 +53,11 @@ def run(action: BaseAction[Any], call: BaseCall, seconds: float, held: ExitStack
 
     release_connection()
     future = _threads.submit(work)
-    end, step = time.monotonic() + seconds, _CANCEL_CHECK if action.cancellable else seconds
+    end, step = time.monotonic() + seconds, _CANCEL_CHECK if action.cancellable or stop else seconds
     while (left := end - time.monotonic()) > 0:
         if wait([future], min(step, left)).done:
             return future.result()
-        if action.cancellable and cancellation.is_requested(audit_ref):
+        if (stop and stop.is_set()) or (action.cancellable and cancellation.is_requested(audit_ref)):
             call.cancelled.set()
         release_connection()
     call.cancelled.set()

@@ -1,35 +1,31 @@
 """The steps of every call, whether a token, a person, a webhook or the platform itself makes it."""
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from django.db import Error as DatabaseError
 
-from stardust_mcp.access import approvals, authorization
+from stardust_mcp.access import authorization, windows
 from stardust_mcp.access.context import AffectedResources, AuthContext
-from stardust_mcp.access.principal import Principal
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import MANAGE, Level
 from stardust_mcp.audit.labels import label_of
 from stardust_mcp.audit.models import Kind
 from stardust_mcp.audit.recorder import AuditRecorder
 from stardust_mcp.core.waiting import waiting_slot
-from stardust_mcp.dispatch import deadline, needs, replies, visible_actions, work
+from stardust_mcp.dispatch import deadline, holding, needs, replies, visible_actions, work
 from stardust_mcp.dispatch.action import BaseAction, Escalate
 from stardust_mcp.dispatch.call import BaseCall, Params
+from stardust_mcp.dispatch.caller import AuthorizedCall
+from stardust_mcp.dispatch.caller import Caller as Caller
 from stardust_mcp.protocol.crashes import as_failure
 from stardust_mcp.protocol.failures import Failure, Forbidden, InvalidParams, TimedOut
 from stardust_mcp.protocol.tools import DataResult, SummaryResult
 
-
-@dataclass(frozen=True, slots=True)
-class Caller:
-    principal: Principal
-    base_url: str = ""
-    repeats_when_approved: bool = True  # False for a person, whose held call the worker repeats
-    approved_level: Level | None = None  # set for that repeat, which may do only what was approved
+T = TypeVar("T")
 
 
 def dispatch(
@@ -47,40 +43,90 @@ def dispatch(
     """
     recorder = recorder or AuditRecorder(caller.principal.actor, Kind.CHANGE)
     with recording_failure(recorder, name):
-        recorder.note_action(name)
-        action = visible_actions.find(caller.principal, name)
-        recorder.note_params(replies.concealed(arguments or {}, action.secret_params))
-        if not action.follows_up:
-            authorization.require_action(caller.principal, action.name, action.module)
-        names = [need.field for need in action.needs]
-        params = dict(arguments) if trusted else action.parameters.accept(arguments, names=names)
-        level = max(action.level_for(params), caller.approved_level or Level.READ)
-        if level > Level.READ and not trusted:
-            _refuse_blank_selectors(action, arguments, params)
-        try:
-            result = _attempt(caller, recorder, action, params, level, reason)
-        except Escalate as higher:
-            try:
-                result = _attempt(caller, recorder, action, params, higher.level, reason)
-            except Forbidden as refusal:
-                raise type(refusal)(f"{higher} {refusal.message}", **refusal.details) from None
+        action, params, level = _validate(caller, recorder, name, arguments, trusted=trusted)
+        result = _escalating(level, lambda level: _attempt(caller, recorder, action, params, level, reason))
     recorder.record_result(result)
     return result
+
+
+def check(caller: Caller, name: str, arguments: Any, recorder: AuditRecorder, then: Callable[[AuthorizedCall], T]) -> T:
+    """Validates and authorizes a call as `dispatch` does, but hands it to `then` instead of running it.
+
+    Only a refusal is in the audit.
+    """
+
+    def attempt(level: Level) -> T:
+        return then(_authorize(caller, recorder, action, params, level, ""))
+
+    with recording_failure(recorder, name):
+        action, params, level = _validate(caller, recorder, name, arguments)
+        return _escalating(level, attempt)
+
+
+def _validate(
+    caller: Caller, recorder: AuditRecorder, name: str, arguments: Any, *, trusted: bool = False
+) -> tuple[BaseAction[Any], Params, Level]:
+    recorder.note_action(name)
+    action = visible_actions.find(caller.principal, name)
+    recorder.note_params(action.conceal(arguments or {}))
+    if not action.follows_up:
+        authorization.require_action(caller.principal, action.name, action.module)
+    names = [need.field for need in action.needs]
+    params = dict(arguments) if trusted else action.parameters.accept(arguments, names=names)
+    level = max(action.level_for(params), caller.approved_level or Level.READ)
+    if level > Level.READ and not trusted:
+        _refuse_blank_selectors(action, arguments, params)
+    return action, params, level
+
+
+def _escalating(level: Level, attempt: Callable[[Level], T]) -> T:
+    try:
+        return attempt(level)
+    except Escalate as higher:
+        try:
+            return attempt(higher.level)
+        except Forbidden as refusal:
+            raise type(refusal)(f"{higher} {refusal.message}", **refusal.details) from None
 
 
 def _attempt(
     caller: Caller, recorder: AuditRecorder, action: BaseAction[Any], params: Params, level: Level, reason: str
 ) -> DataResult | SummaryResult:
-    principal = caller.principal.for_action(action.name)
-    auth = AuthContext(principal.actor, action.name, action.module, level, reason=reason)
+    authorized = _authorize(caller, recorder, action, params, level, reason)
+    call, step = authorized.call, caller.plan_step
+    if authorized.needs_approval or caller.approved_level:
+        holding.resolve_further(authorized)
+
+    wait = action.wait_seconds(params)
+    seconds = deadline.seconds_for(wait, call.affected)
+    with ExitStack() as held:
+        if wait and not step:  # before the approval, which a busy server must not use up
+            held.enter_context(waiting_slot(f"{call.auth.actor.kind}-{call.auth.actor.id}"))
+        if approval := holding.require_approval(caller, authorized):
+            call.auth = replace(call.auth, approval_id=approval.pk)
+            recorder.note_approver(approval.decided_by)
+            recorder.note_labels([approval.label])
+        if step:
+            step.begin(authorized)
+        if level > Level.READ:
+            recorder.record_intent(seconds)
+        return _run(action, call, recorder, seconds, held.pop_all(), caller.cancelled)
+
+
+def _authorize(
+    caller: Caller, recorder: AuditRecorder, action: BaseAction[Any], params: Params, level: Level, reason: str
+) -> AuthorizedCall:
+    principal, step_id = caller.principal.for_action(action.name), caller.plan_step.id if caller.plan_step else None
+    auth = AuthContext(principal.actor, action.name, action.module, level, reason=reason, plan_step_id=step_id)
     call: BaseCall = action.call_class(params, auth, principal.scope, caller.base_url)
+    call.earlier_steps = caller.earlier_steps
     recorder.changes = level > Level.READ
 
-    # Authorize: first each id, so that the action works out what it affects only from rows that the caller may use.
+    # First each id, so that the action works out what it affects only from rows that the caller may use.
     try:
         named = needs.resolve(call, action.needs, recorder)
     finally:
-        recorder.note_params(replies.concealed(params, action.secret_params))
+        recorder.note_params(action.conceal(params))
     if action.follows_up and authorization.are_own_requests(auth.actor, named):
         principal = replace(principal, actions=action.name, server_actions=action.name)
     authorization.require_level(call.scope, level)
@@ -89,32 +135,10 @@ def _attempt(
     authorization.require_grants(call.scope, level, further.granted)
     call.affected = AffectedResources([*named, *further.granted], further.touched, further.resolved)
     recorder.note_rows(further.resources)
-    needs_approval = authorization.authorize(principal, auth, call.affected, grants_checked=True)
-    if needs_approval or caller.approved_level:
-        call.affected = _as_shown_for_approval(action, call)
-
-    wait = action.wait_seconds(params)
-    seconds = deadline.seconds_for(wait, call.affected)
-    with ExitStack() as held:
-        if wait:  # before the approval, which a busy server must not use up
-            held.enter_context(waiting_slot(f"{auth.actor.kind}-{auth.actor.id}"))
-        if needs_approval or caller.approved_level:
-            approval = approvals.claim(
-                principal,
-                auth,
-                params,
-                call.affected,
-                base_url=caller.base_url,
-                reason=reason,
-                runs_when_approved=not caller.repeats_when_approved,
-                unattended=caller.approved_level is not None,
-            )
-            call.auth = replace(call.auth, approval_id=approval.pk)
-            recorder.note_approver(approval.decided_by)
-            recorder.note_labels([approval.label])
-        if level > Level.READ:
-            recorder.record_intent(seconds)
-        return _run(action, call, recorder, seconds, held.pop_all())
+    gated = authorization.authorize(principal, auth, call.affected, grants_checked=True)
+    gated = gated and not action.exempt_from_approval
+    window = windows.covering(auth, call.affected) if gated else None
+    return AuthorizedCall(action, call, principal, needs_approval=gated and not window, window=window)
 
 
 def _refuse_blank_selectors(action: BaseAction[Any], arguments: object, params: Params) -> None:
@@ -125,18 +149,17 @@ def _refuse_blank_selectors(action: BaseAction[Any], arguments: object, params: 
             raise InvalidParams(message, field=name)
 
 
-def _as_shown_for_approval(action: BaseAction[Any], call: BaseCall) -> AffectedResources:
-    if approvals.was_asked(call.auth, call.params, call.affected):  # 0.1 asked without the rest, and that still holds
-        return call.affected
-    return replace(call.affected, resolved={**call.affected.resolved, **action.resolve_for_approval(call)})
-
-
 def _run(
-    action: BaseAction[Any], call: BaseCall, recorder: AuditRecorder, seconds: float, held: ExitStack
+    action: BaseAction[Any],
+    call: BaseCall,
+    recorder: AuditRecorder,
+    seconds: float,
+    held: ExitStack,
+    stop: threading.Event | None,
 ) -> DataResult | SummaryResult:
     """The masked result. Once work is accepted, whatever else goes wrong, the caller gets its id."""
     try:
-        returned = deadline.run(action, call, seconds, held, recorder.ref)
+        returned = deadline.run(action, call, seconds, held, recorder.ref, stop)
         recorder.note_rows(call.audited)
         result = replies.masked(DataResult(returned) if isinstance(returned, dict) else returned, recorder.masker)
     except Exception as error:

@@ -20,7 +20,7 @@ _LEFT_TO_THE_CALL = timedelta(seconds=2)  # a call that still waits sees the end
 
 
 class Work(Requested):
-    """A subclass has a `status` and a `finished_time`."""
+    """A subclass has a `status`, a `finished_time` and a `plan_step_id`."""
 
     OPEN: ClassVar[tuple[str, ...]]  # the statuses of unfinished work
     followed_with: ClassVar[str]  # the action that waits for it
@@ -52,6 +52,12 @@ class Work(Requested):
     def withdraw(cls, rows: models.QuerySet[Self], by: str) -> None:
         """Keeps whatever has not begun from beginning."""
         raise NotImplementedError
+
+
+def submitted_by_step(step_id: int) -> list[Work]:
+    """The jobs and commands of a plan's step."""
+    kinds: list[Any] = Work.__subclasses__()
+    return [row for model in kinds for row in model.objects.filter(plan_step_id=step_id).order_by("pk")]
 
 
 def receipt_for(accepted: Sequence[Work], problem: str) -> dict[str, Any]:

@@ -49,6 +49,7 @@ def submit(
         node=node,
         node_name=node.name,
         app_id=app_id,
+        plan_step_id=auth.plan_step_id,
         command=mask_code(command, masker),
         args=mask_code(args, masker),
         script=script.text,

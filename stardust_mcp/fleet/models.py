@@ -316,6 +316,7 @@ class Command(Resource, Work, Leased):
     app_id = models.BigIntegerField(
         null=True, help_text="For an app's named command, which needs no grant on the node."
     )
+    plan_step_id = models.BigIntegerField(null=True, db_index=True, editable=False)
     command = models.TextField(help_text="As shown: masked.")
     args = models.TextField(blank=True)
     script = EncryptedTextField(editable=False, help_text="As run. Emptied at the end.")

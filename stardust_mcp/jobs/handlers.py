@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from stardust_mcp.access.context import AffectedResources
 
@@ -17,9 +18,11 @@ class JobHandler(ABC):
     """One instance serves all the steps of a job. The steps of a batch call it from several threads at once."""
 
     interruption_is_failure = False  # if so, a job that a stopped worker left and that was undone is `rolled_back`
+    waits_for_jobs: ClassVar[bool] = False  # a worker that shuts down starts none, and so leaves it to the next
 
     def __init__(self, job: Job) -> None:
         self.job = job
+        self.shutdown = threading.Event()  # the runner puts the worker's own here
 
     @property
     def subject(self) -> Resource | None:
@@ -31,8 +34,11 @@ class JobHandler(ABC):
         """Whether a failed step keeps the later batches from running."""
         return True
 
-    def affected_by(self, step: Step) -> AffectedResources:
-        """What is authorized again before the step."""
+    def check_start(self) -> None:  # noqa: B027
+        """Raises a Failure to end the job before its first step."""
+
+    def affected_by(self, step: Step) -> AffectedResources | None:
+        """What is authorized again before the step. None if the step goes through the dispatcher."""
         named, nodes = [self.subject] if self.subject else [], [step.node] if step.node else []
         return AffectedResources([*named, *nodes]) if step.needs_grant else AffectedResources(named, nodes)
 
@@ -47,6 +53,9 @@ class JobHandler(ABC):
         """Returns to `original.before`, however far that step got. It may be repeated after a crash."""
         raise NotImplementedError
 
+    def undo_order(self, changed: list[Step]) -> list[Step]:
+        return changed[::-1]
+
     def recover_step(self, context: StepContext) -> None:  # noqa: B027
         """Records the state in which a crashed worker left this step's target."""
 
@@ -60,6 +69,10 @@ class JobHandler(ABC):
 
     def step_finished(self, step: Step) -> None:  # noqa: B027
         """Called in the transaction that stores the step's outcome."""
+
+    def conclude(self, status: Job.Status, message: str) -> tuple[Job.Status, str]:
+        """The job's end, given what the engine makes of its steps."""
+        return status, message
 
     def job_finished(self, status: Job.Status) -> None:  # noqa: B027
         """Called in the transaction that stores the end of a job that had begun."""

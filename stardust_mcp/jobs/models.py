@@ -9,11 +9,11 @@ from typing import Any, Self
 from django.db import models
 
 from stardust_mcp.access.resource import Resource
-from stardust_mcp.access.scope import GrantType, Level, Scope
+from stardust_mcp.access.scope import ALL, MANAGE, GrantType, Level, Scope
 from stardust_mcp.catalog.models import App
 from stardust_mcp.changes.models import Change
 from stardust_mcp.core.fields import EncryptedTextField, LinesField, json_property
-from stardust_mcp.core.id_sets import PLATFORM
+from stardust_mcp.core.id_sets import PLATFORM, all_among, split_ids
 from stardust_mcp.core.models import Leased
 from stardust_mcp.dispatch.work import Work
 from stardust_mcp.fleet.models import Node
@@ -66,6 +66,7 @@ class Job(Resource, Work, Leased):
     locks = LinesField(default=list, db_default="", help_text="What it changes, if that is not its app or its set.")
     change = models.OneToOneField(Change, models.SET_NULL, null=True, related_name="job")
     plan_step = models.ForeignKey("Step", models.SET_NULL, null=True, related_name="submitted_jobs")
+    projects = models.TextField(default="", db_default="", help_text="The ids of those that a plan touches.")
     is_plan_undo = models.BooleanField(default=False, db_default=False, help_text="Lost rights do not stop it.")
     deploy = models.ForeignKey(
         "releases.DeploySet",
@@ -101,7 +102,17 @@ class Job(Resource, Work, Leased):
     def covered_by(cls, scope: Scope, level: int) -> models.Q:
         """What was done at `shell` takes `shell` to see, since its log may hold anything."""
         with_shell = models.Q(auth_level=Level.SHELL, kind__in=cls.SCRIPT_KINDS)
-        return (cls._granted(scope, level) & ~with_shell) | (cls._granted(scope, max(level, Level.SHELL)) & with_shell)
+        granted = (cls._granted(scope, level) & ~with_shell) | (
+            cls._granted(scope, max(level, Level.SHELL)) & with_shell
+        )
+        return granted | cls._plans_of(scope)
+
+    @classmethod
+    def _plans_of(cls, scope: Scope) -> models.Q:
+        """A plan holds its steps' results, so like a command it is for its sender and for the projects' admins."""
+        managed = scope.project_ids(MANAGE)
+        by_role = models.Q(pk__isnull=False) if ALL in managed else all_among("projects", managed)
+        return models.Q(kind=cls.Kind.PLAN) & (cls.asked_by(scope.actor) | by_role)
 
     @classmethod
     def _granted(cls, scope: Scope, level: int) -> models.Q:
@@ -115,6 +126,8 @@ class Job(Resource, Work, Leased):
 
     @property
     def project_ids(self) -> set[int]:
+        if self.projects:
+            return split_ids(self.projects)
         if self.app:
             return {self.app.project_id}
         return set(self.steps.filter(node__isnull=False).values_list("node__project", flat=True)) or {PLATFORM}

@@ -8,6 +8,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from stardust_mcp.access.context import AuthContext
+from stardust_mcp.access.scope import Level
 from stardust_mcp.catalog.models import App
 from stardust_mcp.changes.models import Change
 from stardust_mcp.changes.recording import record
@@ -79,8 +80,11 @@ def due() -> QuerySet[Job]:
         "queue_position",
     )
     taken, free = LockTable(), []
-    columns = ("pk", "plan_step__job", "status", "locks", "app", "deploy")
-    for pk, plan, status, locks, app, deploy in queue.values_list(*columns):
+    columns = ("pk", "plan_step__job", "status", "auth_level", "locks", "app", "deploy")
+    for pk, plan, status, level, locks, app, deploy in queue.values_list(*columns):
+        if level == Level.READ:  # it changes nothing, so it neither waits nor is waited for
+            free.append(pk)
+            continue
         keys = locks or ([app_key(app, deploy)] if app else [])
         if status == Status.SUBMITTED and taken.holders(keys) <= {plan}:
             free.append(pk)

@@ -24,7 +24,7 @@ from stardust_mcp.jobs.context import LeaseLost, NothingToDo, StepContext, under
 from stardust_mcp.jobs.handlers import handler_for
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.protocol.crashes import as_failure
-from stardust_mcp.protocol.failures import Failed
+from stardust_mcp.protocol.failures import Failed, Failure
 
 MAX_BATCH = 50  # steps that run at once
 
@@ -50,8 +50,15 @@ class JobRunner:
     def __init__(self, job: Job, shutdown: threading.Event) -> None:
         self.job, self.shutdown = job, shutdown
         self.handler = handler_for(job)
+        self.handler.shutdown = shutdown
 
     def run_steps(self) -> None:
+        try:
+            self.handler.check_start()
+        except Failure as refusal:
+            self._roll_back([])
+            self._end(JobStatus.FAILED, refusal.message)
+            return
         failed = self.job.steps.filter(status=Status.FAILED)
         for _, batch in groupby(self.job.steps.all(), lambda step: step.batch):
             if self._should_stop() or (self.handler.stops_on_failure and failed.exists()):
@@ -73,6 +80,8 @@ class JobRunner:
         completed = statuses <= {Status.SUCCESS, Status.SKIPPED} and all(step.started_time for step in steps)
         if completed and Status.SUCCESS in statuses:
             self._end(JobStatus.SUCCEEDED, "")
+            return
+        if self._hands_over():
             return
         changed = [step for step in steps if step.before]
         self._roll_back(changed)
@@ -103,7 +112,7 @@ class JobRunner:
             job.steps.filter(status=Status.PENDING).exclude(kind=Kind.ROLLBACK).update(status=Status.SKIPPED)
             undoing = job.steps.filter(kind=Kind.ROLLBACK).exclude(status=Status.CANCELLED)
             planned = {step.target_key for step in undoing}  # by a worker that crashed during the rollback
-            for step in reversed(changed):
+            for step in self.handler.undo_order(changed):
                 if step.target_key not in planned:
                     fields = self.handler.rollback_fields(step)
                     job.steps.create(kind=Kind.ROLLBACK, batch=step.batch, node_id=step.node_id, **fields)
@@ -117,7 +126,7 @@ class JobRunner:
             return self.handler.undo_step(context, originals[context.step.target_key])
 
         for _, batch in groupby(job.steps.filter(kind=Kind.ROLLBACK, status=Status.PENDING), lambda step: step.batch):
-            self._run_batch(list(batch), undo, lambda: not job.while_held().exists())
+            self._run_batch(list(batch), undo, lambda: self._hands_over() or not job.while_held().exists())
 
     def _run_batch(
         self, steps: list[Step], work: Callable[[StepContext], str], should_stop: Callable[[], bool]
@@ -147,9 +156,9 @@ class JobRunner:
             connections.close_all()
 
     def _run_step(self, context: StepContext) -> str:
-        if not self.job.is_plan_undo:
-            as_it_is_now = handler_for(Job.objects.get(pk=self.job.pk))
-            retrying(recheck, self.job.auth, as_it_is_now.affected_by(context.step))
+        as_it_is_now = handler_for(Job.objects.get(pk=self.job.pk))
+        if not self.job.is_plan_undo and (affected := as_it_is_now.affected_by(context.step)):
+            retrying(recheck, self.job.auth, affected)
         return self.handler.run_step(context)
 
     def _finish_step(self, context: StepContext, status: Status, message: str) -> None:
@@ -162,12 +171,17 @@ class JobRunner:
         vars(context.step).update(outcome)
         under_lease(self.job, store)
 
+    def _hands_over(self) -> bool:
+        """The job then stays `running`, and the next worker recovers it."""
+        return self.handler.waits_for_jobs and self.shutdown.is_set()
+
     def _should_stop(self) -> bool:
         return self.shutdown.is_set() or not self.job.while_held().filter(cancelled_by="").exists()
 
     def _end(self, result: JobStatus, message: str) -> None:
         job = self.job
-        job.refresh_from_db(fields=["warnings"])
+        job.refresh_from_db(fields=["warnings", "cancelled_by"])
+        result, message = self.handler.conclude(result, message)
         message = " ".join([message, *job.warnings.splitlines()]).strip()
 
         def store() -> None:

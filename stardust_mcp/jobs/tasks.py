@@ -1,3 +1,4 @@
+import threading
 from datetime import timedelta
 
 from django.conf import settings
@@ -11,16 +12,30 @@ from stardust_mcp.worker.pool import LeasedTaskPool
 from stardust_mcp.worker.scheduler import periodic, task
 
 MAX_RUNNING_JOBS = 32  # in each worker
+MAX_RUNNING_PLANS = 8  # counted apart, since they wait for jobs
 
 
 @task(every=0.2)
 def run_jobs(pool: LeasedTaskPool) -> None:
-    pool.take(queue.due(), runner.run, limit=MAX_RUNNING_JOBS, status=Job.Status.RUNNING, started_time=timezone.now())
+    due, started = queue.due(), {"status": Job.Status.RUNNING, "started_time": timezone.now()}
+    pool.take(due.exclude(kind=Job.Kind.PLAN), runner.run, limit=MAX_RUNNING_JOBS, **started)
+    pool.take(due.filter(kind=Job.Kind.PLAN), _run_plan, limit=MAX_RUNNING_PLANS, **started)
 
 
 @task(every=1)
 def recover_orphaned_jobs(pool: LeasedTaskPool) -> None:
-    pool.take(Job.objects.filter(status=Job.Status.RUNNING), runner.recover, limit=MAX_RUNNING_JOBS)
+    running = Job.objects.filter(status=Job.Status.RUNNING)
+    pool.take(running.exclude(kind=Job.Kind.PLAN), runner.recover, limit=MAX_RUNNING_JOBS)
+    pool.take(running.filter(kind=Job.Kind.PLAN), _recover_plan, limit=MAX_RUNNING_PLANS)
+
+
+# The pool counts running work by its function.
+def _run_plan(job: Job, shutdown: threading.Event) -> None:
+    runner.run(job, shutdown)
+
+
+def _recover_plan(job: Job, shutdown: threading.Event) -> None:
+    runner.recover(job, shutdown)
 
 
 @task(every=1)

@@ -22,6 +22,7 @@ _EXPECTATIONS = {
     "minLength": "have a length of at least {}",
     "maxLength": "have a length of at most {}",
     "minItems": "have a length of at least {}",
+    "maxItems": "have a length of at most {}",
     "minProperties": "have a size of at least {}",
     "maxProperties": "have a size of at most {}",
     "pattern": "match {}",
@@ -32,8 +33,9 @@ _CLIENT_ACTION = "sendMessage"
 
 
 class Parameters:
-    def __init__(self, schema: Mapping[str, Any]) -> None:
-        self.schema = schema
+    def __init__(self, schema: Mapping[str, Any], *, quotes_values: bool = True) -> None:
+        """A refusal quotes what it got. Turn that off if a value in the wrong shape may be an unknown secret."""
+        self.schema, self._quotes_values = schema, quotes_values
 
     @cached_property
     def _validator(self) -> "Draft202012Validator":
@@ -61,6 +63,15 @@ class Parameters:
 
         In the integer fields listed in `names`, text that is not a number is kept, for the caller to resolve.
         """
+        try:
+            return self._accept(arguments, names)
+        except InvalidParams as refused:
+            complaint, quotes, _ = refused.message.partition(", got ")
+            if self._quotes_values or not quotes:
+                raise
+            raise InvalidParams(f"{complaint}.", **refused.details) from None
+
+    def _accept(self, arguments: object, names: Collection[str]) -> dict[str, Any]:
         accepted = coerce({} if arguments in (None, "") else arguments, self.schema)
         if not isinstance(accepted, dict):
             raise refusal((), f"must be an object, got {excerpt(accepted)}.")

@@ -60,7 +60,7 @@ def admit(job: Job, auth: AuthContext, config_version: int) -> None:
 
 
 def release_decided() -> None:
-    held = Job.objects.filter(status=Job.Status.SUBMITTED, queue_position=None)
+    held = Job.objects.filter(kind=Job.Kind.PIPELINE, status=Job.Status.SUBMITTED, queue_position=None)
     for job in held.exclude(auth_approval__in=approvals.pending().values("pk")):
         with transaction.atomic():
             queue.lock_queue(job.app)

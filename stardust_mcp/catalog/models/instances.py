@@ -72,6 +72,7 @@ class InstanceCommand(Resource, Work):
 
     app = models.ForeignKey(App, models.CASCADE, related_name="+")
     client = models.CharField(max_length=255)
+    plan_step_id = models.BigIntegerField(null=True, db_index=True, editable=False)
     command = EncryptedTextField()
     args = EncryptedTextField(blank=True)
     status = models.CharField(max_length=12, choices=Command.Status, default=Command.Status.READY)

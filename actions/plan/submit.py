@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+from stardust_mcp.plans.public import (
+    MAX_STEPS,
+    Plan,
+    Submission,
+    authorize_plan,
+    conceal_steps,
+    describe_plan,
+    describe_preview,
+    preview_plan,
+    submit_plan,
+    unfinished_plan,
+    wait_for_plan,
+)
+from stardust_mcp.sdk import (
+    MASK,
+    Action,
+    AffectedResources,
+    Call,
+    DataResult,
+    Level,
+    Parameters,
+    Params,
+    Result,
+    schema,
+)
+
+_PREVIEW_SECONDS = 60
+_STEP = schema.params(
+    "action",
+    action=schema.text("Any action's name, but plan_submit", minLength=1, maxLength=100),
+    params={"type": "object", "description": "Its parameters, as literal values"},
+    expect={
+        "type": "object",
+        "description": 'A JSON Schema that its result must satisfy, as in {"properties": {"ok": {"const": true}}}',
+    },
+)
+
+
+class PlanSubmit(Action):
+    """Run several actions in order under one approval, and undo them if one fails. Use it for any fix of more than one
+    change, and end it with a check such as node_check. Once approved it runs by itself; plan_get waits for its end. A
+    rollout that names no version takes the one that an earlier deploy_compile builds.
+    """
+
+    name = "plan_submit"
+    module = "plan"
+    level = Level.OPERATE
+    exempt_from_approval = True  # it asks for its steps
+    input_schema = schema.params(
+        "title",
+        "steps",
+        title=schema.text("What it achieves, for the approver", minLength=1, maxLength=200),
+        steps={"type": "array", "items": _STEP, "minItems": 1, "maxItems": MAX_STEPS},
+        reason=schema.text("Why: what you found"),
+        on_failure=schema.choice("stop keeps what the finished steps did", ["revert", "stop"], default="revert"),
+        dry_run=schema.boolean("Only check and preview the steps", default=False),
+        timeout=schema.timeout(0),
+    )
+    parameters = Parameters(input_schema, quotes_values=False)
+
+    def conceal(self, params: object) -> object:
+        return params | {"steps": conceal_steps(params.get("steps"))} if isinstance(params, dict) else MASK
+
+    def wait_seconds(self, params: Params) -> float:
+        return float(params["timeout"]) + _PREVIEW_SECONDS
+
+    def affects(self, call: Call) -> AffectedResources:
+        """Each step is authorized at its own level, so none of its resources at this one."""
+        if call.params["dry_run"] or not unfinished_plan(_submission(call)):
+            authorize_plan(_submission(call))
+        return AffectedResources()
+
+    def run(self, call: Call) -> Result:
+        submission = _submission(call)
+        plan, is_new = None if call.params["dry_run"] else unfinished_plan(submission), False
+        if plan is None:
+            preview = preview_plan(submission)
+            call.audited += preview.resources
+            if call.params["dry_run"]:
+                return describe_preview(preview)
+            plan, is_new = submit_plan(preview)
+        call.accepted.append(plan)
+        wait_for_plan(plan, call.params["timeout"], call.cancelled)
+        went_wrong = plan.status not in (*Plan.OPEN, Plan.Status.SUCCEEDED)
+        return DataResult(describe_plan(plan, call.base_url) | {"repeated": not is_new}, is_error=went_wrong)
+
+
+def _submission(call: Call) -> Submission:
+    params = call.params
+    auth = replace(call.auth, reason=params.get("reason") or call.auth.reason)
+    return Submission(auth, params["title"], params["steps"], params["on_failure"], call.base_url, call.cancelled)
