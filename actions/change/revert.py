@@ -53,7 +53,9 @@ class ChangeRevert(JobAction):
             raise Forbidden(message, required_level=Level.OPERATE.label)
         reverter = reverter_for(change)
         reverter.check_caller(call.auth)
-        return replace(reverter.affected(), resolved={"reverts": change.summary})
+        affected = reverter.affected()
+        touched = [row for row in affected.touched if not (call.params["dry_run"] and row.always_needs_approval)]
+        return replace(affected, touched=touched, resolved={"reverts": change.summary})
 
     def preview(self, call: Call) -> JobPreview:
         return preview_revert(call.one(Change), call.cancelled)

@@ -327,4 +327,5 @@ class Approval(Resource, Requested):
         """For people: without the values of the arguments that `resolved` lists as `secret_params`."""
         request = self.request
         secret = request.get("resolved", {}).get("secret_params", ())
-        return request | {"arguments": request.get("arguments", {}) | dict.fromkeys(secret, MASK)}
+        arguments = {name: MASK if name in secret else each for name, each in request.get("arguments", {}).items()}
+        return request | {"arguments": arguments}

@@ -110,7 +110,7 @@ class RunbookPreview(JobPreview):
             return None
         # At `shell`, a value may be a command, which is not for every reader of the timeline.
         values = ", ".join(f"{name}={value}" for name, value in called.shown_values.items() if level < Level.SHELL)
-        summary = f"{'Undo of runbook' if self.reverts else 'Runbook'} {called.name}"
+        summary = f"{f'Revert of change {self.reverts.pk}: undo' if self.reverts else 'Runbook'} {called.name}"
         change = Change(
             kind="revert" if self.reverts else MODULE,
             summary=f"{summary}: {head_and_tail(current_masker().text(values), 300)}" if values else summary,

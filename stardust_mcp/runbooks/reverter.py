@@ -30,13 +30,11 @@ class RunbookReverter(Reverter):
         return previews.affected_by(self.invocation.runbook_now(), self.change.app, list(self.change.nodes.all()))
 
     def preview(self, cancelled: threading.Event) -> JobPreview:
-        if self.job.is_open:
-            raise Failed(f"{self.job} has not ended. Wait for it, or cancel it, which undoes it.")
         runbook, standing = self.invocation.runbook_now(), _standing(self.job)
         if runbook.level > self.change.auth_level:
             raise Forbidden(f"The runbook {runbook} needs level {runbook.get_level_display()} by now.")
         if not standing:
-            raise Failed(f"{self.change} reached no node, or is undone on each. There is nothing to revert.")
+            raise Failed(f"{self.change} stands on no node that still exists. There is nothing to revert.")
         self._refuse_if_run_since(standing)
         chosen = [RunTarget(step.node, step.install) for step in reversed(standing) if step.node]
         return previews.revert(self.change, self.invocation, chosen)
@@ -48,7 +46,7 @@ class RunbookReverter(Reverter):
         for job in later.filter(change__isnull=False, steps__node__in=node_ids).distinct().order_by("-pk"):
             if job.is_open or any(step.node_id in node_ids for step in _standing(job)):
                 raise Failed(
-                    f"The runbook has run there again since, as change {job.change_id}. Revert that first.",
+                    f"The runbook has run there again since, and that change, {job.change_id}, is not undone.",
                     change_id=job.change_id,
                 )
 

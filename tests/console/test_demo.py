@@ -112,6 +112,8 @@ def run_the_runbook(call):
     assert "instead of 'Hello from the demo'" in call("runbook_show_notice", dry_run=True)["nodes"][0]["output"]
     ran = call("runbook_show_notice", text="Closed", **WAIT)
     assert (ran["status"], page_of(call.server)["message"]) == ("succeeded", "Closed")
+    assert call("change_revert", change_id=ran["change_id"], **WAIT)["status"] == "succeeded"
+    assert page_of(call.server)["message"] == "Hello from the demo"
 
 
 def edit_a_file(call):

@@ -8,10 +8,8 @@ from contextlib import suppress
 
 import pytest
 
-from stardust_mcp.access import approvals, principal
-from stardust_mcp.core.actor import SYSTEM
 from tests.runbooks.examples import apply_examples
-from tests.runbooks.writing import outputs
+from tests.runbooks.writing import approve, outputs
 from tests.support import rows, stand_ins
 from tests.support.programs import eventually, free_port, require
 from tests.support.sshd import Sshd
@@ -112,8 +110,7 @@ def test_renew_certificate_succeeds_only_once_the_certificate_lasts(worker, agen
     subprocess.run([*issue.split(), "-out", live / "cert.pem", "-days", "2"], check=True, capture_output=True)
 
     def renew():
-        held = agent.refusal("runbook_renew_certificate", name="shop.test")
-        approvals.decide(principal.for_operator(SYSTEM), held.error["approval_id"], approve=True)
+        approve(agent.refusal("runbook_renew_certificate", name="shop.test"))
         return agent.invoke("runbook_renew_certificate", name="shop.test")
 
     assert "notAfter=" in outputs(agent.invoke("runbook_renew_certificate", name="shop.test", dry_run=True))[0]

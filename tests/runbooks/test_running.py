@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from stardust_mcp.access import approvals, principal
 from stardust_mcp.access.models import Approval
+from stardust_mcp.access.scope import Scope
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.changes.models import Change
 from stardust_mcp.core.actor import SYSTEM
@@ -12,8 +12,9 @@ from stardust_mcp.fleet.models import Node
 from stardust_mcp.jobs import runner
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.releases.execution import install_steps
+from stardust_mcp.runbooks import previews
 from stardust_mcp.runbooks.models import Runbook
-from tests.runbooks.writing import outputs, statuses, write
+from tests.runbooks.writing import approve, outputs, statuses, write
 from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.programs import eventually
@@ -26,10 +27,6 @@ def work_off(job_id, method=runner.run):
     """Does what a worker would, at a moment that the test chooses."""
     Job.objects.filter(pk=job_id).update(status="running", lease_holder="test")
     method(Job.objects.get(pk=job_id), threading.Event())
-
-
-def approve(held):
-    approvals.decide(principal.for_operator(SYSTEM), held.error["approval_id"], approve=True)
 
 
 def test_values_reach_the_script_as_variables_and_never_as_code(worker, sshd, agent, tmp_path):
@@ -228,3 +225,24 @@ def test_a_cancelled_run_is_killed_and_undone(worker, web, agent, journal):
 
     assert (result["status"], statuses(result)) == ("cancelled", ["rolled_back", "skipped", "skipped"])
     assert journal.read_text().split() == ["run", "undo"]
+
+
+def test_an_approver_reads_the_values_the_preview_of_each_group_of_nodes_and_the_scripts(web, sshd):
+    rows.ssh_node(sshd, "web-4", tags=["web"], host_key=[])
+    days = {"days": {"type": "integer"}}
+    runbook = write(params=days, preview="echo $PARAM_DAYS old files", script="echo clear", undo="echo back")
+
+    shown = previews.run(runbook, Scope.everything(SYSTEM), {"days": 3}, []).show()
+
+    values, unreachable, *rest = ((part.title, part.text) for part in shown.parts)
+    assert (shown.summary, shown.revertible) == ("Run the runbook fix on web-1, web-2, web-3, web-4", True)
+    assert (values, unreachable[0], "host key" in unreachable[1]) == (
+        ("Parameters", "PARAM_DAYS=3"),
+        "Preview on web-4",
+        True,
+    )
+    assert rest == [
+        ("Preview on web-1, web-2, web-3", "3 old files"),
+        ("Script", "echo clear"),
+        ("Undone with", "echo back"),
+    ]

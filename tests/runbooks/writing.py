@@ -1,5 +1,6 @@
 import json
 
+from stardust_mcp.access import approvals, principal
 from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.inventory import inventory_file
 from stardust_mcp.inventory.apply import apply
@@ -20,3 +21,7 @@ def statuses(result):
 
 def outputs(result):
     return [node["output"] for node in result["nodes"]]
+
+
+def approve(held):
+    approvals.decide(principal.for_operator(SYSTEM), held.error["approval_id"], approve=True)
