@@ -34,6 +34,11 @@ class JobHandler(ABC):
         """Whether a failed step keeps the later batches from running."""
         return True
 
+    @property
+    def notifies_of_failure(self) -> bool:
+        """Whether the project's receivers hear that the job did not succeed."""
+        return True
+
     def check_start(self) -> None:  # noqa: B027
         """Raises a Failure to end the job before its first step."""
 

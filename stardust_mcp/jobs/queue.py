@@ -20,7 +20,7 @@ from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.protocol.failures import Busy, Failed
 
-MAX_OPEN = 50  # for each app, and for each caller's jobs that have none
+MAX_OPEN = 50  # for each app, and for each caller's jobs that have none or only read
 
 Status = Job.Status
 _QUEUE_LOCK = 0x5D_4A_4F_42
@@ -50,9 +50,13 @@ def lock_queue(app: App | None = None) -> QuerySet[Job]:
 def enqueue(auth: AuthContext, preview: JobPreview, fingerprint: str, *, held: bool = False) -> Job:
     """Call it under `lock_queue`. A held job gets no queue position yet."""
     job = preview.job
-    alike = Job.objects.filter(Q() if job.app else Job.asked_by(auth.actor), app=job.app, status__in=Job.OPEN)
+    app = job.app if auth.level > Level.READ else None  # or a reader could fill an app's queue
+    of_no_app = Q(app=None) | Q(auth_level=Level.READ)
+    alike = Job.objects.filter(
+        Q(app=app) & ~of_no_app if app else Job.asked_by(auth.actor) & of_no_app, status__in=Job.OPEN
+    )
     if not job.is_plan_undo and alike.count() >= MAX_OPEN:
-        whose = job.app or "yours"
+        whose = app or "yours"
         raise Busy(f"{MAX_OPEN} jobs of {whose} are unfinished already, which is the limit. Nothing was submitted.")
     job.auth, job.fingerprint, job.queue_position = auth, fingerprint, None if held else next_position()
     job.plan_step_id = auth.plan_step_id

@@ -191,7 +191,8 @@ class JobRunner:
             Change.objects.filter(job=job).update(status=result, approver=approver_of(job.auth))
             self.handler.job_finished(result)
             # Whoever asked may be long gone. A plan reports for its jobs.
-            if result not in (JobStatus.SUCCEEDED, JobStatus.CANCELLED) and not job.plan_step_id:
+            went_wrong = result not in (JobStatus.SUCCEEDED, JobStatus.CANCELLED)
+            if went_wrong and self.handler.notifies_of_failure and not job.plan_step_id:
                 title = f"{job} of {job.title or job.subject}: {result.label}"
                 notify(title, f"Asked by {job.actor_name}. {message}", job.project_ids)
 

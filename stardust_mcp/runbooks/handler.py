@@ -25,6 +25,11 @@ class RunbookHandler(JobHandler):
     def invocation(self) -> Invocation:
         return Invocation(**self.job.spec["invocation"])
 
+    @property
+    def notifies_of_failure(self) -> bool:
+        """A failed look leaves nothing to mend, and a reader must not be able to page the team."""
+        return self.job.auth_level > Level.READ
+
     def affected_by(self, step: Step) -> AffectedResources:
         runbook = self.invocation.runbook_now()
         if runbook.level > self.job.auth_level:

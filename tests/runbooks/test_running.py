@@ -8,10 +8,12 @@ from stardust_mcp.access.scope import Scope
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.changes.models import Change
 from stardust_mcp.core.actor import SYSTEM
+from stardust_mcp.core.models import Notification, Receiver
 from stardust_mcp.fleet.models import Node
-from stardust_mcp.jobs import runner
+from stardust_mcp.jobs import queue, runner
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.releases.execution import install_steps
+from stardust_mcp.releases.models import DeploySet, Install
 from stardust_mcp.runbooks import previews
 from stardust_mcp.runbooks.models import Runbook
 from tests.runbooks.writing import approve, outputs, statuses, write
@@ -246,3 +248,21 @@ def test_an_approver_reads_the_values_the_preview_of_each_group_of_nodes_and_the
         ("Script", "echo clear"),
         ("Undone with", "echo back"),
     ]
+
+
+def test_a_reader_can_neither_fill_an_apps_queue_nor_page_the_team(web, agent, monkeypatch):
+    monkeypatch.setattr(queue, "MAX_OPEN", 1)
+    deploy = DeploySet.objects.create(name="checkout", app=rows.app(), runner="systemd", unit="checkout")
+    Install.objects.create(deploy=deploy, node=web[0])
+    Receiver.objects.create(name="pager", url="json://127.0.0.1:9")  # no worker runs, so nothing is sent
+    write("look", run_on={"app": "checkout"}, level="read", params={"n": {"type": "integer"}}, script="false")
+    write("fix", run_on={"app": "checkout"}, script="false")
+    reader = Agent(rows.project())
+
+    look = reader.invoke("runbook_look", n=1, timeout=0)
+    assert reader.refusal("runbook_look", n=2, timeout=0).kind == "busy"
+    fix = agent.invoke("runbook_fix", timeout=0)
+
+    for job, notifications in (look, 0), (fix, 1):
+        work_off(job["job_id"])
+        assert (Job.objects.get(pk=job["job_id"]).status, Notification.objects.count()) == ("failed", notifications)
