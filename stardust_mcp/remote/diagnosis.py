@@ -13,10 +13,11 @@ from stardust_mcp.remote.target import Target
 _TOP = 10
 _LARGEST = 20
 
+PORTS = sh("{ bounded 3 ss -ltunp || bounded 3 netstat -ltunp || bounded 3 netstat -ltun; } && echo ok")
 _SECTIONS = {
     "inodes": sh("bounded 3 df -PTil || bounded 3 df -PTi"),
     "failed": sh("bounded 3 systemctl list-units --state=failed --plain --no-legend --no-pager && echo ok"),
-    "ports": sh("{ bounded 3 ss -ltunp || bounded 3 netstat -ltunp || bounded 3 netstat -ltun; } && echo ok"),
+    "ports": PORTS,
     "table": processes.table_script("args"),
 }
 # du fails on what it may not read, and is stopped in time to report what it has found.
@@ -55,7 +56,7 @@ def diagnose(
         "topCpu": [process.data() for process in processes.busiest(table, "cpu", _TOP)],
         "topMem": [process.data() for process in processes.busiest(table, "mem", _TOP)],
         "failedUnits": None if failed is None else [line.split()[0] for line in failed],
-        "listeningPorts": None if ports is None else _ports(ports),
+        "listeningPorts": None if ports is None else parse_ports(ports),
     }
     report = _snake_case(report)
     file_systems = list((_in_memory(found) | disks).values())
@@ -98,7 +99,7 @@ def _largest_folders(path: str, found: dict[str, list[str]]) -> dict[str, Any]:
     }
 
 
-def _ports(lines: list[str]) -> list[dict[str, Any]]:
+def parse_ports(lines: list[str]) -> list[dict[str, Any]]:
     """From ss or netstat. Only root sees the owners of other users' sockets."""
     ports = []
     for protocol, address, port, rest in (row.groups() for row in map(_SOCKET.match, lines) if row):

@@ -1,0 +1,1 @@
+"""Comparing a file, or a listing, across nodes."""

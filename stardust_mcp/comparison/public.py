@@ -1,0 +1,8 @@
+"""What actions may import to compare nodes."""
+
+from stardust_mcp.comparison.groups import compare
+from stardust_mcp.comparison.reading import SnapshotReader
+from stardust_mcp.remote.confinement import OutsideReadablePaths
+from stardust_mcp.remote.listings import LISTINGS
+
+__all__ = ["LISTINGS", "OutsideReadablePaths", "SnapshotReader", "compare"]
