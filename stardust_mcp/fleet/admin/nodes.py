@@ -8,6 +8,7 @@ from django.utils.html import format_html_join
 from stardust_mcp.access.scope import MANAGE
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.fleet import enrolment, writable_paths
+from stardust_mcp.fleet.admin.diagnosis import DiagnosisPages
 from stardust_mcp.fleet.admin.enrolment import EnrolmentPages
 from stardust_mcp.fleet.admin.file_edit_page import FileEditPage
 from stardust_mcp.fleet.admin.fleet_page import FleetPage
@@ -31,7 +32,7 @@ class StatusFilter(admin.SimpleListFilter):
 
 
 @admin.register(Node)
-class NodeAdmin(EnrolmentPages, FileEditPage, FleetPage):  # type: ignore[misc]  # the theme retypes an attribute of Django's
+class NodeAdmin(DiagnosisPages, EnrolmentPages, FileEditPage, FleetPage):  # type: ignore[misc]  # the theme retypes an attribute of Django's
     icon, position = "dns", 10
     member_levels = ui.CHANGED_BY_ADMINS
     sidebar_links = [("Fleet", "monitor_heart", "admin:fleet_node_fleet")]
