@@ -69,6 +69,8 @@ def work_on_the_node(call, log):
     assert call("node_run_many", command="echo all", tag="demo")["results"][0]["reply"] == "all\n"
     assert call("node_upgrade", **NODE, **WAIT)["reply"] == "Inst bash\n"
     assert call("node_diagnose", **NODE)["disks"]
+    assert call("node_check", **NODE, url=f"{call.server.url}/admin/login/")["status"] == 200
+    assert call("node_compare", tag="demo", path=str(log))["groups"][0]["node_ids"] == [1]
 
     def remote(tool, **params):
         return call(f"remote_{tool}", target="this-machine", **params)["data"]

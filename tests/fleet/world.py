@@ -19,3 +19,5 @@ def furnish(world):
     world.values["node_check", "port"] = closed_port()
     world.values["log_search", "node_ids"] = [node.pk]
     world.values["log_search", "path"] = "/dev/null/app.log"
+    world.values["node_compare", "node_ids"] = [node.pk]
+    world.values["node_compare", "path"] = "/var/log/stardust-absent"

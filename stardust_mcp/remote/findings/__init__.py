@@ -1,10 +1,12 @@
 """What is wrong with a node, in sentences, and what could not be checked."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
+from stardust_mcp.protocol.failures import Failure
 from stardust_mcp.remote import sections
-from stardust_mcp.remote.connector import Connector
+from stardust_mcp.remote.connector import Completed, Connector
 from stardust_mcp.remote.findings import clock, disks, open_files, pressure, restarts
 from stardust_mcp.remote.findings.evidence import Evidence, Finding, NotChecked, worst_first
 from stardust_mcp.remote.processes import Process
@@ -38,13 +40,11 @@ def examine(
     scripts = clock.BEFORE | open_files.SECTIONS | pressure.SECTIONS | restarts.sections(target) | clock.AFTER
     marked = {name: sh("(@script@\n) && echo ok", script=script) for name, script in scripts.items()}
     moments = [time.time()]
-    done = connector.run(
-        target,
-        sections.compose(marked),
-        timeout=timeout,
-        max_bytes=1 << 20,
-        on_start=lambda: moments.append(time.time()),
-    )
+    script, done = sections.compose(marked), Completed()
+    with suppress(Failure):  # the readings of the diagnosis are worth having without these
+        done = connector.run(
+            target, script, timeout=timeout, max_bytes=1 << 20, on_start=lambda: moments.append(time.time())
+        )
     found = sections.split(done.stdout.text)
     complete = {name: lines for name in scripts if (lines := sections.answered(found, name)) is not None}
     evidence = Evidence(report, file_systems, processes, complete, began=moments[-1], ended=time.time())
