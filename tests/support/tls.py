@@ -32,7 +32,7 @@ class Authority:
         now = datetime.now(UTC)
         builder = x509.CertificateBuilder(
             issuer_name=x509.Name.from_rfc4514_string("CN=Test CA"),
-            subject_name=x509.Name.from_rfc4514_string(f"CN={name}"),
+            subject_name=x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)]),
             public_key=key.public_key(),
             serial_number=x509.random_serial_number(),
             not_valid_before=now - timedelta(days=90),
