@@ -102,7 +102,8 @@ def test_a_guess_written_with_file_edit_is_not_confirmed(compare, nodes, worker)
     agent, answers = Agent(guesser, level="operate"), []
     for guess in ("wrong-secret", "first-secret"):
         edit = {"old": "password = [MASKED]", "new": f"password = {guess}"}
-        assert agent.invoke("file_edit", node_id=guesser.pk, path=PATH, edits=[edit])["status"] == "succeeded"
+        edited = agent.invoke("file_edit", node_id=guesser.pk, path=str(guesser.file), edits=[edit])
+        assert edited["status"] == "succeeded"
         answers.append(compare())
     assert guesser.file.read_bytes() == CONFIG
     assert answers[0] == answers[1]
