@@ -17,7 +17,19 @@ from stardust_mcp.runbooks.public import (
     schemas_of,
     secret_names,
 )
-from stardust_mcp.sdk import AffectedResources, Call, DataResult, Level, Need, Node, Parameters, Params, Result, schema
+from stardust_mcp.sdk import (
+    MASK,
+    AffectedResources,
+    Call,
+    DataResult,
+    Level,
+    Need,
+    Node,
+    Parameters,
+    Params,
+    Result,
+    schema,
+)
 
 _COMMON = {
     "node_ids": {
@@ -45,6 +57,12 @@ class RunbookAction(JobAction):
     @property
     def read_only(self) -> bool:
         return self.level == Level.READ
+
+    def conceal(self, params: object) -> object:
+        """An unknown name may be a secret one, mistyped."""
+        if self.secret_params and isinstance(params, dict):
+            params = {name: each if name in self.input_schema["properties"] else MASK for name, each in params.items()}
+        return super().conceal(params)
 
     def level_for(self, params: Params) -> Level:
         """A dry run is held for no approval. It takes the runbook's own level all the same: `preview` sees to that."""

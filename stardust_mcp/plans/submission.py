@@ -11,6 +11,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
+from django.utils.crypto import salted_hmac
 
 from stardust_mcp.access import approvals, principal
 from stardust_mcp.access.context import AffectedResources, AuthContext
@@ -157,9 +158,19 @@ def conceal(steps: object) -> object:
     return list(map(concealed, steps[:MAX_STEPS]))
 
 
+def _for_approver(step: PlannedStep) -> dict[str, Any]:
+    """A keyed digest stands for each secret value, so that the approval is still bound to it."""
+    secret = step.basis.get("secret_params", ())
+    digests = {name: salted_hmac("plan secret", repr(step.params.get(name)), algorithm="sha256") for name in secret}
+    return {
+        name: f"{MASK} {digests[name].hexdigest()[:16]}" if name in secret else each
+        for name, each in step.params.items()
+    }
+
+
 def _request(previewed: PlanPreview) -> approvals.Request:
     submission, planned = previewed.submission, previewed.planned
-    steps = [{"action": step.action, "params": step.params, "expect": step.expect} for step in planned]
+    steps = [{"action": step.action, "params": _for_approver(step), "expect": step.expect} for step in planned]
     return approvals.Request(
         replace(submission.auth, level=max(Level.OPERATE, *(step.level for step in planned))),
         {"title": previewed.job.title, "steps": steps, "on_failure": submission.on_failure},

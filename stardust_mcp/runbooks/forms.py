@@ -43,7 +43,7 @@ class RunbookForm(forms.ModelForm[Runbook]):
     params = ParamsField(
         label="Parameters",
         required=False,
-        widget=_code_area(4, placeholder=_EXAMPLE),
+        widget=_code_area(8, placeholder=_EXAMPLE),
         help_text="A JSON Schema for each, in YAML. A string needs an enum or a pattern. secret: true hides a value.",
     )
 

@@ -180,6 +180,7 @@ def test_a_secret_value_reaches_the_script_and_nothing_else(worker, web, agent, 
     write(params=declared, approval=True, preview=shows, script=f"{shows}; exit 1")
     told = [agent.refusal("runbook_fix", phrase=value).error for value in (wrong, wrong * 2, [wrong])]
     told += [agent.refusal("runbook_fixx", phrase=secret).error, Agent().refusal("runbook_fix", phrase=secret).error]
+    told += [agent.refusal("runbook_fix", frase=secret).error]
     told += [agent.result("invoke_action", action_name="runbook_fix", phrase=secret)]
     told += [agent.invoke("runbook_fix", phrase=secret, dry_run=True, **ONE)]
     held = agent.refusal("runbook_fix", phrase=secret, **ONE)
