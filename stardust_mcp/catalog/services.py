@@ -95,7 +95,7 @@ def resolve(
 
 
 def why_unresolved(name: str, visible: QuerySet[ServiceProvider]) -> str:
-    states = Counter(with_state(visible.filter(named(name))).values_list("current_state", flat=True))
+    states = Counter(visible.filter(named(name)).values_list(_state(), flat=True))
     if not states:
         hint = suggest(name, visible.values_list("service__name", flat=True).distinct())
         return f"No service of this name that you may see has a provider.{hint}"

@@ -187,6 +187,11 @@ def test_no_page_shows_the_token(source):
     assert not Person("outsider", (rows.project("bank"), "admin")).sees(source)
 
 
+def test_a_refused_form_asks_for_the_typed_token_again(source, admin_client):
+    page = admin_client.post(url(MetricSource, "add"), {"name": "new", "url": "nowhere", "bearer_token": "just-typed"})
+    assert ("Type it again" in page.text, "just-typed" in page.text) == (True, False)
+
+
 def test_the_stored_token_does_not_follow_a_new_url(source):
     staff, moved = Person("staff", permissions=["change_metricsource"]), f"{NOBODY_LISTENS}/other"
 

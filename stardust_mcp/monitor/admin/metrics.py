@@ -21,6 +21,9 @@ class MetricSourceForm(forms.ModelForm[MetricSource]):
             placeholder = "Unchanged" if self.instance.bearer_token else ""
             token.widget = UnfoldAdminPasswordWidget(attrs={"autocomplete": "new-password", "placeholder": placeholder})
 
+    def typed_secrets(self) -> list[str]:
+        return ["bearer_token"] if self.data.get("bearer_token") else []
+
     def clean(self) -> None:
         super().clean()
         values, stored = self.cleaned_data, self.instance.bearer_token
