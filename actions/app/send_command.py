@@ -1,6 +1,8 @@
+import shlex
 import time
 from typing import Any
 
+from actions._commands import preview_command, record_command
 from stardust_mcp.releases.public import (
     Command,
     client_name,
@@ -13,7 +15,19 @@ from stardust_mcp.releases.public import (
     wait_for_command,
     wait_for_instance_commands,
 )
-from stardust_mcp.sdk import Action, AffectedResources, App, Call, DataResult, Level, Need, Result, schema
+from stardust_mcp.sdk import (
+    Action,
+    AffectedResources,
+    App,
+    Call,
+    DataResult,
+    Level,
+    Need,
+    Node,
+    Preview,
+    Result,
+    schema,
+)
 
 _WORST_FIRST = ("running", "ready", "error", "unknown", "expired", "cancelled", "done")
 
@@ -45,6 +59,13 @@ class AppSendCommand(Action):
         nodes = [install.node for install in command_receivers(app, call.params.get("client_id") or None)]
         return AffectedResources(touched=nodes, resolved={"command": app.commands[name]})
 
+    def preview_change(self, call: Call) -> Preview:
+        app, name = call.one(App), call.params["command"]
+        if name not in app.commands:
+            return preview_command(f"Send a command to the instances of {app} that poll", _line(call), [])
+        nodes = [node for node in call.affected.touched if isinstance(node, Node)]
+        return preview_command(f"Run the command {name} of {app}", _line(call), nodes)
+
     def run(self, call: Call) -> Result:
         app, name = call.one(App), call.params["command"]
         results = _run_on_installs(call, app) if name in app.commands else _send_to_pollers(call, app)
@@ -56,9 +77,15 @@ class AppSendCommand(Action):
             "args": call.params.get("args", ""),
             "status": status,
             "reply": next(result["reply"] for result in results if result["status"] == status),
+            "change_id": call.changes[0].pk,
             "instances": results,
         }
         return DataResult(data, is_error=status not in (*Command.OPEN, Command.Status.DONE))
+
+
+def _line(call: Call) -> str:
+    name, args = call.params["command"], call.params.get("args")
+    return call.one(App).commands.get(name, name).strip() + (f" {shlex.quote(args)}" if args else "")
 
 
 def _run_on_installs(call: Call, app: App) -> list[dict[str, Any]]:
@@ -67,6 +94,8 @@ def _run_on_installs(call: Call, app: App) -> list[dict[str, Any]]:
     targets = [install for install in receivers if install.node in call.affected.touched]
     sent = send_app_command(call.auth, app, targets, params["command"], params.get("args", ""), params["expire"])
     call.accepted += sent
+    nodes = [install.node for install in targets]
+    record_command(call, f"Command {params['command']} of {app}", _line(call), nodes, app=app, queued=sent)
     deadline = time.monotonic() + params["timeout"]
     return [
         {"client": client_name(install)}
@@ -80,6 +109,7 @@ def _send_to_pollers(call: Call, app: App) -> list[dict[str, Any]]:
     options = {"args": params.get("args", ""), "client": params.get("client_id"), "expire": params["expire"]}
     sent = send_instance_command(call.auth, app, params["command"], **options)
     call.accepted += sent
+    record_command(call, f"Command to the instances of {app}", _line(call), [], app=app, queued=sent)
     return [
         describe_instance_command(command)
         for command in wait_for_instance_commands(sent, params["timeout"], call.cancelled)

@@ -1,6 +1,7 @@
+from actions._commands import preview_command, record_command
 from actions._selection import Selection, matching_nodes, selected_nodes
 from stardust_mcp.fleet.public import run_on_all
-from stardust_mcp.sdk import Action, AffectedResources, Call, DataResult, Level, Params, Result, Script, schema
+from stardust_mcp.sdk import Action, AffectedResources, Call, DataResult, Level, Params, Preview, Result, Script, schema
 
 _SELECTION = Selection("node_ids", "tag", "project_id")
 
@@ -28,9 +29,13 @@ class NodeRunMany(Action):
     def affects(self, call: Call) -> AffectedResources:
         return matching_nodes(call)
 
+    def preview_change(self, call: Call) -> Preview:
+        return preview_command("Run a command", call.params["command"], selected_nodes(call))
+
     def run(self, call: Call) -> Result:
         params, nodes = call.params, selected_nodes(call)
         script = Script.raw(params["command"])
+        change = record_command(call, "Command", params["command"], nodes)
         results = run_on_all(call.connector, nodes, script, timeout=params["timeout"], max_bytes=params["max_bytes"])
         done = sum(len(group["node_ids"]) for group in results if group["status"] == "done")
         return DataResult(
@@ -38,6 +43,7 @@ class NodeRunMany(Action):
                 "total": len(nodes),
                 "succeeded": done,
                 "message": f"It succeeded on {done} of {len(nodes)} nodes.",
+                "change_id": change.pk,
                 "results": results,
             },
             is_error=done < len(nodes),

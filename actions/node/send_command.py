@@ -1,5 +1,6 @@
+from actions._commands import preview_command, record_command
 from stardust_mcp.fleet.public import command_result, submit_command, wait_for_command
-from stardust_mcp.sdk import Action, Call, Level, Need, Node, Result, Script, schema
+from stardust_mcp.sdk import Action, Call, Level, Need, Node, Params, Preview, Result, Script, schema
 
 
 class NodeSendCommand(Action):
@@ -22,17 +23,24 @@ class NodeSendCommand(Action):
     )
     needs = [Need(Node, "node_id")]
 
+    def preview_change(self, call: Call) -> Preview:
+        return preview_command("Run a command", _line(call.params), [call.one(Node)])
+
     def run(self, call: Call) -> Result:
         params = call.params
-        text, args = params["command"], params.get("args", "")
         command = submit_command(
             call.auth,
             call.one(Node),
-            Script.raw(f"{text} {args}" if args else text),
-            command=text,
-            args=args,
+            Script.raw(_line(params)),
+            command=params["command"],
+            args=params.get("args", ""),
             expire=params["expire"],
             max_bytes=params["max_bytes"],
         )
         call.accepted.append(command)
-        return command_result(wait_for_command(command, params["timeout"], call.cancelled))
+        change = record_command(call, "Command", _line(params), [call.one(Node)], queued=[command])
+        return command_result(wait_for_command(command, params["timeout"], call.cancelled), change_id=change.pk)
+
+
+def _line(params: Params) -> str:
+    return f"{params['command']} {params['args']}" if params.get("args") else str(params["command"])

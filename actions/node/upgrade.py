@@ -1,3 +1,4 @@
+from actions._commands import preview_command, record_command
 from stardust_mcp.fleet.public import command_result, submit_command, wait_for_command
 from stardust_mcp.sdk import (
     Action,
@@ -7,6 +8,7 @@ from stardust_mcp.sdk import (
     Level,
     Need,
     Node,
+    Preview,
     Result,
     Script,
     schema,
@@ -53,6 +55,12 @@ class NodeUpgrade(Action):
             raise InvalidParams(f"The node has no upgrade channel {channel!r}. It has: {known}.", field="channel")
         return AffectedResources(resolved={"command": channels[channel]} if channel else {})
 
+    def preview_change(self, call: Call) -> Preview:
+        node = call.one(Node)
+        if own := call.affected.resolved.get("command"):
+            return preview_command(f"Upgrade by the channel {call.params['channel']}", own, [node])
+        return Preview(f"List the pending upgrades of {node}. It changes nothing", revertible=True)
+
     def run(self, call: Call) -> Result:
         params, own = call.params, call.affected.resolved.get("command")
         command = submit_command(
@@ -63,5 +71,7 @@ class NodeUpgrade(Action):
             expire=params["expire"],
         )
         call.accepted.append(command)
+        summary, node = f"Upgrade by the channel {params.get('channel')}", call.one(Node)
+        change_id = record_command(call, summary, own, [node], queued=[command]).pk if own else None
         finished = wait_for_command(command, params["timeout"], call.cancelled)
-        return command_result(finished, channel=params.get("channel"))
+        return command_result(finished, channel=params.get("channel"), change_id=change_id)

@@ -29,6 +29,8 @@ class RemoteTool(Action):
     spec: ClassVar[ToolSpec]
 
     def __init_subclass__(cls) -> None:
+        if not hasattr(cls, "name"):  # a further base
+            return
         cls.spec = PLATFORM_SPECS[cls.name]
         cls.input_schema = cls.spec.parameters.schema
         cls.level = min(Level[effect.upper()] for effect in cls.spec.effects.values())

@@ -24,6 +24,7 @@ class Change(Resource, Requested):
         CANCELLED = "cancelled", "cancelled"
         INTERRUPTED = "interrupted", "interrupted"
 
+    COMMAND = "command"  # the kind whose `diff` is shell code
     RELEASE_KINDS = ("install", "rollout", "rollback", "pipeline")
 
     resource_type = "change"
@@ -31,7 +32,7 @@ class Change(Resource, Requested):
 
     kind = models.CharField(max_length=16)
     summary = models.TextField(help_text="Masked. It names no node, since a reader may see only some of them.")
-    status = models.CharField(max_length=16, choices=Status, default=Status.SUCCEEDED)
+    status = models.CharField(max_length=16, choices=Status, default=Status.SUCCEEDED, db_index=True)
     app = models.ForeignKey(App, models.CASCADE, null=True, related_name="changes")
     nodes = models.ManyToManyField(Node, through="NodeChange", related_name="changes")
     reason = models.TextField(blank=True)
@@ -42,6 +43,8 @@ class Change(Resource, Requested):
     undo_json = EncryptedTextField(blank=True, help_text="What the reverter needs.")
     reverts = models.ForeignKey("self", models.SET_NULL, null=True, related_name="reverted_by")
     plan_step_id = models.BigIntegerField(null=True, db_index=True)
+    commands = models.JSONField(null=True, help_text="The queued commands whose end is its own: model label and ids.")
+    deadline = models.DateTimeField(null=True, help_text="Without a job or commands, it has crashed if it runs longer.")
     create_time = models.DateTimeField("time", default=timezone.now, db_index=True)
 
     undo = json_property("undo_json")
@@ -86,7 +89,7 @@ class Change(Resource, Requested):
         if self.status != self.Status.SUCCEEDED:
             return f"{self} did not succeed: its status is {self.status}."
         if not self.reverter:
-            return f"{self} cannot be undone."
+            return f"{self} cannot be undone: there is no way back from it ({self.summary})."
         if revert := self.revert:
             state = "is being reverted" if revert.status == self.Status.RUNNING else "was reverted already"
             return f"{self} {state}, by {revert.actor_name} in change {revert.pk}."

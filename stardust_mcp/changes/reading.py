@@ -1,7 +1,7 @@
 """How much of a change a reader sees: the nodes in their scope, and the diff if they hold its level."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -9,6 +9,7 @@ from django.db.models import F, Prefetch, QuerySet
 
 from stardust_mcp.access.scope import Level, Scope
 from stardust_mcp.changes.models import Change, NodeChange
+from stardust_mcp.changes.statuses import follow_commands
 from stardust_mcp.fleet.models import Node
 
 _NAMED_NODES = 3
@@ -41,7 +42,7 @@ class VisibleChange:
         return "\n".join(f"# On {names_of(nodes)}\n{text}" if nodes else text for text, nodes in self.diffs.items())
 
 
-def names_of(nodes: list[Node]) -> str:
+def names_of(nodes: Sequence[Node]) -> str:
     more = f" and {len(nodes) - _NAMED_NODES} more" if len(nodes) > _NAMED_NODES else ""
     return ", ".join(node.name for node in nodes[:_NAMED_NODES]) + more
 
@@ -52,6 +53,7 @@ def as_seen_by(scope: Scope, changes: QuerySet[Change]) -> list[VisibleChange]:
     loaded = changes.select_related("app").prefetch_related(shares, "reverted_by").defer("undo_json")
     rows = list(loaded.annotate(its_job=F("job")))
     ids = [change.pk for change in rows]
+    follow_commands(rows)
 
     @cache
     def covered_nodes(level: int) -> set[int]:
@@ -62,14 +64,16 @@ def as_seen_by(scope: Scope, changes: QuerySet[Change]) -> list[VisibleChange]:
     def covered_changes(level: int) -> set[int]:
         return set(Change.restrict(scope, level).filter(pk__in=ids).values_list("pk", flat=True))
 
-    def visible_shares(change: Change, level: int) -> list[NodeChange]:
-        if change.app_id:  # an app's nodes are reached through the app
-            return list(change.node_changes.all()) if change.pk in covered_changes(level) else []
-        return [share for share in change.node_changes.all() if share.node_id in covered_nodes(level)]
-
     def seen(change: Change) -> VisibleChange:
-        listed, opened = visible_shares(change, Level.READ), visible_shares(change, change.diff_level)
-        may_see_common = change.pk in covered_changes(change.diff_level) if change.app_id else bool(opened)
+        everywhere, level = list(change.node_changes.all()), change.diff_level
+        # An app's nodes are reached through the app. But the text of a command takes its level on the node itself.
+        listed = [each for each in everywhere if change.app_id or each.node_id in covered_nodes(Level.READ)]
+        if change.app_id and not (change.kind == Change.COMMAND and everywhere):
+            may_see_common = level == Level.READ or change.pk in covered_changes(level)
+            opened = everywhere if may_see_common else []
+        else:
+            opened = [each for each in everywhere if each.node_id in covered_nodes(level)]
+            may_see_common = bool(opened)
         diffs: dict[str, list[Node]] = defaultdict(list, {change.diff: []} if change.diff and may_see_common else {})
         for share in opened:
             if share.diff:

@@ -43,7 +43,7 @@ class ConfigVersion(Resource, Snapshot):
     number = models.PositiveIntegerField()
     summary = models.TextField(help_text="The keys that changed, without their values.")
     restored_from = models.PositiveIntegerField(null=True, help_text="The version that a rollback published anew.")
-    change = models.OneToOneField("changes.Change", models.SET_NULL, null=True, related_name="config_version")
+    change = models.ForeignKey("changes.Change", models.SET_NULL, null=True, related_name="config_versions")
     actor_kind = models.CharField(max_length=16, choices=ActorKind)
     actor_name = models.CharField("who", max_length=200)
     create_time = models.DateTimeField("published", auto_now_add=True, db_index=True)

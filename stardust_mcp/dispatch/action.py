@@ -65,6 +65,10 @@ class BaseAction(ABC, Generic[C]):
     def run(self, call: C) -> Result:
         """Does the work. Everything that `call` hands out is authorized already."""
 
+    def perform(self, call: C) -> Result:
+        """What the dispatcher calls: `run`, and whatever must follow it however it ends."""
+        return self.run(call)
+
     def level_for(self, params: Params) -> Level:
         return self.level
 

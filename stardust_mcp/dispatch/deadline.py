@@ -42,12 +42,12 @@ def run(
 
     if connection.in_atomic_block:  # another thread would not see the caller's transaction
         with held:
-            return action.run(call)
+            return action.perform(call)
 
     def work() -> Result:
         with held:
             try:
-                return action.run(call)
+                return action.perform(call)
             finally:
                 close_old_connections()
 

@@ -17,6 +17,8 @@ from stardust_mcp.protocol.failures import TimedOut
 from stardust_mcp.remote.checks import CERTIFICATE_SECONDS, check_connection
 from stardust_mcp.remote.checks.destination import Destination
 from stardust_mcp.remote.confinement import OutsideReadablePaths
+from stardust_mcp.remote.containers import control as control_container
+from stardust_mcp.remote.containers import state as container_state
 from stardust_mcp.remote.diagnosis import diagnose
 from stardust_mcp.remote.gates import require_mutations
 from stardust_mcp.remote.log_search.reader import Findings as LogFindings
@@ -24,6 +26,8 @@ from stardust_mcp.remote.logs import Container as ContainerLog
 from stardust_mcp.remote.logs import File as FileLog
 from stardust_mcp.remote.logs import Unit as UnitLog
 from stardust_mcp.remote.logs import logs as read_log
+from stardust_mcp.remote.services import control as control_service
+from stardust_mcp.remote.services import status as service_status
 from stardust_mcp.remote.target import Target
 from stardust_mcp.remote.tools import PLATFORM_SPECS, ToolSpec, run_tool
 from stardust_mcp.remote.tools.files import inline_content
@@ -52,6 +56,9 @@ __all__ = [
     "cancel_command",
     "check_connection",
     "command_result",
+    "container_state",
+    "control_container",
+    "control_service",
     "describe_node",
     "diagnose",
     "inline_content",
@@ -63,6 +70,7 @@ __all__ = [
     "run_on_all",
     "run_tool",
     "select_node",
+    "service_status",
     "submit_command",
     "tagged",
     "targets_of",

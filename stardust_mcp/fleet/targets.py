@@ -8,6 +8,7 @@ from pathlib import Path
 from django.conf import settings
 from django.db.models import prefetch_related_objects
 
+from stardust_mcp.core.masking import Masker
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.fleet import ssh_key
 from stardust_mcp.fleet.models import MAX_JUMPS, Node
@@ -16,14 +17,14 @@ from stardust_mcp.remote.connector import Connector, Options
 from stardust_mcp.remote.target import Channel, Kind, Target
 
 
-def new_connector(cancelled: threading.Event | None = None) -> Connector:
+def new_connector(cancelled: threading.Event | None = None, masker: Masker | None = None) -> Connector:
     """Its output is masked before it is cut."""
     options = Options(
         runtime_dir=settings.STARDUST_RUNTIME_DIR,
         connect_timeout=settings.STARDUST_CONNECT_TIMEOUT,
         ssh_flags=("-F", settings.STARDUST_SSH_CONFIG) if settings.STARDUST_SSH_CONFIG else (),
     )
-    return Connector(options, redact=current_masker().text, cancel=cancelled)
+    return Connector(options, redact=(masker or current_masker()).text, cancel=cancelled)
 
 
 def target_of(node: Node) -> Target:

@@ -46,7 +46,7 @@ def keys(
     alarms = Alarm.restrict(scope).filter(equal_to(node=node_id))
     # Those that the history or a config version stands for are not listed again.
     changes = Change.restrict(scope).exclude(kind__in=[*Change.RELEASE_KINDS, *Job.APP_KINDS])
-    changes = changes.filter(config_version=None)
+    changes = changes.filter(config_versions=None)
     if node_id is not None:
         configs, changes = configs.filter(pk=0), changes.filter(nodes=node_id)
     if app_id is not None:
@@ -96,7 +96,7 @@ def _of_change(seen: VisibleChange) -> Event:
         summary=seen.headline,
         app=change.app,
         node=seen.nodes[0] if len(seen.nodes) == 1 else None,
-        detail=(change.kind == "command" and seen.diff) or change.reason,
+        detail=(change.kind == Change.COMMAND and seen.diff) or change.reason,
         success=None if change.status == Change.Status.RUNNING else change.status == Change.Status.SUCCEEDED,
         who=change.actor_name,
         job_id=seen.job_id,

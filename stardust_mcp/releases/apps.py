@@ -8,10 +8,13 @@ class ReleasesConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("stardust_mcp.releases.signals")
-        from stardust_mcp.jobs import handlers
+        from stardust_mcp.jobs import handlers, reverts
         from stardust_mcp.jobs.models import Job
+        from stardust_mcp.releases.changes import REVERTER
         from stardust_mcp.releases.execution.handler import ReleaseHandler
+        from stardust_mcp.releases.reverts import ReleaseReverter
 
         kind = Job.Kind
         builds_and_installs = (kind.BUILD, kind.PACKAGE, kind.INSTALL, kind.ROLLOUT, kind.ROLLBACK, kind.PIPELINE)
         handlers.register(ReleaseHandler, *builds_and_installs, *Job.APP_KINDS)
+        reverts.register(ReleaseReverter, REVERTER)

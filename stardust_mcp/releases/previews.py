@@ -9,13 +9,16 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from stardust_mcp.catalog.models import App
+from stardust_mcp.changes.models import Change
+from stardust_mcp.changes.recording import ChangeDraft
 from stardust_mcp.configs import published
+from stardust_mcp.core.previews import Preview
 from stardust_mcp.core.queries import equal_to
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.jobs.runner import MAX_BATCH
 from stardust_mcp.protocol.failures import Failed, Forbidden, InvalidParams
-from stardust_mcp.releases import installs
+from stardust_mcp.releases import changes, installs
 from stardust_mcp.releases.execution.install_steps import PreviousState
 from stardust_mcp.releases.models import DeploySet, Install, Job, Pipeline, Step, Version
 
@@ -23,6 +26,7 @@ from stardust_mcp.releases.models import DeploySet, Install, Job, Pipeline, Step
 @dataclass(frozen=True)
 class ReleasePreview(JobPreview):
     source: dict[str, Any] = field(default_factory=dict)  # what a build would fetch
+    reverts: Change | None = None
 
     @property
     def resolved(self) -> dict[str, Any]:
@@ -40,7 +44,14 @@ class ReleasePreview(JobPreview):
         places = [(step.node_id, step.install_id, step.batch) for step in self.steps]
         assert job.subject is not None
         request = [job.kind, job.subject.label, job.version_id, job.config_version, places, self.source]
+        request += [self.reverts.pk] if self.reverts else []
         return hashlib.sha256(json.dumps(request).encode()).hexdigest()
+
+    def show(self) -> Preview:
+        return changes.show(self.job, self.steps)
+
+    def draft_change(self) -> ChangeDraft | None:
+        return changes.draft(self.job, self.steps, self.reverts)
 
 
 def build(

@@ -7,6 +7,7 @@ from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.models import Approval
 from stardust_mcp.access.scope import Level
 from stardust_mcp.audit.recorder import record_change
+from stardust_mcp.changes.models import Change
 from stardust_mcp.core.actor import Actor, ActorKind
 from stardust_mcp.core.addresses import public_url
 from stardust_mcp.core.crypto import new_secret
@@ -45,6 +46,7 @@ def start_run(pipeline: Pipeline, commit: str, body_digest: str, base_url: str) 
             _trigger(job, base_url)
         except Failure as failure:  # caught inside the transaction, so that the audit keeps the refusal
             refusal = failure
+            Change.objects.filter(job=job).delete()
             job.delete()
         else:
             job.refresh_from_db()

@@ -19,11 +19,13 @@ from stardust_mcp.protocol.arguments import Parameters
 from stardust_mcp.protocol.failures import Busy, Failed, Failure, Forbidden, InvalidParams, NotFound
 from stardust_mcp.protocol.tools import DataResult, SummaryResult
 from stardust_mcp.remote.shell import Script, sh
-from stardust_mcp.sdk import schema
+from stardust_mcp.sdk import reverts, schema
 from stardust_mcp.sdk.action import Action, Escalate, Need, Result
-from stardust_mcp.sdk.call import Call, Params
+from stardust_mcp.sdk.call import Call, Params, Revert
 
 Reach = AffectedResources  # its name in 0.1
+
+reverts.register()
 
 __all__ = [
     "MASK",
@@ -51,6 +53,7 @@ __all__ = [
     "Project",
     "Reach",
     "Result",
+    "Revert",
     "Scope",
     "Script",
     "SummaryResult",

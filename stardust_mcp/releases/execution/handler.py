@@ -9,7 +9,7 @@ from stardust_mcp.jobs.context import StepContext, under_lease
 from stardust_mcp.jobs.handlers import JobHandler
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.protocol.failures import Failed
-from stardust_mcp.releases import installs, reserved_keys
+from stardust_mcp.releases import changes, installs, reserved_keys
 from stardust_mcp.releases.execution import building
 from stardust_mcp.releases.execution.install_steps import InstallSteps, PreviousState
 from stardust_mcp.releases.models import History, Install, Version
@@ -39,6 +39,10 @@ class ReleaseHandler(JobHandler):
         install = _install_of(step)
         if not (install.enable and install.deploy.enable):
             raise Failed(f"{install} was disabled meanwhile.")
+        if left := step.spec.get("left"):  # a job ahead of this revert may have changed it
+            require_unchanged(install, **left)
+        if step.kind == Kind.REVERT:
+            return "It was so before that change too."
         steps = InstallSteps(context, install)
         if step.kind == Kind.STOP:
             return steps.stop()
@@ -69,7 +73,7 @@ class ReleaseHandler(JobHandler):
     def step_finished(self, step: Step) -> None:
         job = self.job
         deploy_id = step.install.deploy_id if step.install else job.deploy_id
-        if deploy_id and step.status != Step.Status.SKIPPED:
+        if deploy_id and step.status != Step.Status.SKIPPED and step.kind != Kind.REVERT:
             version = step.version or (step.install and step.kind != Kind.ROLLBACK and step.install.version)
             History.objects.create(
                 deploy_id=deploy_id,
@@ -82,6 +86,10 @@ class ReleaseHandler(JobHandler):
                 actor_kind=job.actor_kind,
                 actor_name=job.actor_name,
             )
+
+    def job_finished(self, status: Job.Status) -> None:
+        if self.job.change_id:
+            changes.complete(self.job)
 
     def describe(self) -> dict[str, Any]:
         job = self.job
@@ -101,6 +109,15 @@ class ReleaseHandler(JobHandler):
         if self.job.auth_approval and environment.version != approved:
             raise Failed(f"The approval was for config version {approved}, but {environment.version} is published now.")
         return environment
+
+
+def require_unchanged(install: Install, version_id: int | None, running: bool | None = None) -> None:
+    """Raises Failed unless the install is as a job left it."""
+    if install.version_id != version_id:
+        raise Failed(f"{install} has changed since: version {install.version} was installed there.")
+    seen_running = install.state in (Install.State.HEALTHY, Install.State.UNHEALTHY)
+    if running is not None and (install.should_run != running or (seen_running and not running)):
+        raise Failed(f"{install} has changed since: it was {'stopped' if running else 'started'} again.")
 
 
 def _install_of(step: Step) -> Install:

@@ -70,6 +70,7 @@ class InstallSteps:
     def start(self, environment: Environment) -> str:
         with self._probing() as current:
             self._require_installed()
+            self._note_for_revert(current)
             if current.running:
                 self._update(should_run=True)
                 self._await_health(self.install.launch, SETTLE_SECONDS)
@@ -83,6 +84,7 @@ class InstallSteps:
     def stop(self) -> str:
         with self._probing() as current:
             self._require_installed()
+            self._note_for_revert(current)
             self._update(should_run=False)
             launch = self.install.launch
             self._stop_app(launch)
@@ -132,6 +134,9 @@ class InstallSteps:
 
     def _update(self, **changes: object) -> None:
         under_lease(self.context.job, installs.update, self.install, **changes)
+
+    def _note_for_revert(self, current: InstallStatus) -> None:
+        self.context.save(result={"was_running": current.running, "version_id": self.install.version_id})
 
     def _require_installed(self) -> None:
         if self.install.state == Install.State.EMPTY:
