@@ -33,7 +33,9 @@ class NodeEdit:
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "NodeEdit":
-        contents = {key: None if stored[key] is None else base64.b64decode(stored[key]) for key in _CONTENTS}
+        contents: dict[str, Any] = {
+            key: None if stored[key] is None else base64.b64decode(stored[key]) for key in _CONTENTS
+        }
         return cls(**stored | contents)
 
     def dump(self) -> dict[str, Any]:

@@ -62,38 +62,41 @@ head -c @count@ <&7"""
 # links, and cannot give the file an owner that we may not name, so then the file is written in place.
 _WRITE = """file=./@name@ expected=@expected@ wanted=@wanted@ mode=@mode@
 fail() { printf '%s\\n' "$1" >&2; exit @not_written@; }
+@digest@
 is() { if [ -e "$file" ]; then [ -f "$file" ] && [ "$(digest <"$file")" = "$1" ]; else [ -z "$1" ]; fi; }
-facts() { stat $format "$1"; }
+check() { is "$expected" && return; is "$wanted" || exit @changed@; cat >/dev/null; exit 0; }
 set_mode() { [ -z "$mode" ] || chmod "$mode" "$1"; }
 cd -P @folder@ 2>/dev/null && [ "${PWD%/}/" = @folder@ ] && [ ! -L "$file" ] || exit @changed@
 draft=./@draft@ elsewhere=${TMPDIR:-/tmp}/@draft@
-@remove_leftovers@
-if ! is "$expected"; then is "$wanted" || exit @changed@; cat >/dev/null; exit 0; fi
+@after_interruption@
+[ -n "$expected" ] && [ -n "$wanted" ] && [ -f "$file" ] || check
 [ -n "$wanted" ] || { rm -f "$file" || exit @not_written@; exit 0; }
 trap 'rm -f "$draft" "$draft.old"' EXIT
 if [ -z "$expected" ]; then
   (set -C; [ -z "$mode" ] || umask 077; cat >"$draft") && set_mode "$draft" || exit @not_written@
 else
-  format=$(stat_format %h:%u:%g:%a %l:%u:%g:%p)
   if [ -w . ] && [ -z @in_place@ ]; then
-    (umask 077; cp -a "$file" "$draft" 2>/dev/null; chmod u+w "$draft" 2>/dev/null; cat >"$draft")
+    (umask 077; cp -a "$file" "$draft" 2>/dev/null; [ -w "$draft" ] || chmod u+w "$draft" 2>/dev/null; cat >"$draft")
   else
     draft=$elsewhere; (umask 077; set -C; cat >"$draft")
   fi || exit @not_written@
 fi
 [ "$(digest <"$draft")" = "$wanted" ] || fail 'what arrived does not match its SHA-256'
-[ -n "$expected" ] || { is '' || exit @changed@; mv "$draft" "$file" || exit @not_written@; exit 0; }
-old=$(facts "$file") || fail 'stat cannot tell its owner and mode'
-if [ "$draft" != "$elsewhere" ] && [ "$(facts "$draft")" = "$old" ]; then
+[ -n "$expected" ] || { check; mv "$draft" "$file" || exit @not_written@; exit 0; }
+set -- $(stat -c %h:%u:%g:%a "$file" "$draft" 2>/dev/null || stat -f %l:%u:%g:%p "$file" "$draft")
+[ $# = 2 ] || fail 'stat cannot tell its owner and mode'
+if [ "$draft" != "$elsewhere" ] && [ "$1" = "$2" ]; then
   set_mode "$draft" || exit @not_written@
-  is "$expected" || exit @changed@
-  mv -f "$draft" "$file" 2>/dev/null && exit 0
+  check
+  mv -f "$draft" "$file" 2>/dev/null && { trap - EXIT; exit 0; }
 fi
 (umask 077; set -C; cat "$file" >"$draft.old") || exit @not_written@
-is "$expected" || exit @changed@
+check
 cat "$draft" >"$file" || { is "$expected" || cat "$draft.old" >"$file" && exit @not_written@; exit 1; }
 set_mode "$file"
 """
+# The earlier write may have left its drafts, or never have happened.
+_AFTER_INTERRUPTION = 'rm -f "$draft" "$draft.old" "$elsewhere" "$elsewhere.old" 2>/dev/null; check'
 _WRITE_THEN_RUN = """(@write@) || exit
 exec </dev/null
 FILE=@path@; export FILE
@@ -179,17 +182,17 @@ def rewrite(
     `in_place` needs no room on the file's own disk.
     """
     folder, _, name = change.path.rpartition("/")
-    leftovers = 'rm -f "$draft" "$draft.old" "$elsewhere" "$elsewhere.old" 2>/dev/null'
     write = sh(
         _WRITE,
         folder=f"{folder}/",
         name=name,
+        digest=DIGEST,
         draft=change.draft,
         expected=_digest_line(change.expected),
         wanted=_digest_line(change.content),
         mode=change.mode,
         in_place="yes" * in_place,
-        remove_leftovers=sh(leftovers if after_interruption else ""),
+        after_interruption=sh(_AFTER_INTERRUPTION if after_interruption else ""),
         changed=Stopped.CHANGED.value,
         not_written=Stopped.NOT_WRITTEN.value,
     )
@@ -204,7 +207,7 @@ def rewrite(
     )
     return connector.run(
         target,
-        join(sh("exec 2>&1"), ADMIN_PATH, confinement.FUNCTIONS, DIGEST, steps),
+        join(sh("exec 2>&1"), ADMIN_PATH, steps),
         timeout=timeout,
         stdin=io.BytesIO(change.content) if change.content else None,
         max_bytes=_OUTPUT_BYTES,

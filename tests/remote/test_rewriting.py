@@ -115,6 +115,14 @@ def test_a_file_is_made_emptied_and_removed(write, userland, folder):
     assert os.listdir(folder) == ["a.conf"]  # noqa: PTH208
 
 
+def test_the_way_back_removes_what_a_killed_write_left(connector, box, folder):
+    (folder / ".draft").write_text("ne")
+    change = Rewrite(path=str(folder / "a.conf"), expected=b"new", content=b"old", draft=".draft")
+
+    assert rewrite(connector, box, change, timeout=60, after_interruption=True).ok
+    assert [path.name for path in folder.iterdir()] == ["a.conf"]
+
+
 def test_a_refused_file_is_not_reloaded(write, box, folder):
     done = write(box, folder / "a.conf", validate="echo no >&2; exit 71", reload="echo ran")
 
