@@ -54,6 +54,7 @@ class FileEdit(JobAction):
     )
     needs = NODE_OR_SELECTION.needs
     permissions = ["fleet.change_node"]
+    follows_earlier_steps = ["files"]  # a plan may edit one file twice: each edit is still the text that was shown
 
     def level_for(self, params: Params) -> Level:
         return Level.READ if params["dry_run"] else self.level  # it shows no more than a read of the file
@@ -92,8 +93,8 @@ class FileEdit(JobAction):
             return {"dry_run": True, "path": call.params["path"], "nodes": describe_dry_run(self.preview(call).edits)}
         if job := unfinished_repeat(call.auth, _request(call.params), selected_nodes(call)):
             return self.follow(call, job, repeated=True)
-        preview = self.preview(call)
-        if call.affected.resolved.get("files") not in (None, preview.resolved["files"]):
+        preview, approved = self.preview(call), call.affected.resolved
+        if any(approved.get(key, value) != value for key, value in preview.resolved.items()):
             raise Failed("The file has changed since the edit was approved. Nothing was done; repeat the call.")
         return self.submit(call, preview)
 

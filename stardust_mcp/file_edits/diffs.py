@@ -11,6 +11,7 @@ from stardust_mcp.core.text import storable
 from stardust_mcp.file_edits.masked_text import MaskedText, decode, encode, is_binary
 
 _WINDOW = 1000  # lines
+_MOST_BLOCKS = 2000  # of equal lines. After so many differences the rest is shown as replaced
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _TAG = re.compile(r"\0[0-9a-f]*\0")
 _KEPT, _WRITTEN = "kept", "written"
@@ -85,7 +86,7 @@ class _WindowedMatcher(SequenceMatcher[str]):
         tail = _run(old[head:][::-1], new[head:][::-1], 0, 0)
         old, new = old[: len(old) - tail], new[: len(new) - tail]
         blocks, i, j = [Match(0, 0, head)], head, head
-        while i < len(old) and j < len(new):
+        while i < len(old) and j < len(new) and len(blocks) < _MOST_BLOCKS:
             found = SequenceMatcher(None, old[i : i + _WINDOW], new[j : j + _WINDOW]).get_matching_blocks()
             *inner, last = found[:-1] or found
             size = _run(old, new, i + last.a, j + last.b)  # it may go on beyond the window

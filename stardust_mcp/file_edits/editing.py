@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -145,13 +145,13 @@ def _paired(offered: dict[int, Label], wanted: list[Label], number: int) -> list
     for index, label in offered.items():
         by_label[label].append(index)
     queues = {}
-    for label in dict.fromkeys(wanted):
+    for label, count in Counter(wanted).items():
         if label not in by_label:
             raise InvalidParams(
                 f"Edit {number} could make a masked value show in clear. A {MASK} must keep the name and the "
                 "punctuation that stand right around it in old."
             )
-        indexes, count = by_label[label], wanted.count(label)
+        indexes = by_label[label]
         if len(indexes) not in (1, count):
             raise InvalidParams(
                 f"Edit {number}: old has {len(indexes)} masked values of one name and new has {count}, so it is not "

@@ -86,8 +86,12 @@ class FilePreview(JobPreview):
 
     @property
     def resolved(self) -> dict[str, Any]:
-        seen = [part for e in self.edits.values() for part in (e.path, e.before, e.validate, e.reload)]
-        return {"node_ids": [node.pk for node in self.edits], "files": keyed_digest(*seen)[:32]}
+        edits = self.edits.values()
+        return {
+            "node_ids": [node.pk for node in self.edits],
+            "files": keyed_digest(*(edit.before for edit in edits))[:32],
+            "paths_and_commands": keyed_digest(*(repr((edit.path, edit.validate, edit.reload)) for edit in edits))[:32],
+        }
 
     @property
     def fingerprint(self) -> str:

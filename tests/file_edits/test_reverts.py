@@ -13,6 +13,8 @@ from tests.file_edits.hosts import ETC, PATH
 from tests.support import rows
 from tests.support.agent import Agent
 
+CHANGED = {"properties": {"status": {"const": "changed"}}}
+
 
 @pytest.fixture
 def edit(agent, worker):
@@ -128,3 +130,22 @@ def test_the_preview_of_an_upload_hides_secrets(web):
 
     assert preview.revertible
     assert preview.parts[0].text.endswith(f"-workers 2\n-password={MASK}\n+workers 4\n+password={MASK}\n")
+
+
+@pytest.mark.slow
+def test_a_plan_that_fails_later_takes_its_edits_and_its_upload_back(web, admin, worker):
+    new = web.homes[0] / "new"
+    edit = {"path": PATH, "tag": "web", "edits": [{"old": "workers 2", "new": "workers 8"}]}
+    upload = {"target": "web-1", "operation": "upload", "remotePath": str(new), "content": "text"}
+    steps = [
+        {"action": "file_edit", "params": edit, "expect": {"properties": {"nodes": {"items": CHANGED}}}},
+        {"action": "file_edit", "params": edit | {"edits": [{"old": "workers", "new": "# a note\nworkers"}]}},
+        {"action": "remote_files", "params": upload},
+        {"action": "remote_exec", "params": {"target": "web-1", "command": "false"}},
+    ]
+
+    plan = admin.invoke("plan_submit", title="More workers", steps=steps, timeout=120)
+
+    assert "+workers 8" in str(plan["steps"][0]["preview"]), plan
+    assert (web.contents(), web.reloads()[2][-1], new.exists()) == (web.originals, "workers 2", False)
+    assert [step["status"] for step in plan["steps"]] == ["reverted", "reverted", "reverted", "failed"]
