@@ -7,6 +7,7 @@ from typing import Any
 from stardust_mcp.access.scope import Level
 from stardust_mcp.core.secret_values import last_masker
 from stardust_mcp.core.text import head_and_tail
+from stardust_mcp.file_edits.concurrency import was_overtaken
 from stardust_mcp.file_edits.masked_text import MaskedText, decode, is_binary
 from stardust_mcp.file_edits.node_edits import NodeEdit
 from stardust_mcp.file_edits.reading import keyed_digest
@@ -28,6 +29,8 @@ class FileHandler(JobHandler):
 
     def run_step(self, context: StepContext) -> str:
         edit, name = NodeEdit.load(context.step.spec), context.target.name
+        if context.step.batch == 0 and was_overtaken(self.job):  # from here on, the job's locks keep others away
+            raise Failed("Another job has edited the file since it was read, so no node was changed. Repeat the call.")
         if not self.job.is_plan_undo:
             self._require_still_writable(context, edit)
         done = self._rewrite(context, edit, edit.validate, on_start=lambda: context.save(before={"written": True}))

@@ -14,6 +14,7 @@ from stardust_mcp.core.masking import Masker
 from stardust_mcp.core.previews import Preview
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.file_edits import diffs
+from stardust_mcp.file_edits.concurrency import queue_mark
 from stardust_mcp.file_edits.editing import Edit, apply_edits, check_content, check_edits
 from stardust_mcp.file_edits.masked_text import MaskedText, decode, encode
 from stardust_mcp.file_edits.node_edits import MAX_FILE_BYTES, REVERTER, NodeEdit, names_of, preview_parts
@@ -67,14 +68,19 @@ class FilePreview(JobPreview):
 
     @classmethod
     def of(
-        cls, edits: dict[Node, NodeEdit], path: str, fingerprint: str, reverts: Change | None = None
+        cls,
+        edits: dict[Node, NodeEdit],
+        path: str,
+        fingerprint: str,
+        mark: dict[str, Any],
+        reverts: Change | None = None,
     ) -> "FilePreview":
         path = current_masker().text(path)
         locks = [
             node_key(node.pk, f"file:{edit.path.encode(errors='replace').decode()}") for node, edit in edits.items()
         ]
         job = Job(kind=Job.Kind.REVERT if reverts else Job.Kind.FILE_EDIT, title=path[:200], locks=locks)
-        job.spec = {"handler": HANDLER, "path": path}
+        job.spec = {"handler": HANDLER, "path": path, "queue_mark": mark}
         steps = []
         for batch, (node, edit) in enumerate(edits.items()):
             step = Step(kind=Step.Kind.REVERT if reverts else Step.Kind.EDIT, batch=batch, node=node, needs_grant=True)
@@ -121,7 +127,7 @@ def unfinished_repeat(auth: AuthContext, request: EditRequest, nodes: Sequence[N
 
 def preview_edit(connector: Connector, auth: AuthContext, request: EditRequest, nodes: Sequence[Node]) -> FilePreview:
     """Raises a Failure unless the edit fits on every node. Below `shell`, that may be OutsideRoots."""
-    masker = current_masker()
+    masker, mark = current_masker(), queue_mark()
     found = read_files(connector, dict.fromkeys(nodes, request.path), confined=auth.level < Level.SHELL)
     max_bytes = min(MAX_FILE_BYTES, MAX_TOTAL_BYTES // len(nodes))
 
@@ -156,7 +162,7 @@ def preview_edit(connector: Connector, auth: AuthContext, request: EditRequest, 
             )
     if failures:
         raise refusal(failures)
-    return FilePreview.of(edits, request.path, request.fingerprint(auth, nodes))
+    return FilePreview.of(edits, request.path, request.fingerprint(auth, nodes), mark)
 
 
 def not_writable(file: Snapshot) -> Failure:

@@ -8,6 +8,7 @@ from stardust_mcp.changes.models import Change, NodeChange
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.text import head_and_tail
 from stardust_mcp.file_edits import diffs
+from stardust_mcp.file_edits.concurrency import queue_mark
 from stardust_mcp.file_edits.node_edits import REVERTER, NodeEdit
 from stardust_mcp.file_edits.previews import FilePreview, not_writable
 from stardust_mcp.file_edits.reading import keyed_digest, read_files, refusal, rule_of
@@ -24,7 +25,7 @@ _UNDONE = (Change.Status.FAILED, Change.Status.ROLLED_BACK, Change.Status.CANCEL
 
 class FileReverter(Reverter):
     def preview(self, cancelled: threading.Event) -> FilePreview:
-        change = self.change
+        change, mark = self.change, queue_mark()
         done = {share.node: NodeEdit.load(share.undo) for share in change.node_changes.select_related("node")}
         if not done:
             raise Failed(f"The nodes of change {change.pk} have been removed.")
@@ -39,7 +40,7 @@ class FileReverter(Reverter):
         if failures:
             raise refusal(failures)
         edits = {node: _undoing(node, done[node], file) for node, file in found.items()}
-        return FilePreview.of(edits, change.undo["path"], keyed_digest(f"revert {change.pk}"), reverts=change)
+        return FilePreview.of(edits, change.undo["path"], keyed_digest(f"revert {change.pk}"), mark, reverts=change)
 
     def _obstacle(self, node: Node, edit: NodeEdit, file: Snapshot) -> Failure | None:
         since = f"The file has changed since change {self.change.pk}"

@@ -150,6 +150,18 @@ def test_a_file_that_changed_since_it_was_read_is_not_overwritten(web, agent, re
     assert web.reloads()[1] == []
 
 
+def test_an_edit_behind_another_fails_even_if_that_one_guessed_a_value(web, agent, request):
+    guess = [{"old": f"password={MASK}", "new": "password=hunter2-1"}]
+    agent.invoke("file_edit", node_id="web-1", path=PATH, edits=guess, timeout=0)
+    second = agent.invoke("file_edit", **MORE_WORKERS | {"timeout": 0})
+    request.getfixturevalue("worker")
+
+    result = agent.invoke("job_get", job_id=second["job_id"], timeout=120)
+
+    assert (result["status"], "Another job has edited" in result["message"]) == ("failed", True)
+    assert web.contents() == web.originals
+
+
 def test_a_queued_edit_stops_once_its_path_is_no_longer_writable(web, agent, request):
     submitted = agent.invoke("file_edit", **MORE_WORKERS | {"timeout": 0})
     web.update(writable_paths=[])

@@ -1,0 +1,28 @@
+"""Whether another job has worked on a file since it was read.
+
+Comparing contents is not enough: if that job overwrote a masked value, equal contents would confirm the guess.
+"""
+
+from typing import Any
+
+from django.db.models import Max, Q
+
+from stardust_mcp.jobs.models import Job
+
+_KINDS = (Job.Kind.FILE_EDIT, Job.Kind.REVERT)
+
+
+def queue_mark() -> dict[str, Any]:
+    """Which jobs have not ended by now. Take it before the files are read. It has ids, since clocks differ."""
+    last = Job.objects.aggregate(last=Max("pk"))["last"] or 0
+    return {
+        "after": last,
+        "open": list(Job.objects.filter(kind__in=_KINDS, status__in=Job.OPEN).values_list("pk", flat=True)),
+    }
+
+
+def was_overtaken(job: Job) -> bool:
+    mark = job.spec["queue_mark"]
+    others = Job.objects.filter(Q(pk__gt=mark["after"]) | Q(pk__in=mark["open"]), kind__in=_KINDS).exclude(pk=job.pk)
+    begun = others.filter(started_time__isnull=False).values_list("locks", flat=True)
+    return any(not set(job.locks).isdisjoint(locks) for locks in begun)
