@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, cast
 
+from actions._earlier_steps import config_steps
 from stardust_mcp.jobs.public import Job, JobPreview, describe_job, submit_job, wait_for_job
 from stardust_mcp.sdk import Action, AffectedResources, Call, DataResult, Failed, Level, Preview, Result, Work
 
@@ -22,7 +23,15 @@ class JobAction(Action):
         return self.preview(call).affected
 
     def preview_change(self, call: Call) -> Preview | None:
-        return self.preview(call).show()
+        preview = self.preview(call)
+        if any(step.params.get("publish", True) for step in config_steps(call, preview.job.app_id)):
+            preview.job.config_version = None  # it will start with another, which those steps show
+        return preview.show()
+
+    def changed_by_earlier_steps(self, call: Call) -> list[str]:
+        app_id = next((row.owning_app_id for row in call.affected.resources if row.owning_app_id), None)
+        published = [step.result.get("publish_version") for step in config_steps(call, app_id) if step.result]
+        return ["config_version"] if call.affected.resolved.get("config_version") in published else []
 
     def result_at_end(self, returned: DataResult, accepted: Sequence[Work]) -> DataResult:
         job = cast(Job, accepted[0])

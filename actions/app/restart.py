@@ -1,5 +1,6 @@
 from actions.app._control import Control
 from stardust_mcp.releases.public import Job
+from stardust_mcp.sdk import Params
 
 
 class AppRestart(Control):
@@ -9,3 +10,6 @@ class AppRestart(Control):
 
     name = "app_restart"
     kind = Job.Kind.RESTART
+
+    def repeats_after_revert(self, params: Params) -> bool:
+        return True

@@ -1,19 +1,13 @@
 import json
-from collections.abc import Collection
 from typing import Any
 
-from actions.config._changes import FINGERPRINT, affected_by, describe_changes, show
+from actions.config._changes import FINGERPRINT, ConfigChange, describe_changes
 from stardust_mcp.configs.public import MAX_ENTRIES, ConfigPreview, ConfigRedactor, Edit, preview_write, write_config
 from stardust_mcp.sdk import (
-    Action,
-    AffectedResources,
     App,
     Call,
     InvalidParams,
-    Level,
-    Need,
     Parameters,
-    Preview,
     Result,
     schema,
 )
@@ -28,26 +22,13 @@ _CONFIGS = {
 }
 
 
-class _Unquoting(Parameters):
-    """A refusal quotes what it got, and a value in the wrong shape may be a secret that the masker does not know."""
-
-    def accept(self, arguments: object, *, names: Collection[str] = ()) -> dict[str, Any]:
-        try:
-            return super().accept(arguments, names=names)
-        except InvalidParams as refusal:
-            complaint, quotes, _ = refusal.message.partition(", got ")
-            raise InvalidParams(f"{complaint}." if quotes else complaint, **refusal.details) from None
-
-
-class ConfigSet(Action):
+class ConfigSet(ConfigChange):
     """Stage changes to an app's config and, with `publish`, publish all that is staged as a new version. An app has
     it as its environment from its next start. Keys that load code (PATH, LD_*, NODE_OPTIONS and the like) and
     unmarking a secret need level shell.
     """
 
     name = "config_set"
-    module = "config"
-    level = Level.OPERATE
     input_schema = schema.params(
         "app_id",
         "configs",
@@ -57,16 +38,12 @@ class ConfigSet(Action):
         publish=schema.boolean("With empty configs, it publishes what is staged", default=False),
         fingerprint=FINGERPRINT,
     )
-    needs = [Need(App, "app_id")]
-    permissions = ["configs.change_configuration"]
     secret_params = ["configs"]
-    parameters = _Unquoting(input_schema)
+    parameters = Parameters(input_schema, quotes_values=False)
 
-    def affects(self, call: Call) -> AffectedResources:
-        return affected_by(lambda: _preview(call))
-
-    def preview_change(self, call: Call) -> Preview:
-        return show(call.one(App), _preview(call))
+    def preview(self, call: Call) -> ConfigPreview:
+        publish, seen = call.params["publish"], call.params.get("fingerprint", "")
+        return preview_write(call.auth, call.one(App), _edits(call), publish=publish, seen=seen)
 
     def run(self, call: Call) -> Result:
         app, edits, publish = call.one(App), _edits(call), call.params["publish"]
@@ -82,11 +59,6 @@ class ConfigSet(Action):
             **describe_changes(redactor, written.published),
             **describe_changes(redactor, written.staged, "staged"),
         }
-
-
-def _preview(call: Call) -> ConfigPreview:
-    publish, seen = call.params["publish"], call.params.get("fingerprint", "")
-    return preview_write(call.auth, call.one(App), _edits(call), publish=publish, seen=seen)
 
 
 def _edits(call: Call) -> list[Edit]:

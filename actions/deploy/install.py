@@ -1,5 +1,6 @@
 from typing import Any
 
+from actions._earlier_steps import version_to_ship
 from actions._job import JobAction
 from stardust_mcp.releases.public import DeploySet, Job, JobPreview, preview_install
 from stardust_mcp.sdk import Call, Need, Node, schema
@@ -23,7 +24,7 @@ class DeployInstall(JobAction):
     needs = [Need(DeploySet, "deploy_id"), Need(Node, "node_id")]
 
     def preview(self, call: Call) -> JobPreview:
-        return preview_install(call.one(DeploySet), call.one(Node), call.params.get("version", ""))
+        return preview_install(call.one(DeploySet), call.one(Node), *version_to_ship(call))
 
     def describe(self, job: Job) -> dict[str, Any]:
         described = super().describe(job)

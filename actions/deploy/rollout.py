@@ -1,3 +1,4 @@
+from actions._earlier_steps import version_to_ship
 from actions._job import JobAction
 from stardust_mcp.releases.public import MAX_BATCH, DeploySet, JobPreview, describe_preview, preview_rollout
 from stardust_mcp.sdk import Call, Level, Need, Params, Result, schema
@@ -25,7 +26,8 @@ class DeployRollout(JobAction):
         return Level.READ if params["dry_run"] else self.level  # so that looking at a plan needs no approval
 
     def preview(self, call: Call) -> JobPreview:
-        return preview_rollout(call.one(DeploySet), call.params.get("version", ""), call.params["batch_size"])
+        version, built_by = version_to_ship(call)
+        return preview_rollout(call.one(DeploySet), version, call.params["batch_size"], built_by)
 
     def run(self, call: Call) -> Result:
         if not call.params["dry_run"]:

@@ -54,7 +54,6 @@ class FileEdit(JobAction):
     )
     needs = NODE_OR_SELECTION.needs
     permissions = ["fleet.change_node"]
-    follows_earlier_steps = ["files"]  # a plan may edit one file twice: each edit is still the text that was shown
 
     def level_for(self, params: Params) -> Level:
         return Level.READ if params["dry_run"] else self.level  # it shows no more than a read of the file
@@ -79,6 +78,11 @@ class FileEdit(JobAction):
 
     def resolve_for_approval(self, call: Call) -> Mapping[str, Any]:
         return {} if call.params["dry_run"] else self.preview(call).resolved
+
+    def changed_by_earlier_steps(self, call: Call) -> list[str]:
+        """A plan may edit one file twice: each edit is still the text that was shown."""
+        paths = [step.params["path"] for step in call.earlier_steps if step.action == self.name]
+        return ["files"] if call.params["path"] in paths else []
 
     def preview_change(self, call: Call) -> Preview | None:
         if call.params["dry_run"]:

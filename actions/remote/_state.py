@@ -40,7 +40,7 @@ class StateTool(RemoteTool):
         before, after = self._look(call, node, name), self._LEADS_TO.get(operation, "running")
         text = f"{name} is {before} now, and will be {after}."
         if operation not in self._UNDOABLE:
-            text += f" A {operation} cannot be undone."
+            text += f" A {operation} has no undo of its own."
         summary = f"{operation.capitalize()} the {self.kind} {name} on {node}"
         return Preview(summary, [PreviewPart("State", text)], operation in self._UNDOABLE and before in self.settles_as)
 

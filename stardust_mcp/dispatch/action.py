@@ -58,8 +58,6 @@ class BaseAction(ABC, Generic[C]):
     permissions: ClassVar[Sequence[str]] = ()  # Django permissions, any of which lets a person run it in every project
     cancellable: ClassVar[bool] = False  # its work ends with `call.cancelled`, so a person may set that
     exempt_from_approval: ClassVar[bool] = False  # for an action that only asks for an approval, or withdraws
-    # The keys of `resolved` that a plan's earlier steps may change. Any other must stay as it was previewed.
-    follows_earlier_steps: ClassVar[Sequence[str]] = ()
 
     @abstractmethod
     def run(self, call: C) -> Result:
@@ -91,13 +89,17 @@ class BaseAction(ABC, Generic[C]):
         """
         return None
 
+    def changed_by_earlier_steps(self, call: C) -> Sequence[str]:
+        """The keys of `resolved` that `call.earlier_steps` have changed. Any other must be as it was previewed."""
+        return ()
+
     def repeats_after_revert(self, params: Params) -> bool:
         """True for a restart or a reload. A plan undoes it by running it again, once its earlier steps are undone."""
         return False
 
     def result_at_end(self, returned: DataResult, accepted: Sequence[Work]) -> DataResult:
         """For a plan, which waits for a call's jobs and commands: what it would have returned, had it waited."""
-        ends = [row.end for row in accepted]
+        ends = [row.result for row in accepted]
         worst = max(ends, key=lambda end: end.is_error)
         several = {"instances": [end.data for end in ends]} if len(ends) > 1 else {}
         return DataResult(returned.data | worst.data | several, worst.is_error)

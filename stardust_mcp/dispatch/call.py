@@ -44,7 +44,8 @@ class BaseCall:
     audited: list[Resource] = field(default_factory=list)  # further rows for the audit to name
     accepted: list[Work] = field(default_factory=list)  # what the call has submitted, and which goes on without it
     cancelled: threading.Event = field(default_factory=threading.Event)  # set at the deadline, or by a person
-    earlier_steps: Sequence[EarlierStep] = ()  # if it is a step of a plan
+    in_plan: bool = False
+    earlier_steps: Sequence[EarlierStep] = ()  # of that plan
 
     @property
     def mandate(self) -> AuthContext:

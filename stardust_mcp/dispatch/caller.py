@@ -35,5 +35,5 @@ class Caller:
     repeats_when_approved: bool = True  # False for a person, whose held call the worker repeats
     approved_level: Level | None = None  # set for that repeat and for a plan's step, which do only what was shown
     plan_step: PlanStep | None = None
-    earlier_steps: Sequence[EarlierStep] = ()
+    earlier_steps: Sequence[EarlierStep] | None = None  # set for a plan's step, also while it is only previewed
     cancelled: threading.Event | None = None  # ends the call early

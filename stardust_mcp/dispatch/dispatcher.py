@@ -119,7 +119,7 @@ def _authorize(
     principal, step_id = caller.principal.for_action(action.name), caller.plan_step.id if caller.plan_step else None
     auth = AuthContext(principal.actor, action.name, action.module, level, reason=reason, plan_step_id=step_id)
     call: BaseCall = action.call_class(params, auth, principal.scope, caller.base_url)
-    call.earlier_steps = caller.earlier_steps
+    call.in_plan, call.earlier_steps = caller.earlier_steps is not None, caller.earlier_steps or ()
     recorder.changes = level > Level.READ
 
     # First each id, so that the action works out what it affects only from rows that the caller may use.

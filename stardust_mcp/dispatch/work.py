@@ -45,6 +45,11 @@ class Work(Requested):
         raise NotImplementedError
 
     @property
+    def result(self) -> DataResult:
+        """How it ended, under the keys of the call that submitted it."""
+        return self.end
+
+    @property
     def acts_on(self) -> Sequence[models.Model]:
         raise NotImplementedError
 

@@ -16,6 +16,7 @@ from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import APPROVAL_LEVELS, MANAGE, GrantType, Level, Scope
 from stardust_mcp.core.fields import EncryptedTextField, LinesField, validate_text_map
 from stardust_mcp.core.models import Leased, Named
+from stardust_mcp.core.times import iso
 from stardust_mcp.dispatch.work import Work
 from stardust_mcp.fleet.writable_paths import WritablePath, parse_writable_paths
 from stardust_mcp.protocol.failures import Forbidden
@@ -371,6 +372,14 @@ class Command(Resource, Work, Leased):
     def end(self) -> DataResult:
         data = {"exit_code": self.exit_code, "message": self.message, "stdout": self.stdout, "stderr": self.stderr}
         return DataResult(self.receipt | data, is_error=self.status != self.Status.DONE)
+
+    @property
+    def result(self) -> DataResult:
+        end = self.end
+        data = {"reply" if key == "stdout" else key: value for key, value in end.data.items()}
+        sizes = {"truncated": self.truncated, "reply_bytes": self.stdout_bytes, "stderr_bytes": self.stderr_bytes}
+        times = {"started_time": iso(self.started_time), "finished_time": iso(self.finished_time)}
+        return DataResult(data | sizes | times, end.is_error)
 
     @property
     def acts_on(self) -> list[Resource]:

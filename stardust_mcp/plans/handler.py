@@ -51,7 +51,7 @@ class PlanHandler(JobHandler):
         results: dict[int, Any] = dict(self.job.steps.filter(kind=Step.Kind.CALL).values_list("batch", "result"))
 
         def begin(authorized: AuthorizedCall) -> None:
-            expected = authorized.action.follows_earlier_steps if step.shares_a_target_with(before) else ()
+            expected = authorized.action.changed_by_earlier_steps(authorized.call)
             if changed := step.differences(authorized, expected):
                 raise Failed(f"It did not run, since this changed after the preview: {changed}.")
             if step.level > Level.READ:

@@ -1,7 +1,7 @@
 """A plan's step as it was submitted: the call, and what it was previewed against."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -50,9 +50,6 @@ class PlannedStep:
         now = basis_of(authorized)
         names = (name for name in {**self.basis, **now} if self.basis.get(name) != now.get(name))
         return ", ".join(name for name in names if name not in ignoring)
-
-    def shares_a_target_with(self, others: Sequence["PlannedStep"]) -> bool:
-        return any(set(self.locks) & set(other.locks) for other in others)
 
 
 def basis_of(authorized: AuthorizedCall) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from stardust_mcp.access.scope import Level
 from stardust_mcp.core.crypto import derived_key
 from stardust_mcp.core.id_sets import join_ids
 from stardust_mcp.core.masking import MASK
+from stardust_mcp.core.previews import PreviewPart
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.text import storable
 from stardust_mcp.dispatch import holding, visible_actions
@@ -37,6 +38,8 @@ from stardust_mcp.protocol.failures import Failure, InvalidParams, TimedOut
 MAX_STEPS = 20
 MAX_BYTES = 2 * 1024 * 1024
 DECISION_TIME = timedelta(days=1)
+
+_REPEATED = PreviewPart("On the way back", "It is run again, once the earlier steps are reverted.")
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,7 @@ def preview(submission: Submission) -> PlanPreview:
             repeats,
             locks_of(authorized),
             basis_of(authorized),
-            replace(shown, revertible=shown.revertible or repeats),
+            replace(shown, parts=[*shown.parts, _REPEATED], revertible=True) if repeats else shown,
         )
         planned.append(step)
         resources.extend(call.affected.resources)

@@ -22,7 +22,6 @@ _EXPECTATIONS = {
     "minLength": "have a length of at least {}",
     "maxLength": "have a length of at most {}",
     "minItems": "have a length of at least {}",
-    "maxItems": "have a length of at most {}",
     "minProperties": "have a size of at least {}",
     "maxProperties": "have a size of at most {}",
     "pattern": "match {}",

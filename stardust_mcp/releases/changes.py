@@ -84,7 +84,7 @@ def _summary(job: Job) -> str:
 
 def _why_no_undo(job: Job, steps: Sequence[Step]) -> str:
     if job.kind == Job.Kind.RESTART:
-        return "A restart cannot be undone."
+        return "A restart has no undo of its own."
     if not any(step.install for step in steps):
         return "It only builds a version, which stays."
     first = [

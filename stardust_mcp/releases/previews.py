@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -27,12 +27,17 @@ from stardust_mcp.releases.models import DeploySet, Install, Job, Pipeline, Step
 class ReleasePreview(JobPreview):
     source: dict[str, Any] = field(default_factory=dict)  # what a build would fetch
     reverts: Change | None = None
+    built_by: int | None = None  # the step of a plan that builds the version, which is not known before that
 
     @property
     def resolved(self) -> dict[str, Any]:
+        versions = [None if self.built_by else step.version for step in self.steps]
         resolved = self.source | {
-            "steps": [f"{step}{f': version {step.version}' if step.version else ''}" for step in self.steps],
-            "archives": sorted({step.version.sha256 for step in self.steps if step.version}),
+            "steps": [
+                f"{step}: version {each}" if each else str(step)
+                for step, each in zip(self.steps, versions, strict=True)
+            ],
+            "archives": sorted({each.sha256 for each in versions if each}),
             "config_version": self.job.config_version,
             "warnings": self.job.warnings.splitlines(),
         }
@@ -48,7 +53,8 @@ class ReleasePreview(JobPreview):
         return hashlib.sha256(json.dumps(request).encode()).hexdigest()
 
     def show(self) -> Preview:
-        return changes.show(self.job, self.steps)
+        shown = changes.show(self.job, self.steps)
+        return replace(shown, summary=f"{shown.summary}, as step {self.built_by} builds it") if self.built_by else shown
 
     def draft_change(self) -> ChangeDraft | None:
         return changes.draft(self.job, self.steps, self.reverts)
@@ -62,12 +68,12 @@ def build(
     return ReleasePreview(job, [step], {"branch": job.branch} | ({"commit": commit} if commit else {}))
 
 
-def install(deploy: DeploySet, node: Node, version: str = "") -> ReleasePreview:
-    return _ship(Job.Kind.INSTALL, deploy, node, version, 1)
+def install(deploy: DeploySet, node: Node, version: str = "", built_by: int | None = None) -> ReleasePreview:
+    return _ship(Job.Kind.INSTALL, deploy, node, version, 1, built_by)
 
 
-def rollout(deploy: DeploySet, version: str = "", batch_size: int = 1) -> ReleasePreview:
-    return _ship(Job.Kind.ROLLOUT, deploy, None, version, batch_size)
+def rollout(deploy: DeploySet, version: str = "", batch_size: int = 1, built_by: int | None = None) -> ReleasePreview:
+    return _ship(Job.Kind.ROLLOUT, deploy, None, version, batch_size, built_by)
 
 
 def rollback(deploy: DeploySet, node: Node | None = None) -> ReleasePreview:
@@ -120,14 +126,15 @@ def installs_of(app: App, node: Node | None = None, *conditions: Q) -> list[Inst
     return list(rows)
 
 
-def _ship(kind: Job.Kind, deploy: DeploySet, node: Node | None, name: str, batch_size: int) -> ReleasePreview:
-    targets, version = _targets(deploy, node), _version(deploy, name.strip())
+def _ship(
+    kind: Job.Kind, deploy: DeploySet, node: Node | None, name: str, batch_size: int, built_by: int | None
+) -> ReleasePreview:
+    targets, version = _targets(deploy, node), None if built_by and not name else _version(deploy, name.strip())
     job = _job(kind, deploy, version=version, config_version=published.latest_number(deploy.app))
     job.warnings = _skipped(targets, node, deploy=deploy)
     batches = _canary_first(targets, batch_size)
-    return ReleasePreview(
-        job, [_step(Step.Kind.DEPLOY, each, batch, version=version, needs_grant=True) for batch, each in batches]
-    )
+    steps = [_step(Step.Kind.DEPLOY, each, batch, version=version, needs_grant=True) for batch, each in batches]
+    return ReleasePreview(job, steps, built_by=built_by)
 
 
 def _skipped(chosen: Iterable[Install], node: Node | None, reason: str = "", **within: Any) -> str:

@@ -12,6 +12,7 @@ from stardust_mcp.core.queries import containing, equal_to, filtered_out
 from stardust_mcp.core.text import head_and_tail
 from stardust_mcp.core.times import iso
 from stardust_mcp.dispatch.action_source import ActionSource
+from stardust_mcp.dispatch.call import EarlierStep
 from stardust_mcp.dispatch.work import Work
 from stardust_mcp.fleet.models import Node, Project
 from stardust_mcp.fleet.parallel import in_parallel
@@ -37,6 +38,7 @@ __all__ = [
     "Busy",
     "Call",
     "DataResult",
+    "EarlierStep",
     "Escalate",
     "Failed",
     "Failure",

@@ -51,7 +51,7 @@ def test_a_restart_and_a_failure_are_recorded_without_an_undo(agent, engine):
     agent.refusal("remote_docker", target="web-1", operation="stop", container="misspelt")
     agent.invoke("remote_docker", target="web-1", operation="ps")
 
-    assert (preview.parts[0].text.endswith("A restart cannot be undone."), preview.revertible) == (True, False)
+    assert (preview.parts[0].text.endswith("A restart has no undo of its own."), preview.revertible) == (True, False)
     assert [(each["summary"], each["revertible"]) for each in agent.invoke("recent_changes")["records"]] == [
         ("Stop of the container misspelt on web-1 (failed)", False),
         ("Restart of the container web on web-1", False),

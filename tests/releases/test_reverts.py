@@ -52,7 +52,7 @@ def test_a_stop_is_undone_only_where_it_stopped_something_and_a_restart_not_at_a
     assert revert(owner, both)["status"] == "succeeded"
     assert shop.editions() == [None, "one"]
 
-    assert "A restart cannot be undone." in preview_of(owner, "app_restart", **app).parts[-1].text
+    assert "A restart has no undo of its own." in preview_of(owner, "app_restart", **app).parts[-1].text
     restart = owner.invoke("app_restart", node_id="web-1", **app)
     assert "cannot be undone" in owner.refusal("change_revert", change_id=restart["change_id"]).message
     assert "it was started again" in owner.refusal("change_revert", change_id=one["change_id"]).message
