@@ -50,6 +50,7 @@ def test_a_failure_on_one_node_gives_every_node_its_own_file_back(web, agent, wo
     assert web.reloads() == [["workers 8", "workers 2"], ["workers 2"], []]
 
 
+@pytest.mark.slow
 def test_a_new_file_is_made_or_else_removed_again(web, agent, worker):
     (web.homes[2] / "refused").write_text("third\n")
     params = {"path": f"{ETC}/new.conf", "tag": "web", "timeout": 120}
@@ -162,6 +163,7 @@ def test_an_edit_behind_another_fails_even_if_that_one_guessed_a_value(web, agen
     assert web.contents() == web.originals
 
 
+@pytest.mark.slow
 def test_a_queued_edit_stops_once_its_path_is_no_longer_writable(web, agent, request):
     submitted = agent.invoke("file_edit", **MORE_WORKERS | {"timeout": 0})
     web.update(writable_paths=[])
@@ -171,6 +173,7 @@ def test_a_queued_edit_stops_once_its_path_is_no_longer_writable(web, agent, req
     assert web.contents() == web.originals
 
 
+@pytest.mark.slow
 def test_a_reload_that_fails_on_the_way_back_is_not_called_rolled_back(web, agent, worker):
     web.update(writable_paths=[{"path": ETC, "reload": "echo it is down; false"}])
 
@@ -181,6 +184,7 @@ def test_a_reload_that_fails_on_the_way_back_is_not_called_rolled_back(web, agen
     assert web.contents() == web.originals
 
 
+@pytest.mark.slow
 def test_an_approval_holds_only_for_the_files_as_they_were(web, agent, worker):
     web.update(approval=Level.OPERATE)
     assert agent.invoke("file_edit", **MORE_WORKERS, dry_run=True)["dry_run"]

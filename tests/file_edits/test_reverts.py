@@ -41,6 +41,7 @@ def revert(agent, change_id):
     return agent.invoke("change_revert", change_id=change_id, timeout=120)
 
 
+@pytest.mark.slow
 def test_a_revert_is_validated_and_reloaded_and_can_be_reverted(web, agent, edit):
     change_id = edit("workers 2", "workers 8")
     edited = web.contents()
@@ -75,6 +76,7 @@ def test_a_revert_says_how_the_file_has_changed_since(web, agent, edit):
     assert agent.refusal("change_revert", change_id=change_id).kind == "forbidden"
 
 
+@pytest.mark.slow
 def test_a_revert_does_not_confirm_a_guess(web, agent, edit):
     first = edit("workers 2", "workers 8", node_id="web-1")
     answers = []
@@ -109,6 +111,7 @@ def test_what_a_reader_may_not_read_is_not_in_the_diff_that_it_gets(web, admin, 
         assert "confidential" not in str(agent.invoke("change_get", change_id=change_id))
 
 
+@pytest.mark.slow
 def test_uploads_that_are_new_binary_or_large(web, admin, worker):
     path = web.homes[0] / "new/folder/blob"
 
