@@ -85,7 +85,8 @@ class AppSendCommand(Action):
 
 def _line(call: Call) -> str:
     name, args = call.params["command"], call.params.get("args")
-    return call.one(App).commands.get(name, name).strip() + (f" {shlex.quote(args)}" if args else "")
+    code: str = call.one(App).commands.get(name, name).strip()
+    return f"{code} {shlex.quote(args)}" if args else code
 
 
 def _run_on_installs(call: Call, app: App) -> list[dict[str, Any]]:

@@ -109,6 +109,7 @@ def _close_unfinished_work() -> None:
     """The old server may have done it after the backup was made, and nothing may run twice."""
     message = "It was unfinished when the backup was made from which this server was restored."
     Command.objects.filter(status__in=Command.OPEN).update(**commands.ending(Command.Status.UNKNOWN, message))
+    Change.objects.filter(job__status__in=Job.OPEN).update(status=Change.Status.INTERRUPTED)
     Job.objects.filter(status__in=Job.OPEN).update(
         status=Job.Status.INTERRUPTED, message=message, finished_time=timezone.now()
     )

@@ -22,7 +22,7 @@ diff_makers: dict[str, Callable[[Change], str]] = {}
 class VisibleChange:
     change: Change
     nodes: list[Node]
-    diffs: dict[str, list[Node]]  # each text with the nodes that share it; none if it holds for all
+    stored_diffs: dict[str, list[Node]]
     diff_is_withheld: bool
     job_id: int | None
 
@@ -34,12 +34,17 @@ class VisibleChange:
         return change.summary + where + ending
 
     @cached_property
+    def diffs_by_nodes(self) -> dict[str, list[Node]]:
+        """Each text with the nodes that share it, or with none if it holds for all."""
+        make_diff = diff_makers.get(self.change.reverter)
+        return {made: []} if make_diff and (made := make_diff(self.change)) else self.stored_diffs
+
+    @property
     def diff(self) -> str:
-        if make_diff := diff_makers.get(self.change.reverter):
-            return make_diff(self.change)
-        if len(self.diffs) == 1:
-            return next(iter(self.diffs))
-        return "\n".join(f"# On {names_of(nodes)}\n{text}" if nodes else text for text, nodes in self.diffs.items())
+        diffs = self.diffs_by_nodes
+        if len(diffs) == 1 and len(*diffs.values()) in (0, len(self.nodes)):
+            return next(iter(diffs))
+        return "\n".join(f"# On {names_of(nodes)}\n{text}" if nodes else text for text, nodes in diffs.items())
 
 
 def names_of(nodes: Sequence[Node]) -> str:

@@ -24,7 +24,7 @@ _BY_COMMAND = {
 
 def follow_commands(changes: Sequence[Change]) -> None:
     """Gives each the status that its commands have now. Nothing is stored."""
-    ids = defaultdict(list)
+    ids: dict[str, list[int]] = defaultdict(list)
     for label, pks in (change.commands for change in changes if change.commands):
         ids[label] += pks
     statuses = {

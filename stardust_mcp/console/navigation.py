@@ -13,7 +13,7 @@ _GROUPS = {
     "Fleet": ("fleet", "runbooks"),
     "Apps": ("catalog", "configs"),
     "Releases": ("releases",),
-    "Monitoring": ("monitor",),
+    "Monitoring": ("changes", "monitor"),
     "Gateway": ("gateway",),
     "Settings": ("core", "auth", "axes"),
 }

@@ -117,7 +117,7 @@ def _of_history(entry: History) -> Event:
         success=entry.success,
         who=entry.actor_name,
         job_id=entry.job_id,
-        change=entry.job and entry.job.change,
+        change=entry.job.change if entry.job else None,
     )
 
 

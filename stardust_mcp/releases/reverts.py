@@ -1,6 +1,7 @@
 """Undoing a release, a start or a stop: each node returns to what the job found on it."""
 
 import threading
+from typing import Any
 
 from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.configs import published
@@ -50,7 +51,7 @@ def _undoing(done: Step, batch: int) -> Step:
     assert done.install is not None
     step = Step(kind=Kind.REVERT, install=done.install, node=done.node, batch=batch, needs_grant=done.needs_grant)
     if done.kind == Kind.DEPLOY:
-        left = {"version_id": done.version_id}
+        left: dict[str, Any] = {"version_id": done.version_id}
         previous = changes.version_before(done)
         if previous is None or not previous.enable:
             raise Failed(f"The version that {done.node} had before was {'disabled' if previous else 'removed'}.")

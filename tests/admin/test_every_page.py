@@ -120,7 +120,7 @@ def test_a_user_who_may_only_view_changes_nothing_and_gets_no_button_that_refuse
 
     for model in MODELS:
         urls = urls_of(model)
-        pages = [Page(url, viewer.get(url).text) for url in urls if url.endswith("/change/")]
+        pages = [Page(url, viewer.get(url).text) for url in urls if re.search(r"/\d+/change/$", url)]
         offered = {form.url for page in pages for form in page.forms if form.has_button}
         offered |= {link for page in pages for link in page.links if link != page.url}
         for url in urls:

@@ -10,6 +10,7 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 
 from stardust_mcp.catalog.models import App
+from stardust_mcp.changes.models import Change
 from stardust_mcp.fleet.models import Node
 from tests.support import rows
 from tests.support.agent import Agent
@@ -62,6 +63,8 @@ def test_a_backup_made_under_load_restores_whole(server, machine, tmp_path, into
             return post(restored, agent.secret, action, **params)[1]
 
         assert call("config_get", app_id=world[App].pk) == agent.invoke("config_get", app_id=world[App].pk)
+        change = {"change_id": world[Change].pk}
+        assert call("change_get", **change) == agent.invoke("change_get", **change)
         assert call("node_search", keyword="newcomer")["records"][0]["id"] > deleted_id
         assert call("node_get_command", command_id=world[Node].commands.get().pk)["status"] == "unknown"
 

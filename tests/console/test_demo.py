@@ -132,6 +132,8 @@ def change_the_config(call):
     assert call("config_set", **APP, configs={"GREETING": "Hi"}, publish=True)["publish_version"] == 2
     assert (call("app_restart", **APP, **WAIT)["status"], page_of(call.server)["message"]) == ("succeeded", "Hi")
     assert call.first("config_history", **APP)["changes"][0]["after"] == "Hi"
+    newest = next(each for each in call("recent_changes", **APP)["records"] if each["kind"] == "config")
+    assert "+GREETING=Hi" in call("change_get", change_id=newest["change_id"])["diff"]
     assert call("config_rollback", **APP, version=1)["publish_version"] == 3
     call("config_set", **APP, configs={"GREETING": "Staged"})
     assert call("config_discard", **APP)["discarded"][0]["after"] == "Staged"

@@ -68,4 +68,4 @@ def _publish(app: App, **values: str) -> None:
 
 @transaction.atomic  # so that no thread is started for the action, which the fork that follows would not survive
 def _run(action: str, **params: object) -> None:
-    dispatch(Caller(for_operator(SYSTEM)), action, params)
+    dispatch(Caller(for_operator(SYSTEM)), action, params, reason="To set up the demo")
