@@ -19,7 +19,6 @@ from stardust_mcp.core.actor import Actor, ActorKind
 from stardust_mcp.core.crypto import digest, new_secret
 from stardust_mcp.core.fields import EncryptedTextField, LinesField, json_property
 from stardust_mcp.core.id_sets import PLATFORM, all_among, split_ids
-from stardust_mcp.core.masking import MASK
 from stardust_mcp.core.models import Named
 
 SECRET_PREFIX = "sdmcp_"
@@ -321,11 +320,3 @@ class Approval(Resource, Requested):
     def request(self) -> dict[str, dict[str, Any]]:
         """`arguments` and `resolved`."""
         return dict(json.loads(self.request_json))
-
-    @property
-    def shown_request(self) -> dict[str, dict[str, Any]]:
-        """For people: without the values of the arguments that `resolved` lists as `secret_params`."""
-        request = self.request
-        secret = request.get("resolved", {}).get("secret_params", ())
-        arguments = {name: MASK if name in secret else each for name, each in request.get("arguments", {}).items()}
-        return request | {"arguments": arguments}

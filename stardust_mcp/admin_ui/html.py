@@ -25,9 +25,10 @@ M = TypeVar("M", bound=Model)
 
 _WORDS = {
     "success": "ok online active enabled on done success succeeded approved healthy recovered published passed",
-    "danger": "failed error offline denied alarming unhealthy rollback_failed critical shell off",
-    "warning": "held timeout expired invalid pending interrupted rolled_back degraded warning staged operate",
-    "info": "running ready submitted building deploying used read",
+    "danger": "failed error offline denied alarming unhealthy rollback_failed revert_failed critical shell off",
+    "warning": "held timeout expired invalid pending interrupted rolled_back reverted stale degraded warning "
+    "staged operate",
+    "info": "running reverting open ready submitted building deploying used read",
 }
 _BEYOND_PLAIN = re.compile(r"[^\n -~]+")
 _SPELLED = re.compile(r"(?:⟨U\+\w+⟩)+")

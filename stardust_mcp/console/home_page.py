@@ -6,11 +6,13 @@ from django.contrib import admin
 from django.db.models import Count, Model
 from django.http import HttpRequest
 
-from stardust_mcp.access import approvals, tokens
+from stardust_mcp.access import approvals, tokens, windows
 from stardust_mcp.access.models import Approval, Switches, Token
 from stardust_mcp.admin_ui.html import visible_rows
+from stardust_mcp.admin_ui.rights import principal_of
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.audit.stats import calls_by_hour
+from stardust_mcp.console.held_calls import headline
 from stardust_mcp.fleet.models import Health, Node
 from stardust_mcp.monitor.models import Alarm
 from stardust_mcp.worker import scheduler
@@ -34,8 +36,7 @@ def fill(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
             "peak": max(hour.calls for hour in hours),
         }
     if may_see(Approval):
-        pending = (approvals.pending() & visible_rows(request, Approval)).defer("request_json").order_by("pk")
-        context["approvals"] = {"count": pending.count(), "first": pending[:MAX_LISTED]}
+        context |= _approvals(request)
     if may_see(Alarm):
         alarms = (Alarm.open() & visible_rows(request, Alarm)).select_related("app", "node").order_by("-start_time")
         context["alarms"] = {"count": alarms.count(), "first": alarms[:MAX_LISTED]}
@@ -49,3 +50,14 @@ def fill(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
             .aggregate(all=Count("pk"), online=Count("pk", filter=online))
         )
     return context
+
+
+def _approvals(request: HttpRequest) -> dict[str, Any]:
+    seen = visible_rows(request, Approval).defer("request_json", "preview_json").order_by("pk")
+    pending, open_windows = seen & approvals.pending(), list(seen & windows.open_now())
+    decidable = windows.open_now().filter(Approval.decidable_by(principal_of(request).scope))
+    may_end = set(decidable.values_list("pk", flat=True)) if open_windows else set()
+    return {
+        "approvals": {"count": pending.count(), "first": [(row, headline(row)) for row in pending[:MAX_LISTED]]},
+        "windows": [(window, window.pk in may_end) for window in open_windows],
+    }

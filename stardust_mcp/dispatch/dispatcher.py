@@ -104,7 +104,7 @@ def _attempt(
             held.enter_context(waiting_slot(f"{call.auth.actor.kind}-{call.auth.actor.id}"))
         if approval := holding.require_approval(caller, authorized):
             call.auth = replace(call.auth, approval_id=approval.pk)
-            recorder.note_approver(approval.decided_by)
+            recorder.note_approver(approval.decided_by, approval.pk if approval.window_minutes else None)
             recorder.note_labels([approval.label])
         if step:
             step.begin(authorized)

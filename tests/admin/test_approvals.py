@@ -42,7 +42,7 @@ def test_a_look_alike_letter_is_pointed_out(admin_client, ask):
 def test_markup_in_a_command_or_a_reason_stays_text(admin_client, ask):
     page = admin_client.get(ask("echo '</pre><xss>'", reason="<xss>").get_absolute_url()).text
 
-    assert (page.count("&lt;xss&gt;"), page.count("<xss>")) == (2, 0)
+    assert (page.count("&lt;xss&gt;"), page.count("<xss>")) == (3, 0)  # the command is in the preview too
 
 
 def test_the_second_of_two_decisions_is_told_that_it_came_too_late(admin_client, staff, ask):

@@ -126,7 +126,7 @@ def test_the_home_page_counts_calls_and_refusals_by_the_hour(admin_client, staff
     assert re.findall(r">([\w ]+), 24 h <span[^>]*>(\d*)<", home.text) == [
         ("Calls", "4"),
         ("Refused", "1"),
-        ("Held for approval", "1"),
+        ("Held", "1"),
     ]
     assert re.findall(r": ([1-9]\d*) calls, (\d+) refused", home.text) == [("2", "1"), ("2", "0")]
     assert "traffic" not in staff("view_token").get("/admin/").context

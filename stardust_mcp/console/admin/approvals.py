@@ -1,6 +1,3 @@
-import json
-import re
-from collections.abc import Mapping
 from typing import Any
 
 from django.contrib import admin
@@ -11,13 +8,22 @@ from django.utils.text import Truncator
 
 from stardust_mcp.access import approvals
 from stardust_mcp.access.models import Approval, Token
+from stardust_mcp.access.scope import Level
 from stardust_mcp.admin_ui import ui
+from stardust_mcp.console import approval_outcome, approval_request, held_calls
 from stardust_mcp.core.text import visible
 from stardust_mcp.jobs.models import Job
+
+_CONFIRM_CANCEL = "Stop it, and revert its finished steps?"
 
 
 def _is_pending(approval: Approval) -> bool:
     return approval.state == Approval.Status.PENDING
+
+
+def _has_running_plan(approval: Approval) -> bool:
+    plan = approval_outcome.plan_of(approval)
+    return approval.status == Approval.Status.USED and plan is not None and plan.is_open
 
 
 @admin.register(Approval)
@@ -37,6 +43,8 @@ class ApprovalAdmin(ui.ReadOnlyAdmin):
         if permission in ("approve", "deny"):
             decidable = Approval.objects.filter(Approval.decidable_by(person.scope))
             return decidable.filter(pk=row.pk).exists() if row else bool(person.scope.approves)
+        if permission == "cancel":
+            return self._may_cancel(request, row)
         if permission == "view" and row is None:
             return self.holds(request, "view") or bool(person.scope.grants or self.permitted(request, "view").exists())
         return self.permitted(request, "view").filter(pk=row.pk).exists() if permission == "view" else False
@@ -51,7 +59,7 @@ class ApprovalAdmin(ui.ReadOnlyAdmin):
         return [Case(When(pending, then=0), default=1).asc(), "-pk"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
-        return super().get_queryset(request).defer("request_json")
+        return super().get_queryset(request).defer("request_json", "preview_json")
 
     def call(self, approval: Approval) -> str:
         return f"#{approval.pk} {approval.auth_action}"
@@ -66,51 +74,61 @@ class ApprovalAdmin(ui.ReadOnlyAdmin):
     def asked(self, approval: Approval) -> str:
         return ui.ago(approval.create_time)
 
-    def row_page(self, request: HttpRequest, approval: Approval) -> HttpResponseBase:
-        asked = approval.shown_request
+    def row_page(self, request: HttpRequest, approval: Approval, *, revealed: bool = False) -> HttpResponseBase:
         return self.render(
             request,
             "access/approval.html",
-            f"{visible(approval.actor_name)} asks to run {approval.auth_action}",
+            visible(held_calls.headline(approval)),
             approval,
-            targets=[(label.partition(":")[0], name) for label, name in approval.targets.items()],
-            parts={
-                "Arguments": _spelled(asked.get("arguments", {})),
-                "Resolves to": _spelled(asked.get("resolved", {})),
-            },
-            job=_job_of(request, approval),
-            controls=self.controls(request, approval),
+            asked=approval_request.describe(approval, revealed=revealed),
             token=ui.visible_rows(request, Token).filter(pk=approval.auth.actor.token_id or 0).first(),
-            is_own=_is_pending(approval)
-            and self.permits(request, "deny", approval)
-            and not self.permits(request, "approve", approval),
+            max_note=approvals.MAX_NOTE,
+            **self._as_of_now(request, approval),
         )
+
+    @ui.page(on_row=True)
+    def progress(self, request: HttpRequest, approval: Approval) -> HttpResponseBase:
+        return self.render(request, "access/approval_outcome.html", "", approval, **self._as_of_now(request, approval))
+
+    @ui.page("Show them", permission="deny", on_row=True, when=_is_pending)
+    def reveal(self, request: HttpRequest, approval: Approval) -> HttpResponseBase:
+        """A caller must not be able to hide a value from the approver by calling it a secret."""
+        return self.row_page(request, approval, revealed=_is_pending(approval))
 
     @ui.button("Approve", permission="approve", when=_is_pending)
     def approve(self, request: HttpRequest, approval: Approval) -> str:
-        approvals.decide(ui.principal_of(request), approval.pk, approve=True)
-        return "Approved. " + (
-            "It runs now." if approval.runs_when_approved else "The same call, repeated, now runs once."
-        )
+        decided = approvals.decide(ui.principal_of(request), approval.pk, approve=True, note=_note(request))
+        return f"Approved. {held_calls.effect_of_approving(decided)}"
 
     @ui.button("Deny", permission="deny", when=_is_pending, danger=True)
     def deny(self, request: HttpRequest, approval: Approval) -> str:
-        approvals.decide(ui.principal_of(request), approval.pk, approve=False)
+        approvals.decide(ui.principal_of(request), approval.pk, approve=False, note=_note(request))
         return "Denied."
 
+    @ui.button("Revoke", permission="deny", when=lambda row: row.state == Approval.Status.APPROVED, danger=True)
+    def revoke(self, request: HttpRequest, approval: Approval) -> str:
+        approvals.revoke(ui.principal_of(request), approval.pk)
+        return "The window is closed." if approval.window_minutes else "Revoked. It will not run."
 
-def _job_of(request: HttpRequest, approval: Approval) -> Job | None:
-    named = re.fullmatch(r"It was submitted as job (\d+)\.", approval.outcome)
-    return ui.visible_rows(request, Job).filter(pk=named[1]).first() if named else None
+    @ui.button("Cancel the plan", permission="cancel", when=_has_running_plan, confirm=_CONFIRM_CANCEL, danger=True)
+    def cancel(self, request: HttpRequest, approval: Approval) -> str:
+        plan = approval_outcome.plan_of(approval)
+        result = ui.run_action(request, "plan_cancel", {"plan_id": plan and plan.pk, "timeout": 0})
+        return f"{plan} is being cancelled." if result["cancelled"] else f"{plan} had ended."
+
+    def _may_cancel(self, request: HttpRequest, approval: Approval | None) -> bool:
+        jobs: Any = self.admin_site.get_model_admin(Job)
+        plan = approval and approval_outcome.plan_of(approval)
+        return bool((plan or not approval) and jobs.permits(request, "change", plan, Level.OPERATE))
+
+    def _as_of_now(self, request: HttpRequest, approval: Approval) -> dict[str, Any]:
+        offered = {control["view"].name: control for control in self.controls(request, approval)}
+        return {
+            "outcome": approval_outcome.describe(request, approval),
+            "offered": offered,
+            "controls": [offered[name] for name in ("revoke", "cancel") if name in offered],
+        }
 
 
-def _spelled(values: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Each value in full: text as it is, anything else as JSON. The numbers and flags come last."""
-    parts = []
-    for name, value in values.items():
-        text = value if isinstance(value, str) and value else json.dumps(value, indent=2, ensure_ascii=False)
-        is_block = isinstance(value, str | list | dict)
-        parts.append(
-            {"name": name, "text": text, "is_block": is_block, "lines": text.count("\n") + 1, "ascii": text.isascii()}
-        )
-    return sorted(parts, key=lambda part: (not part["is_block"], -len(part["text"])))
+def _note(request: HttpRequest) -> str:
+    return request.POST.get("note", "").replace("\r\n", "\n")  # a browser counts a line break as one character

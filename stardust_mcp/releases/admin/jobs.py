@@ -1,10 +1,14 @@
+import json
 from typing import Any
 
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponseBase
 
+from stardust_mcp.access.models import Approval
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.text import visible
+from stardust_mcp.dispatch.work import submitted_by_step
+from stardust_mcp.jobs.handlers import handler_for
 from stardust_mcp.releases.models import History, Job, Run
 
 _CONFIRM_CANCEL = "Stop it, and undo what it has changed?"
@@ -12,6 +16,26 @@ _CONFIRM_CANCEL = "Stop it, and undo what it has changed?"
 
 def _wording(job: Job, result: dict[str, Any]) -> str:
     return f"{job} is being cancelled." if result["cancelled"] else f"{job} had ended."
+
+
+def _status_of(job: Job) -> str:
+    """A plan has statuses of its own, such as held and stale."""
+    return str(handler_for(job).describe()["plan_status"]) if job.kind == Job.Kind.PLAN else job.status
+
+
+def _steps_of(job: Job) -> list[dict[str, Any]]:
+    steps = job.steps.select_related("node", "version")
+    if job.kind != Job.Kind.PLAN:
+        return [{"step": step} for step in steps]
+    return [
+        {
+            "step": step,
+            "summary": step.spec.get("preview", {}).get("summary"),
+            "work": step.started_time and submitted_by_step(step.pk),
+            "result": step.result and json.dumps(step.result["data"], indent=2, ensure_ascii=False),
+        }
+        for step in steps
+    ]
 
 
 @admin.register(Job)
@@ -35,11 +59,13 @@ class JobAdmin(ui.ReadOnlyAdmin):
 
     @admin.display(description="job", ordering="pk")
     def heading(self, job: Job) -> str:
+        if job.kind == Job.Kind.PLAN:
+            return f"{job}: “{visible(job.title)}”"  # in its sender's words
         return f"{job}: {visible(job.title)}" if job.title else str(job)
 
     @admin.display(description="status", ordering="status")
     def outcome(self, job: Job) -> str:
-        return ui.badge(job.status)
+        return ui.badge(_status_of(job))
 
     @admin.display(ordering="create_time")
     def submitted(self, job: Job) -> str:
@@ -57,7 +83,14 @@ class JobAdmin(ui.ReadOnlyAdmin):
         return response
 
     def _progress(self, job: Job) -> dict[str, Any]:
-        return {"progress_url": self.url("progress", job.pk), "steps": job.steps.select_related("node", "version")}
+        return {
+            "progress_url": self.url("progress", job.pk),
+            "status": _status_of(job),
+            "approval": Approval.objects.filter(pk=job.auth_approval or 0)
+            .defer("request_json", "preview_json")
+            .first(),
+            "steps": _steps_of(job),
+        }
 
 
 @admin.register(Run)
