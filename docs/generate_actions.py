@@ -48,11 +48,15 @@ def _parameters(action: Any) -> list[str]:
     rows = []
     for name, schema in action.input_schema["properties"].items():
         if name not in ("page", "page_size"):
-            kind = ", ".join(f"`{each}`" for each in schema["enum"]) if "enum" in schema else schema["type"]
+            kind = ", ".join(f"`{each}`" for each in schema["enum"]) if "enum" in schema else _type(schema)
             default = f"`{json.dumps(schema['default'])}`" if "default" in schema else ""
             cells = [f"`{name}`", kind, "required" if name in action.input_schema.get("required", ()) else default]
             rows.append(f"| {' | '.join(cells)} | {schema.get('description', '').replace('|', '&#124;')} |")
     return ["", "| Parameter | Type | Default | Meaning |", "| --- | --- | --- | --- |", *rows] if rows else []
+
+
+def _type(schema: Any) -> str:
+    return schema["type"] if isinstance(schema["type"], str) else " or ".join(schema["type"])
 
 
 if __name__ == "__main__":

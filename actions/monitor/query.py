@@ -28,6 +28,7 @@ class MonitorQuery(Action):
         end=schema.text("Written like start. Without start, the moment to look at", default="now", minLength=1),
         step=schema.text(
             f"Between a range's points: seconds, or such as 5m. By default a {DEFAULT_STEPS}th of the range",
+            type=["string", "number"],
             minLength=1,
             maxLength=40,
         ),

@@ -114,6 +114,7 @@ def run_the_runbook(call):
     assert "instead of 'Hello from the demo'" in call("runbook_show_notice", dry_run=True)["nodes"][0]["output"]
     ran = call("runbook_show_notice", text="Closed", **WAIT)
     assert (ran["status"], page_of(call.server)["message"]) == ("succeeded", "Closed")
+    assert call("change_get", change_id=ran["change_id"])["revertible"]
     assert call("change_revert", change_id=ran["change_id"], **WAIT)["status"] == "succeeded"
     assert page_of(call.server)["message"] == "Hello from the demo"
 
@@ -165,6 +166,22 @@ def ask_for_approval(call, here):
     held = call.client.invoke("node_send_command", **NODE, command="true")["error"]
     assert call("approval_get", approval_id=held["approval_id"])["status"] == "pending"
     assert call.first("get_audit_log", success=False)["action"] == "node_send_command"
+    assert call("approval_cancel", approval_id=held["approval_id"])["cancelled"]
+    assert call("access_request", node_ids=["this-machine"], level="shell", minutes=5, reason="A tour")["url"]
+    command = {"action": "node_send_command", "params": {**NODE, "command": "true"}}
+    plan = call("plan_submit", title="Held", steps=[command])
+    assert (plan["status"], call("plan_cancel", plan_id=plan["plan_id"])["status"]) == ("held", "cancelled")
+
+
+def run_a_plan(call):
+    steps = [
+        {"action": "config_set", "params": {**APP, "configs": {"GREETING": "Planned"}, "publish": True}},
+        {"action": "app_restart", "params": APP},
+        {"action": "node_check", "params": {**NODE, "url": f"{call.server.url}/no-such-page"}},
+    ]
+    plan = call("plan_submit", title="Greet anew", steps=steps)
+    assert call("plan_get", plan_id=plan["plan_id"], **WAIT)["status"] == "reverted"
+    assert page_of(call.server)["message"] == "Hello from the demo"
 
 
 @pytest.mark.slow
@@ -189,6 +206,7 @@ def test_every_action_has_something_real_to_act_on(machine, systemd, tmp_path):
         change_the_config(call)
         ship(call)
         run_the_runbook(call)
+        run_a_plan(call)
         ask_for_approval(call, here)
     assert call.called == {*registry.actions, "runbook_show_notice"}
     assert (server.process.returncode, page_of(server)) == (0, None)
