@@ -84,7 +84,8 @@ class Masker:
     def text(self, text: str) -> str:
         if len(text) < MIN_SECRET_LENGTH:
             return text
-        text = self.known_values(text)
+        if known := self._known_spans(text):
+            return _cover(text, _with_patterns(text, known))
         if not _HINT.search(text.lower()):
             return text
         for find in _PATTERNS:
@@ -93,21 +94,30 @@ class Masker:
 
     def spans(self, text: str) -> list[Span]:
         """Where in `text` the values stand that the method `text` hides, in order."""
-        spans = list(self._known_spans(text))
-        if len(text) >= MIN_SECRET_LENGTH and _HINT.search(_cover(text, spans).lower()):
-            for find in _PATTERNS:
-                spans = _merged(spans, find(_cover(text, spans)))
-        return spans
+        return _with_patterns(text, self._known_spans(text)) if len(text) >= MIN_SECRET_LENGTH else []
 
     def known_values(self, text: str) -> str:
         """Hides only the stored secrets, not what merely looks like one."""
         return _cover(text, self._known_spans(text))
 
-    def _known_spans(self, text: str) -> Iterable[Span]:
+    def _known_spans(self, text: str) -> list[Span]:
         if not self._known:
-            return ()
-        found = self._known.find_matches_as_indexes(text.encode(errors="replace").decode())
-        return ((start, end) for _, start, end in found)
+            return []
+        text = text.encode(errors="replace").decode()
+        if not (found := self._known.find_matches_as_indexes(text)):
+            return []
+        # Whoever can store a secret could otherwise show another one, by storing the text that leads up to it.
+        found += self._overlapping.find_matches_as_indexes(text, overlapping=True)
+        return _union((start, end) for _, start, end in found)
+
+    @cached_property
+    def _overlapping(self) -> AhoCorasick:
+        """It leaves out each secret that ends in another, so that at most one match ends at any place."""
+        kept: list[str] = []
+        for backwards in sorted(secret[::-1] for secret in self._secrets):
+            if not (kept and backwards.startswith(kept[-1])):
+                kept.append(backwards)
+        return AhoCorasick([backwards[::-1] for backwards in kept])
 
     def value(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -161,6 +171,28 @@ def _assigned_secrets(text: str) -> Iterable[Span]:
 
 # Each searches the text as the one before it has left it.
 _PATTERNS = (_private_keys, _own_secrets, _url_passwords, _header_credentials, _assigned_secrets)
+
+
+def _with_patterns(text: str, known: list[Span]) -> list[Span]:
+    """The patterns also search the text as it is, since a stored secret may be the very word that they look for."""
+    if not _HINT.search(text.lower()):
+        return known
+    found: list[Span] = []
+    for spans in [known, []] if known else [known]:
+        for find in _PATTERNS:
+            spans = _merged(spans, find(_cover(text, spans)))
+        found += spans
+    return _union(found)
+
+
+def _union(spans: Iterable[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if joined and start < joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        else:
+            joined.append((start, end))
+    return joined
 
 
 def _merged(covered: list[Span], found: Iterable[Span]) -> list[Span]:

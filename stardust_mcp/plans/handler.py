@@ -60,6 +60,8 @@ class PlanHandler(JobHandler):
         earlier = [each.as_earlier(results[each.number]["data"]) for each in before]
         result = call_to_end(context, self.job.auth.actor, step, begin=begin, earlier=earlier, shutdown=self.shutdown)
         if not step.expect:
+            if result.get("ok") is False:  # a check that found a fault is no failed call, but it is a failed step
+                raise Failed(str(result.get("message") or "Its result has ok: false."))
             return ""
         if mismatch := expectations.mismatch(step.expect, result):
             raise Failed(f"Its result does not satisfy expect: {mismatch}.")

@@ -23,7 +23,7 @@ from stardust_mcp.core.masking import MASK
 from stardust_mcp.core.previews import PreviewPart
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.text import storable
-from stardust_mcp.dispatch import holding, visible_actions
+from stardust_mcp.dispatch import holding, registry
 from stardust_mcp.dispatch.call import EarlierStep
 from stardust_mcp.dispatch.caller import AuthorizedCall, Caller
 from stardust_mcp.dispatch.dispatcher import check
@@ -150,15 +150,16 @@ def conceal(steps: object) -> object:
     """Each step's parameters as the audit would keep them for a call of its own."""
     if not isinstance(steps, list):
         return MASK
-    actions = {action.name: action for action in visible_actions.everything()}
 
-    def concealed(step: object) -> object:
-        action = actions.get(_name_of(step)) if isinstance(step, dict) else None
-        if not (action and isinstance(step, dict)) or action.name == "plan_submit":
+    def conceal_step(step: object) -> object:
+        if not isinstance(step, dict) or _name_of(step) == "plan_submit":
             return MASK
-        return {"action": action.name, "params": action.conceal(step.get("params", {})), "expect": step.get("expect")}
+        action, params = registry.actions.get(_name_of(step)), step.get("params", {})
+        # Any other loses all its values, so that the row does not tell whether a runbook of that name exists.
+        shown = action.conceal(params) if action else dict.fromkeys(params, MASK) if isinstance(params, dict) else MASK
+        return {"action": _name_of(step), "params": shown, "expect": step.get("expect")}
 
-    return list(map(concealed, steps[:MAX_STEPS]))
+    return list(map(conceal_step, steps[:MAX_STEPS]))
 
 
 def _for_approver(step: PlannedStep) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from stardust_mcp.dispatch import registry
 from tests.console import promised_keys
 from tests.support import official, rows, stand_ins
 from tests.support.docker_engine import DockerEngine
-from tests.support.programs import eventually, require
+from tests.support.programs import eventually, free_port, require
 from tests.support.prometheus import Prometheus
 from tests.support.server import manage
 
@@ -177,7 +177,7 @@ def run_a_plan(call):
     steps = [
         {"action": "config_set", "params": {**APP, "configs": {"GREETING": "Planned"}, "publish": True}},
         {"action": "app_restart", "params": APP},
-        {"action": "node_check", "params": {**NODE, "url": f"{call.server.url}/no-such-page"}},
+        {"action": "node_check", "params": {**NODE, "host": "127.0.0.1", "port": free_port()}},
     ]
     plan = call("plan_submit", title="Greet anew", steps=steps)
     assert call("plan_get", plan_id=plan["plan_id"], **WAIT)["status"] == "reverted"

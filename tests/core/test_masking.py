@@ -126,3 +126,17 @@ def test_errors_are_masked(db, add_action):
 
 def test_invisible_characters_are_spelled_out():
     assert visible("é\n\u202eb\x1b\u00a0\u3164") == "é\n⟨U+202E⟩b⟨U+001B⟩⟨U+00A0⟩⟨U+3164⟩"
+
+
+@pytest.mark.parametrize(
+    ("stored", "text"),
+    [
+        (["password"], "password=hunter2x"),
+        (["postgres://"], "postgres://shop:hunter2x@db/shop"),
+        (["Bearer "], "sent Bearer hunter2x"),
+        (["PRIVATE KEY"], "-----BEGIN PRIVATE KEY-----\nhunter2x\n-----END PRIVATE KEY-----"),
+        (["hunter2x", "it is h"], "it is hunter2x"),
+    ],
+)
+def test_storing_a_secret_shows_no_other(stored, text):
+    assert "unter2x" not in Masker(stored).text(text)
