@@ -217,6 +217,25 @@ def test_every_action_has_something_real_to_act_on(machine, systemd, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_plan_that_waits_for_a_newcomer_runs(machine):
+    require("git")
+    here = machine()
+    with (
+        here.serve("--demo") as server,
+        official.connect(server, re.search(r"sdmcp_\w{32}", server.output)[0]) as client,
+    ):
+        approval_id = re.search(r"Plan: +\S+/approval/(\d+)/", server.output)[1]
+        assert client.invoke("job_get", job_id=1, **WAIT)["status"] == "succeeded"
+
+        here.run("approval", "approve", approval_id)
+
+        eventually(lambda: (page_of(server) or {}).get("version") == "2", timeout=120)
+        ends = ("audit", "export", "--kind", "end", "--action", "plan_submit")
+        end = json.loads(eventually(lambda: here.run(*ends)))
+        assert (end["outcome"], end["error"]) == ("ok", "")
+
+
+@pytest.mark.slow
 def test_the_demo_takes_over_nothing_of_the_users(db):
     rows.app("Checkout")
     refused = manage("serve", "--demo", "--bind", "127.0.0.1:0")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from stardust_mcp.access.principal import for_operator
@@ -11,12 +12,13 @@ from stardust_mcp.catalog.models import App
 from stardust_mcp.configs import published
 from stardust_mcp.console import clients
 from stardust_mcp.core.actor import SYSTEM
+from stardust_mcp.core.cli import explain
 from stardust_mcp.dispatch.dispatcher import Caller, dispatch
 from stardust_mcp.fleet.models import Project
 from stardust_mcp.protocol.failures import Failure
 from stardust_mcp.releases import suspension
 from stardust_mcp.releases.models import DeploySet
-from stardust_mcp.server.demo import creation
+from stardust_mcp.server.demo import creation, held_plan
 
 Say = Callable[[str], None]
 _FIRST_CONFIG = {"GREETING": "Hello from the demo", "PAYMENT_MS": "120", "FAIL_EVERY": "4"}
@@ -24,7 +26,8 @@ _FIRST_CONFIG = {"GREETING": "Hello from the demo", "PAYMENT_MS": "120", "FAIL_E
 
 @contextmanager
 def demo(base_url: str, say: Say) -> Iterator[None]:
-    if Project.objects.filter(Project.called(creation.NAME)).exists():
+    is_set_up = Project.objects.filter(Project.called(creation.NAME)).exists()
+    if is_set_up:
         say(f"The demo is set up already. `stardust-mcp token reset {creation.NAME}` gives its token a new secret.")
     else:
         _set_up(base_url, say)
@@ -33,6 +36,8 @@ def demo(base_url: str, say: Say) -> Iterator[None]:
     try:
         if deploy:
             _start(deploy, base_url, say)
+        if deploy and not is_set_up:
+            _propose_a_plan(deploy, base_url, say)
         yield
     finally:
         if deploy:
@@ -60,6 +65,13 @@ def _start(deploy: DeploySet, base_url: str, say: Say) -> None:
         say(f"The demo's app is not started. {refusal.message}")
     else:
         say(f"App:   http://127.0.0.1:{deploy.port}/, built from {deploy.repository}")
+
+
+def _propose_a_plan(deploy: DeploySet, base_url: str, say: Say) -> None:
+    try:
+        say(f"Plan:  {held_plan.propose(deploy, deploy.pipelines.get(), base_url)} waits for your approval")
+    except (Failure, ValidationError) as refusal:
+        say(f"The demo has no plan for you to approve. {explain(refusal)}")
 
 
 def _publish(app: App, **values: str) -> None:
