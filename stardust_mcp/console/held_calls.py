@@ -69,7 +69,7 @@ def effect_of_approving(approval: Approval) -> str:
     if approval.window_minutes:
         return f"The window is open for {approval.window_minutes} min."
     if approval.runs_when_approved or kind_of(approval) == "plan":
-        return "It runs now."
+        return "It runs by itself."
     return "The same call, repeated, now runs once."
 
 

@@ -13,6 +13,7 @@ from tests.runbooks.writing import write
 from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.programs import eventually
+from tests.support.server import ADMIN_PASSWORD
 from tests.teams.people import Person
 
 
@@ -241,3 +242,18 @@ def test_a_windows_calls_name_it_and_the_home_page_ends_it(agent, approver):
 )
 def test_expect_is_put_in_words_only_where_they_are_exact(expect, shown):
     assert in_words(expect) == shown
+
+
+def test_a_person_without_javascript_logs_in_and_decides(browser, server, page, agent):
+    approval = hold(agent, "node_send_command", node_id="web-1", command="id")
+    with browser.new_context(java_script_enabled=False, viewport={"width": 390, "height": 844}) as context:
+        phone = context.new_page()
+        phone.goto(server.url + approval.get_absolute_url())
+        phone.fill("[name=username]", "admin")
+        phone.fill("[name=password]", ADMIN_PASSWORD)
+        phone.press("[name=password]", "Enter")
+        phone.fill("[name=note]", "Not now.")
+        phone.get_by_role("button", name="Deny").click()
+
+        assert "denied decided by admin" in " ".join(phone.locator("#outcome").inner_text().split())
+    assert agent.invoke("approval_get", approval_id=approval.pk)["note"] == "Not now."
