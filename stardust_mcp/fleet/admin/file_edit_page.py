@@ -37,6 +37,10 @@ class FileEditForm(forms.Form):
         tag: Any = self.fields["tag"]
         tag.choices = [("", f"Only {node.name}"), *((each, f"All with the tag {each}") for each in node.tags)]
 
+    def clean(self) -> None:
+        if not (self.cleaned_data.get("old") or self.cleaned_data.get("new")):
+            raise forms.ValidationError("Give the text to replace, or the text of a new file.")
+
     def params(self) -> dict[str, Any]:
         data = self.cleaned_data
         old, new = (data[name].replace("\r\n", "\n") for name in ("old", "new"))  # a browser sends CRLF
