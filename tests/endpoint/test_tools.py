@@ -70,7 +70,7 @@ def test_list_actions_shows_only_what_the_token_can_call(node):
 
 def test_a_tokens_action_list_narrows_it(node):
     agent = Agent(node, level="shell", actions="system, node_search")
-    assert list(actions(agent)) == ["approval_get", "get_audit_log", "node_search"]
+    assert list(actions(agent)) == ["access_request", "approval_cancel", "approval_get", "get_audit_log", "node_search"]
     assert agent.refusal("node_send_command", node_id=node.pk, command="true").kind == "forbidden"
 
 
