@@ -8,7 +8,7 @@ from stardust_mcp.access.scope import Level
 from stardust_mcp.core.secret_values import last_masker
 from stardust_mcp.core.text import head_and_tail
 from stardust_mcp.file_edits.concurrency import was_overtaken
-from stardust_mcp.file_edits.masked_text import MaskedText, decode, is_binary
+from stardust_mcp.file_edits.masked_text import MaskedText, decode, hide_values, is_binary
 from stardust_mcp.file_edits.node_edits import NodeEdit
 from stardust_mcp.file_edits.reading import keyed_digest
 from stardust_mcp.file_edits.reports import describe_nodes
@@ -118,10 +118,9 @@ class FileHandler(JobHandler):
 
 
 def _output(done: Completed, edit: NodeEdit) -> str:
-    output = done.stdout.text
-    for content in (edit.after, edit.before):
-        if output and content and not is_binary(content):
-            output = MaskedText.of(decode(content), last_masker()).hide_in(output)
+    if output := done.stdout.text:
+        texts = [decode(content) for content in (edit.after, edit.before) if content and not is_binary(content)]
+        output = hide_values(output, [MaskedText.of(text, last_masker()) for text in texts])
     return "[earlier lines were cut]\n" * done.stdout.truncated + output
 
 

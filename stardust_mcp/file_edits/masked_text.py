@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
 
@@ -51,29 +52,31 @@ class MaskedText:
     def with_values(self, value: str) -> "MaskedText":
         return MaskedText(self.visible, (value,) * len(self.values))
 
-    def hide_in(self, output: str) -> str:
-        """What a program printed about this file, without the values or pieces of them.
 
-        A parser quotes what it stumbled on without the name by which the masker knows it. Words that show in the
-        file anyway are left alone: hiding one would confirm a guess that the caller wrote there to have it quoted.
-        """
-        values = {storable(value) for value in self.values if value != MASK}
-        if not values:
-            return output
-        visible = storable(self.visible)
-        whole = {value for value in values if value in output and value not in visible}
-        output = Masker(whole).known_values(output)
-        for short in (value for value in whole if 0 < len(value) < MIN_SECRET_LENGTH):
-            output = re.sub(rf"(?<!\w){re.escape(short)}(?!\w)", MASK, output)
-        shown, hidden = set(_WORD.findall(visible)) | {MASK.strip("[]")}, "\n".join(values)
-        hidden_words = set(_WORD.findall(hidden))
+def hide_values(output: str, versions: Sequence[MaskedText]) -> str:
+    """What a program printed about a file, without the values that its versions have, or pieces of them.
 
-        def hide(match: re.Match[str]) -> str:
-            word = match[0]
-            is_piece = word in hidden if len(word) >= _SHORTEST_PIECE else word in hidden_words and len(word) > 1
-            return MASK if is_piece and word not in shown else word
+    A parser quotes what it stumbled on without the name by which the masker knows it. What shows in any version
+    anyway is left alone: hiding it would confirm a guess that the caller wrote there to have it quoted.
+    """
+    values = {storable(value) for each in versions for value in each.values if value != MASK}
+    if not values:
+        return output
+    visible = "\n".join([MASK, *(storable(each.visible) for each in versions)])
+    whole = {value for value in values if value in output and value not in visible}
+    output = Masker(whole).known_values(output)
+    for short in (value for value in whole if 0 < len(value) < MIN_SECRET_LENGTH):
+        output = re.sub(rf"(?<!\w){re.escape(short)}(?!\w)", MASK, output)
+    hidden = "\n".join(values)
+    hidden_words = set(_WORD.findall(hidden)) - set(_WORD.findall(visible))
 
-        return _WORD.sub(hide, output)
+    def hide(match: re.Match[str]) -> str:
+        word = match[0]
+        if len(word) < _SHORTEST_PIECE:
+            return MASK if word in hidden_words and len(word) > 1 else word
+        return MASK if word in hidden and word not in visible else word  # a quotation may start in mid-word
+
+    return _WORD.sub(hide, output)
 
 
 def is_binary(content: bytes) -> bool:

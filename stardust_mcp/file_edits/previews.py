@@ -14,14 +14,13 @@ from stardust_mcp.core.masking import Masker
 from stardust_mcp.core.previews import Preview
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.file_edits import diffs
-from stardust_mcp.file_edits.concurrency import queue_mark
+from stardust_mcp.file_edits.concurrency import file_lock, queue_mark
 from stardust_mcp.file_edits.editing import Edit, apply_edits, check_content, check_edits
 from stardust_mcp.file_edits.masked_text import MaskedText, decode, encode
 from stardust_mcp.file_edits.node_edits import MAX_FILE_BYTES, REVERTER, NodeEdit, names_of, preview_parts
 from stardust_mcp.file_edits.reading import MAX_TOTAL_BYTES, keyed_digest, read_files, refusal, rule_of
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.fleet.writable_paths import WritablePath
-from stardust_mcp.jobs.locks import node_key
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.protocol.failures import Failed, Failure, InvalidParams
@@ -76,9 +75,7 @@ class FilePreview(JobPreview):
         reverts: Change | None = None,
     ) -> "FilePreview":
         path = current_masker().text(path)
-        locks = [
-            node_key(node.pk, f"file:{edit.path.encode(errors='replace').decode()}") for node, edit in edits.items()
-        ]
+        locks = [file_lock(node, edit.path) for node, edit in edits.items()]
         job = Job(kind=Job.Kind.REVERT if reverts else Job.Kind.FILE_EDIT, title=path[:200], locks=locks)
         job.spec = {"handler": HANDLER, "path": path, "queue_mark": mark}
         steps = []

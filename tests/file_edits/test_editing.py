@@ -8,7 +8,7 @@ import pytest
 from stardust_mcp.core.masking import MASK, Masker
 from stardust_mcp.file_edits import diffs
 from stardust_mcp.file_edits.editing import Edit, apply_edits, check_content, check_edits
-from stardust_mcp.file_edits.masked_text import MaskedText, decode, encode
+from stardust_mcp.file_edits.masked_text import MaskedText, decode, encode, hide_values
 from stardust_mcp.protocol.failures import InvalidParams
 
 STORED = "stored-in-the-config"
@@ -127,10 +127,11 @@ def test_the_diff_does_not_confirm_a_guess():
 def test_what_a_validator_quotes_is_hidden_but_not_what_the_caller_wrote():
     text = MaskedText.of('password="correct horse9battery"\npin_token=42\nlisen 80; # staple', MASKER)
 
-    assert text.hide_in('unknown "lisen" near "correct", ...rse9battery, 42 on line 142') == (
+    assert hide_values('unknown "lisen" near "correct", ...rse9battery, 42 on line 142', [text]) == (
         f'unknown "lisen" near "{MASK}", ...{MASK}, {MASK} on line 142'
     )
-    assert MaskedText.of("token=hunter2\nhunter2;", MASKER).hide_in('unknown "hunter2"') == 'unknown "hunter2"'
+    guessing = MaskedText.of("token=hunter2\nhunter2; xxhorsexx", MASKER)
+    assert hide_values('unknown "hunter2" near ...horse...', [text, guessing]) == 'unknown "hunter2" near ...horse...'
 
 
 FRAGMENTS = [

@@ -240,3 +240,11 @@ def test_the_inventory_sets_writable_paths(run, tmp_path):
 def test_faulty_writable_paths_are_refused(written, cause):
     with pytest.raises(ValidationError, match=cause):
         Node(name="a", kind="local", writable_paths=written).clean()
+
+
+def test_the_validators_output_does_not_confirm_a_guess(web, agent, worker):
+    edits = [{"old": "workers 2", "new": "typo hunt hunx hunter2-1"}]
+
+    result = agent.invoke("file_edit", node_id="web-1", path=PATH, edits=edits, timeout=120)
+
+    assert result["nodes"][0]["output"].endswith(":typo hunt hunx hunter2-1\n")

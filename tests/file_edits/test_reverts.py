@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 import pytest
 from django.db import connection
@@ -152,3 +153,56 @@ def test_a_plan_that_fails_later_takes_its_edits_and_its_upload_back(web, admin,
     assert "+workers 8" in str(plan["steps"][0]["preview"]), plan
     assert (web.contents(), web.reloads()[2][-1], new.exists()) == (web.originals, "workers 2", False)
     assert [step["status"] for step in plan["steps"]] == ["reverted", "reverted", "reverted", "failed"]
+
+
+def answers_to(agent, change_id):
+    """What a dry run of its revert says, less the numbers of changes."""
+    return re.sub(r"\d+", "N", agent.refusal("change_revert", change_id=change_id, dry_run=True).message)
+
+
+@pytest.mark.slow
+def test_a_revert_does_not_confirm_a_guess_that_was_copied_over_the_value(web, agent, edit):
+    answers = []
+    for guess in ("wrong", "hunter2-1"):
+        web.files[0].write_text(web.originals[0])
+        edit("workers 2", f"password={guess}\nworkers 3", node_id="web-1")
+        witness = edit("workers 3", "workers 2", node_id="web-1")
+        edit(f"workers 2\npassword={MASK}", "workers 2\nnone", node_id="web-1")
+        edit(f"password={MASK}\nworkers 2\nnone", f"password={MASK}\nworkers 2\npassword={MASK}", node_id="web-1")
+        answers.append(answers_to(agent, witness))
+
+    assert answers[0] == answers[1]
+
+
+@pytest.mark.slow
+def test_a_revert_does_not_confirm_a_guess_that_was_taken_back(web, agent, edit):
+    answers = []
+    for guess in ("wrong", "hunter2-1"):
+        guessed = edit(f"password={MASK}", f"password={guess}", node_id="web-1")
+        witness = revert(agent, edit("workers 2", "workers 8", node_id="web-1"))["change_id"]
+        assert revert(agent, guessed)["status"] == "succeeded"
+        answers.append(answers_to(agent, witness))
+
+    assert answers[0] == answers[1]
+
+
+def test_a_new_file_is_removed_although_its_validator_needs_the_file(web, agent, worker):
+    web.update(writable_paths=[{"path": ETC, "validate": 'grep -q limit "$FILE"', "reload": "echo done >>reloads"}])
+    made = agent.invoke("file_edit", node_id="web-1", path=f"{ETC}/new.conf", content="limit 1\n", timeout=120)
+
+    assert revert(agent, made["change_id"])["status"] == "succeeded"
+    assert (web.files[0].with_name("new.conf").exists(), web.reloads()[0]) == (False, ["done", "done"])
+
+
+@pytest.mark.slow
+def test_a_revert_does_not_confirm_a_guess_that_is_about_to_be_taken_back(web, agent, edit):
+    first = edit("workers 2", "workers 8", node_id="web-1")
+    guessed = edit(f"password={MASK}", "password=hunter2-1", node_id="web-1")
+    (web.homes[0] / "hold").touch()
+    taking_back = agent.invoke("change_revert", change_id=guessed, timeout=0)
+
+    assert "is working on it" in answers_to(agent, first)
+
+    (web.homes[0] / "hold").unlink()
+    assert agent.invoke("job_get", job_id=taking_back["job_id"], timeout=120)["status"] == "succeeded"
+    assert agent.invoke("change_revert", change_id=first, dry_run=True)["dry_run"]
