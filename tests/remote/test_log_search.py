@@ -216,3 +216,9 @@ def test_files_past_the_limit_are_said_to_be_left_out(find_on, box, folder, monk
         (folder / name).write_text("error\n")
     found = find_on(box, "*")
     assert (found.total, found.problems) == (2, [f"{folder}/c: it and further files are past the limit of 2"])
+
+
+@pytest.mark.parametrize("length", [40_000, 900_000])
+def test_a_key_that_starts_at_the_end_of_a_long_line_is_masked(find_on, box, folder, length):
+    (folder / "app.log").write_text(f"{'x' * length} key = {KEY}last\n")
+    assert (find_on(box, grep="MIIE").total, find_on(box, grep="last").total) == (0, 1)

@@ -19,6 +19,8 @@ from stardust_mcp.remote.sections import SUDO_WARNING
 
 _LONGEST_LINE = 32768  # characters; what follows is not searched
 _MASKED_AT_MOST = 2 * _LONGEST_LINE  # so that a secret across the cut is still seen whole
+_KEPT_BYTES = 5 * _MASKED_AT_MOST  # of a line's start; a character has up to four bytes
+_KEPT_END = 256  # bytes, since a key may start there
 
 _LINE = re.compile(r"^(?:([0-9]{1,18})[-:]|#)(.*)", re.MULTILINE)
 _FENCE = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----")
@@ -51,7 +53,7 @@ class Reader:
         self._query, self._found, self._redact, self._from_docker = query, findings, redact, from_docker
         self._seconds, self._deadline = seconds, 0.0
         self._clock, self._host = LineClock(), ""
-        self._unfinished = b""
+        self._unfinished, self._dropped = b"", 0  # the last line so far, and the bytes cut from its middle
         self._start_log("lines", "")
 
     def write(self, chunk: bytes) -> None:
@@ -59,7 +61,6 @@ class Reader:
         if time.monotonic() > self._deadline:
             raise TimedOut("The time was up.")
         whole, _, rest = (self._unfinished + chunk).rpartition(b"\n")
-        self._unfinished = rest[: 5 * _MASKED_AT_MOST]  # a character has up to four bytes
         lines: list[str] = []
         for position, text in _LINE.findall(decode(whole)):
             if not position:
@@ -68,6 +69,9 @@ class Reader:
                 self._note(*text.partition(" ")[::2])
             elif (at := int(position)) < self._size:
                 lines.append(self._masked(at, text))
+            self._dropped = 0
+        self._unfinished = rest[:_KEPT_BYTES] + rest[_KEPT_BYTES:][-_KEPT_END:]
+        self._dropped += len(rest) - len(self._unfinished)
         self._count(lines)
 
     def _note(self, kind: str, text: str) -> None:
@@ -99,7 +103,7 @@ class Reader:
     def _start_log(self, unit: str, file: str, size: float = float("inf")) -> None:
         self._file = self._redact(file)[:SHOWN]
         self._size = size  # what is appended later has not been looked through for keys
-        self._longest_key, self._key_ends_by = _LONGEST_KEY[unit], -1
+        self._unit, self._key_ends_by = unit, -1
         self._last_time: int | None = None
         self._before: deque[str] = deque(maxlen=self._query.context)
         self._wanting_more: list[Example] = []
@@ -107,7 +111,8 @@ class Reader:
     def _masked(self, position: int, line: str) -> str:
         in_key = position <= self._key_ends_by
         if KEY_FENCE in line and (fences := _FENCE.findall(line)):
-            self._key_ends_by = position + self._longest_key if fences[-1] == "BEGIN" else -1
+            line_end = position + (len(line.encode()) + self._dropped if self._unit == "bytes" else 0)
+            self._key_ends_by = line_end + _LONGEST_KEY[self._unit] if fences[-1] == "BEGIN" else -1
         if in_key:
             return self._query.grep.mask
         if len(line) > _MASKED_AT_MOST:
