@@ -5,8 +5,19 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from actions.remote._tool import RemoteTool
-from stardust_mcp.fleet.public import Unreachable, require_mutations
-from stardust_mcp.sdk import Call, Failed, InvalidParams, Node, Params, Preview, PreviewPart, Revert, SummaryResult
+from stardust_mcp.fleet.public import TimedOut, Unreachable, require_mutations
+from stardust_mcp.sdk import (
+    Call,
+    Failed,
+    Failure,
+    InvalidParams,
+    Node,
+    Params,
+    Preview,
+    PreviewPart,
+    Revert,
+    SummaryResult,
+)
 
 LOOK_SECONDS = 10
 _UNKNOWN = "unknown"
@@ -54,7 +65,7 @@ class StateTool(RemoteTool):
         result = super().run(call)
         try:
             after = self._look(call, node, name)
-        except Unreachable:
+        except Failure:  # the change was made, and the caller must learn that
             after = _UNKNOWN
         undoable = operation in self._UNDOABLE and {before, after} <= self.settles_as.keys()
         diff = f" {name}: {before}" if before == after else f"-{name}: {before}\n+{name}: {after}"
@@ -94,12 +105,12 @@ class StateTool(RemoteTool):
         return ["stop" if wanted == "stopped" else "unpause" if now == "paused" else "start"]
 
     def _look(self, call: Call, node: Node, name: str) -> str:
-        """A user may be allowed to change what it cannot read, so that is no reason to refuse."""
+        """A state that may not be read, or whose reading hangs, is no reason to refuse a change."""
         try:
             return self.read_state(call, node, name)
         except Unreachable:
             raise
-        except Failed:
+        except (Failed, TimedOut):
             return _UNKNOWN
 
 

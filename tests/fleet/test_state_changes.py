@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from tests.changes.previews import preview_of
+from tests.support import stand_ins
 from tests.support.agent import Agent
 
 
@@ -79,3 +80,18 @@ def test_a_kill_names_the_process(agent):
 
     change = agent.invoke("change_get", change_id=killed)
     assert (change["kind"], change["diff"].endswith("sleep 600")) == ("process", True)
+
+
+@pytest.mark.slow
+def test_a_service_whose_status_hangs_is_restarted_all_the_same(agent, box, monkeypatch, request):
+    monkeypatch.setattr("actions.remote.services.LOOK_SECONDS", 1)
+    service = stand_ins.install(box.programs, "service", '[ "$2" != status ] || exec sleep 60')
+    request.addfinalizer(service.unlink)
+    stand_ins.install(box.programs, "systemctl", "echo offline; exit 1")
+    request.addfinalizer(lambda: stand_ins.install(box.programs, "systemctl", "exit 1"))
+
+    change_id = change_by(agent, "remote_services", target="web-1", operation="restart", service="web")
+
+    change = agent.invoke("change_get", change_id=change_id)
+    assert "web restart" in stand_ins.calls(box.programs, "service")
+    assert (change["status"], change["diff"]) == ("succeeded", " web: unknown")
