@@ -19,6 +19,7 @@ from typing import Any, Generic, TypeVar
 from actions.app._nodes import nodes_running
 from stardust_mcp.fleet.public import (
     MAX_NODES,
+    OutsideReadablePaths,
     Target,
     TimedOut,
     Unreachable,
@@ -31,9 +32,11 @@ from stardust_mcp.sdk import (
     AffectedResources,
     App,
     Call,
+    Escalate,
     Failed,
     Failure,
     InvalidParams,
+    Level,
     Need,
     Node,
     Project,
@@ -162,3 +165,13 @@ def on_each_node(nodes: Sequence[Node], work: Callable[[Target, float], T], *, t
 
     outcomes = dict(in_parallel(attempt, nodes))
     return [outcomes[node] for node in nodes]
+
+
+def escalate_if_outside(call: Call, outcomes: Sequence[NodeOutcome[T]]) -> None:
+    """For a path outside some nodes' readable_paths. A caller without shell on all keeps what the others gave."""
+    outside = [each.failure for each in outcomes if isinstance(each.failure, OutsideReadablePaths)]
+    if not outside:
+        return
+    with_shell = Node.restrict(call.scope, Level.SHELL).filter(pk__in=[each.node.pk for each in outcomes])
+    if all(each.failure for each in outcomes) or with_shell.count() == len(outcomes):
+        raise Escalate(Level.SHELL, outside[0].message)

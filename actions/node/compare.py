@@ -1,14 +1,12 @@
-from actions._selection import SELECTION, on_each_node, selected_nodes
-from stardust_mcp.comparison.public import LISTINGS, OutsideReadablePaths, SnapshotReader, compare
+from actions._selection import SELECTION, escalate_if_outside, on_each_node, selected_nodes
+from stardust_mcp.comparison.public import LISTINGS, SnapshotReader, compare
 from stardust_mcp.sdk import (
     Action,
     AffectedResources,
     Call,
     DataResult,
-    Escalate,
     InvalidParams,
     Level,
-    Node,
     Result,
     schema,
 )
@@ -44,13 +42,6 @@ class NodeCompare(Action):
         reader = SnapshotReader(call.connector, path=path, what=what, confined=call.auth.level < Level.SHELL)
         outcomes = on_each_node(selected_nodes(call), reader.read, timeout=params["timeout"])
         found = {outcome.node: outcome.value for outcome in outcomes if outcome.value}
-        outside = [outcome.failure for outcome in outcomes if isinstance(outcome.failure, OutsideReadablePaths)]
-        if outside and (not found or _has_shell_on_all(call)):
-            raise Escalate(Level.SHELL, outside[0].message)
+        escalate_if_outside(call, outcomes)
         report = compare(found, unread=len(outcomes) - len(found), max_bytes=params["max_bytes"])
         return DataResult(report | {"nodes": [outcome.describe() for outcome in outcomes]}, is_error=not found)
-
-
-def _has_shell_on_all(call: Call) -> bool:
-    chosen = call.affected.resolved["node_ids"]
-    return Node.restrict(call.scope, Level.SHELL).filter(pk__in=chosen).count() == len(chosen)

@@ -1,17 +1,16 @@
 from contextlib import closing
 from typing import Any
 
-from actions._selection import SELECTION, NodeOutcome, on_each_node, selected_nodes
+from actions._selection import SELECTION, NodeOutcome, escalate_if_outside, on_each_node, selected_nodes
 from actions.app._nodes import logs_of
 from actions.node._log_source import log_source
-from stardust_mcp.fleet.public import FleetLogSearch, LogFindings, OutsideReadablePaths
+from stardust_mcp.fleet.public import FleetLogSearch, LogFindings
 from stardust_mcp.sdk import (
     Action,
     AffectedResources,
     App,
     Call,
     DataResult,
-    Escalate,
     InvalidParams,
     Level,
     Result,
@@ -69,9 +68,8 @@ class LogSearch(Action):
         if bad_input := next((failure for failure in failures if isinstance(failure, InvalidParams)), None):
             raise bad_input
         found = {outcome.node.pk: outcome.value for outcome in outcomes if outcome.value}
-        outside = [failure for failure in failures if isinstance(failure, OutsideReadablePaths)]
-        if source and outside and not found:
-            raise Escalate(Level.SHELL, outside[0].message)
+        if source:
+            escalate_if_outside(call, outcomes)
         report = search.report(found, len(failures), **{name: params[name] for name in ("order", "limit", "max_bytes")})
         return DataResult(report | {"nodes": [_describe(outcome) for outcome in outcomes]}, is_error=not found)
 

@@ -2,7 +2,6 @@
 
 from stardust_mcp.comparison.groups import compare
 from stardust_mcp.comparison.reading import SnapshotReader
-from stardust_mcp.remote.confinement import OutsideReadablePaths
 from stardust_mcp.remote.listings import LISTINGS
 
-__all__ = ["LISTINGS", "OutsideReadablePaths", "SnapshotReader", "compare"]
+__all__ = ["LISTINGS", "SnapshotReader", "compare"]
