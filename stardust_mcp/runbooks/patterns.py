@@ -1,21 +1,14 @@
 """Matching a caller's value against an admin's regular expression."""
 
-import json
 import re
-import subprocess
-import sys
 import warnings
+from contextlib import closing
+
+from stardust_mcp.remote.regex_process import RegexProcess, TooSlow
 
 MAX_LENGTH = 500
 
-# `re` holds the interpreter's lock and cannot be stopped, and a pattern as common as `([a-z]+\.?)+` takes years on
-# some short values. So a child process matches, and its timer kills it after half a second of CPU.
-_MATCHER = """
-import json, re, signal, sys
-pattern, value = json.load(sys.stdin)
-signal.setitimer(signal.ITIMER_VIRTUAL, 0.5)
-print("yes" if re.fullmatch(pattern, value, re.ASCII) else "no", end="")
-"""
+_CPU_SECONDS = 0.5  # a pattern as common as `([a-z]+\.?)+` takes years on some short values
 
 
 def check(pattern: str) -> None:
@@ -36,8 +29,8 @@ def mismatch(pattern: str, value: str) -> str:
     # `[a-z-]+` is meant for names, and would also admit `-delete`.
     if value.startswith("-") and not pattern.removeprefix("^").startswith(("-", r"\-")):
         return "must not start with '-', which a command would take for an option"
-    argv, request = [sys.executable, "-I", "-S", "-c", _MATCHER], json.dumps([pattern, value])
-    answer = subprocess.run(argv, input=request, capture_output=True, text=True, check=False).stdout
-    if not answer:
-        return f"could not be matched against {pattern} in time"
-    return "" if answer == "yes" else f"must match {pattern} as a whole"
+    with closing(RegexProcess(pattern, re.ASCII, cpu_seconds=_CPU_SECONDS, whole=True)) as process:
+        try:
+            return "" if process.matches([value]) else f"must match {pattern} as a whole"
+        except TooSlow:
+            return f"could not be matched against {pattern} in time"

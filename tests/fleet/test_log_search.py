@@ -1,6 +1,5 @@
 """log_search across nodes. tests/remote has the search of one."""
 
-from stardust_mcp.remote.log_search import regex_process
 from tests.support import rows, stand_ins
 from tests.support.agent import Agent
 from tests.support.programs import free_port
@@ -93,7 +92,7 @@ def test_an_empty_result_says_why(node, logs):
 
 
 def test_bad_input_is_refused_with_its_cause(node, logs, monkeypatch):
-    monkeypatch.setattr(regex_process, "_CPU_SECONDS", 0.2)
+    monkeypatch.setattr("stardust_mcp.remote.log_search.grep._CPU_SECONDS", 0.2)
     (logs / "app.log").write_text("a" * 100 + "!\n")
     agent, good = Agent(node.project), {"node_ids": [node.pk], "path": f"{logs}/app.log"}
     causes = {
@@ -110,3 +109,11 @@ def test_bad_input_is_refused_with_its_cause(node, logs, monkeypatch):
         for params in calls:
             refusal = agent.refusal("log_search", **params)
             assert (refusal.kind, cause in refusal.message) == ("invalid_params", True), refusal
+
+
+def test_shell_searches_a_path_that_is_readable_on_only_some_nodes(node, box, logs):
+    (logs / "app.log").write_text("shown\n")
+    rows.ssh_node(box, "web-2", readable_paths=[])
+    search = {"node_ids": ["web-1", "web-2"], "path": f"{logs}/app.log"}
+
+    assert counts(Agent(node.project, level="shell").invoke("log_search", **search)) == [("shown", 2)]

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from stardust_mcp.core.masking import MASK
 from stardust_mcp.protocol.failures import InvalidParams
-from stardust_mcp.remote.log_search import regex_process
 from stardust_mcp.remote.log_search.grep import Grep
 from stardust_mcp.remote.log_search.patterns import Example, PatternTable, pattern_of
 from stardust_mcp.remote.log_search.times import LineClock
@@ -132,7 +131,7 @@ def test_what_is_no_expression_is_refused_with_the_cause(expression, cause):
 
 
 def test_an_expression_that_backtracks_for_ever_is_stopped(monkeypatch):
-    monkeypatch.setattr(regex_process, "_CPU_SECONDS", 0.2)
+    monkeypatch.setattr("stardust_mcp.remote.log_search.grep._CPU_SECONDS", 0.2)
     with closing(Grep("(a+)+$", mask=MASK)) as grep:
         assert grep.matches(["b", "aa"], time.monotonic() + 60) == [1]
         for _ in range(2):  # as the next node's thread would

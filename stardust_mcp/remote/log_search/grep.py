@@ -13,10 +13,11 @@ from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
 from stardust_mcp.protocol.failures import InvalidParams
-from stardust_mcp.remote.log_search.regex_process import RegexProcess
+from stardust_mcp.remote.regex_process import RegexProcess, TooSlow
 
 Term = list[str]  # each item matches one character, and means the same to `re` and to `grep -E`
 
+_CPU_SECONDS = 2  # for one batch of lines; an ordinary expression needs a thousandth of that
 _LONGEST_TERM = 40
 _SPECIAL = frozenset(r"\.[()*+?{|^$")
 _ALPHANUMERIC = frozenset(string.ascii_letters + string.digits)
@@ -48,16 +49,24 @@ class Grep:
         self.mask = mask
         self._has_term = re.compile("|".join(self.terms), re.ASCII | (re.IGNORECASE * self.ignore_case)).search
         self._search = compiled.search
-        self._process = RegexProcess(compiled) if set(expression) & (_SPECIAL - {"|"}) else None
+        may_backtrack = set(expression) & (_SPECIAL - {"|"})
+        self._process = RegexProcess(expression, compiled.flags, cpu_seconds=_CPU_SECONDS) if may_backtrack else None
 
     def matches(self, lines: Sequence[str], deadline: float) -> list[int]:
         """The indexes of the masked lines that match."""
         if not self.expression:
             return list(range(len(lines)))
         candidates = [index for index, line in enumerate(lines) if self._has_term(line.replace(self.mask, "\0"))]
-        if self._process and candidates:
+        if not (self._process and candidates):
+            return [index for index in candidates if self._search(lines[index])]
+        try:
             return [candidates[found] for found in self._process.matches([lines[i] for i in candidates], deadline)]
-        return [index for index in candidates if self._search(lines[index])]  # plain words cannot backtrack
+        except TooSlow:
+            raise InvalidParams(
+                f"grep backtracks too much: it needed over {_CPU_SECONDS} s for a few lines. "
+                "Avoid a repeat inside a repeat, as in (a+)+, and several .* in a row.",
+                field="grep",
+            ) from None
 
     def close(self) -> None:
         if self._process:

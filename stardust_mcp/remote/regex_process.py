@@ -1,16 +1,14 @@
-"""Matches a caller's regular expression in a process of its own, since a thread that backtracks cannot be stopped."""
+"""Matches a regular expression in a process of its own, since a thread that backtracks cannot be stopped."""
 
 import marshal
-import re
 import subprocess
 import sys
 import threading
 import time
 from contextlib import suppress
 
-from stardust_mcp.protocol.failures import InvalidParams, TimedOut
+from stardust_mcp.protocol.failures import TimedOut
 
-_CPU_SECONDS = 2  # for one batch of lines; an ordinary expression needs a thousandth of that
 _MEMORY_BYTES = 1 << 30
 
 # The timer's signal has no handler, and so ends the process, whatever has become of its parent.
@@ -20,40 +18,37 @@ seconds, memory = float(sys.argv[1]), int(sys.argv[2])
 with contextlib.suppress(ValueError, OSError):
     resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
 while True:
-    expression, flags, lines = marshal.loads(marshal.load(sys.stdin.buffer))
+    expression, flags, method, lines = marshal.loads(marshal.load(sys.stdin.buffer))
     signal.setitimer(signal.ITIMER_PROF, seconds)
-    search = re.compile(expression, flags).search
-    print(*(index for index, line in enumerate(lines) if search(line)), flush=True)
+    match = getattr(re.compile(expression, flags), method)
+    print(*(index for index, line in enumerate(lines) if match(line)), flush=True)
 """
 
 
-class ExpressionTooSlow(InvalidParams):
-    def __init__(self) -> None:
-        super().__init__(
-            f"grep backtracks too much: it needed over {_CPU_SECONDS} s for a few lines. "
-            "Avoid a repeat inside a repeat, as in (a+)+, and several .* in a row.",
-            field="grep",
-        )
+class TooSlow(Exception):
+    """The expression used up its CPU time."""
 
 
 class RegexProcess:
-    """Starts at the first match. Threads take turns."""
+    """Starts at the first match. Threads take turns. Close it."""
 
-    def __init__(self, expression: re.Pattern[str]) -> None:
-        self._expression = expression
+    def __init__(self, expression: str, flags: int, *, cpu_seconds: float, whole: bool = False) -> None:
+        """`cpu_seconds` is for one call of `matches`. With `whole`, the expression must match all of a line."""
+        self._request = (expression, int(flags), "fullmatch" if whole else "search")
+        self._cpu_seconds = cpu_seconds
         self._turn = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
 
-    def matches(self, lines: list[str], deadline: float) -> list[int]:
-        """The indexes of the lines that match."""
-        if not self._turn.acquire(timeout=max(deadline - time.monotonic(), 0)):
+    def matches(self, lines: list[str], deadline: float | None = None) -> list[int]:
+        """The indexes of the lines that match. `deadline` bounds the wait for other threads."""
+        if not self._turn.acquire(timeout=-1 if deadline is None else max(deadline - time.monotonic(), 0)):
             raise TimedOut("The time was up.")
         try:
-            answer = self._ask(marshal.dumps((self._expression.pattern, self._expression.flags, lines)))
+            answer = self._ask(marshal.dumps((*self._request, lines)))
         finally:
             self._turn.release()
         if not answer.endswith(b"\n"):
-            raise ExpressionTooSlow
+            raise TooSlow
         return [int(index) for index in answer.split()]
 
     def close(self) -> None:
@@ -64,7 +59,7 @@ class RegexProcess:
 
     def _ask(self, request: bytes) -> bytes:
         if self._process is None:
-            argv = [sys.executable, "-I", "-S", "-c", _PROGRAM, str(_CPU_SECONDS), str(_MEMORY_BYTES)]
+            argv = [sys.executable, "-I", "-S", "-c", _PROGRAM, str(self._cpu_seconds), str(_MEMORY_BYTES)]
             pipe = subprocess.PIPE
             self._process = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
         requests, answers = self._process.stdin, self._process.stdout
