@@ -3,7 +3,7 @@ from stardust_mcp.sdk import Action, Call, DataResult, Level, Need, Result, sche
 
 
 class AppGetCommand(Action):
-    """The status and the reply of a command that this token sent to an instance that polls for commands."""
+    """The status and reply of an app command. It is one that this token sent to an instance that polls for commands."""
 
     name = "app_get_command"
     module = "app"

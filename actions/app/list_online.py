@@ -18,7 +18,7 @@ from stardust_mcp.sdk import (
 
 
 class AppListOnline(Action):
-    """List running instances of apps: those that send heartbeats, and installs that the probe finds running."""
+    """List running instances of apps. Each sends heartbeats, or is an install that the probe finds running."""
 
     name = "app_list_online"
     module = "app"

@@ -19,8 +19,8 @@ from stardust_mcp.sdk import (
 
 
 class AppLogs(Action):
-    """The last lines of an app's log, from every install or from the one on a node. `grep` filters on the node, before
-    the lines are counted.
+    """The last lines of an app's log. They come from every install, or from the one on a node. `grep` filters on the
+    node, before the lines are counted.
     """
 
     name = "app_logs"

@@ -4,7 +4,7 @@ from stardust_mcp.sdk import Params
 
 
 class AppRestart(Control):
-    """Restart an app's installs with the published config, one at a time, each once the last is healthy. If a new
+    """Restart an app with its published config. Installs go one at a time, each once the last is healthy. If a new
     config is not healthy, they return to the config that they had. A job.
     """
 

@@ -3,7 +3,7 @@ from stardust_mcp.releases.public import Job
 
 
 class AppStart(Control):
-    """Start an app's stopped installs with the published config, and wait until they are healthy. A job."""
+    """Start an app's stopped installs. They get the published config, and it waits until they are healthy. A job."""
 
     name = "app_start"
     kind = Job.Kind.START

@@ -3,7 +3,9 @@ from stardust_mcp.sdk import Action, Call, Level, Need, Result, head_and_tail, i
 
 
 class ChangeGet(Action):
-    """One recorded change: who made it, when and why, the approver, and its `diff`, or a command's text."""
+    """One recorded change, with its diff. It says who made it, when and why, and who approved it. A command has its
+    text instead of a `diff`.
+    """
 
     name = "change_get"
     module = "change"

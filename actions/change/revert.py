@@ -23,8 +23,8 @@ _LOG_BYTES = 2048
 
 
 class ChangeRevert(JobAction):
-    """Undo a recorded change: a file edit or upload, a config version, a release, a runbook, or a start or stop.
-    It is a job, and needs the level at which the change was made. It refuses if the thing has changed since.
+    """Undo a recorded change. That is a file edit or upload, a config version, a release, a runbook, or a start or
+    stop. It is a job, and needs the level at which the change was made. It refuses if the thing has changed since.
     """
 
     name = "change_revert"

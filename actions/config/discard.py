@@ -4,7 +4,7 @@ from stardust_mcp.sdk import Action, App, Call, Level, Need, Preview, PreviewPar
 
 
 class ConfigDiscard(Action):
-    """Discard all that is staged in an app's config, whoever staged it. What is published stays."""
+    """Discard an app's staged config. All of it goes, whoever staged it. What is published stays."""
 
     name = "config_discard"
     module = "config"

@@ -13,8 +13,8 @@ from stardust_mcp.sdk import Action, App, Call, Level, Need, Result, iso, schema
 
 
 class ConfigHistory(Action):
-    """The versions of an app's config, newest first, with who published each and what it changed; and what is
-    staged now.
+    """The versions of an app's config, and what is staged. The newest comes first, each with who published it and what
+    it changed.
     """
 
     name = "config_history"

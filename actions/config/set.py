@@ -23,9 +23,9 @@ _CONFIGS = {
 
 
 class ConfigSet(ConfigChange):
-    """Stage changes to an app's config and, with `publish`, publish all that is staged as a new version. An app has
-    it as its environment from its next start. Keys that load code (PATH, LD_*, NODE_OPTIONS and the like) and
-    unmarking a secret need level shell.
+    """Stage or publish changes to an app's config. `publish` publishes all that is staged as a new version. An app has
+    it as its environment from its next start. Keys that load code (PATH, LD_*, NODE_OPTIONS and the like) and unmarking
+    a secret need level shell.
     """
 
     name = "config_set"

@@ -8,8 +8,8 @@ _BUILD, _PACKAGE = "Build-Upload", "Package-Upload"
 
 
 class DeployCompile(JobAction):
-    """Fetch a deploy set's branch on the build node, build it, and store the output as a new version. It installs
-    nothing: deploy_rollout does. A job.
+    """Build a deploy set's branch as a new version. It is fetched and built on the build node, and the output is
+    stored. It installs nothing: deploy_rollout does. A job.
     """
 
     name = "deploy_compile"

@@ -7,8 +7,8 @@ from stardust_mcp.sdk import Call, Need, Node, schema
 
 
 class DeployInstall(JobAction):
-    """Install a version on one target of a deploy set, with the published config, and wait until it is healthy. If it
-    is not, the node returns to what it ran. A job: repeating the call while it is unfinished returns the same job.
+    """Install a version on one target of a deploy set. It gets the published config. If it does not become healthy, the
+    node returns to what it ran. A job: repeating the call while it is unfinished returns the same job.
     """
 
     name = "deploy_install"

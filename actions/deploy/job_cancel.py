@@ -4,7 +4,7 @@ from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
 
 
 class JobCancel(Action):
-    """Stop a job: its running step is killed, and nodes that it has changed return to what they ran."""
+    """Stop a job. Its running step is killed, and nodes that it has changed return to what they ran."""
 
     name = "job_cancel"
     module = "deploy"

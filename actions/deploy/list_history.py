@@ -5,7 +5,9 @@ from stardust_mcp.sdk import Action, ActorKind, Call, Level, Need, Node, Result,
 
 
 class DeployListHistory(Action):
-    """What was built, installed, rolled back, started and stopped in a deploy set, and by whom. Newest first."""
+    """A deploy set's history, newest first. It has what was built, installed, rolled back, started and stopped, and by
+    whom.
+    """
 
     name = "deploy_list_history"
     module = "deploy"

@@ -5,8 +5,8 @@ from stardust_mcp.sdk import Action, Call, Level, Need, Node, Result, equal_to, 
 
 
 class DeployListNodes(Action):
-    """A deploy set's targets, each with the version that it runs and its state: healthy, unhealthy, stopped, empty,
-    changing or unknown. `pending_changes` are edits of the set that take effect at its next start.
+    """A deploy set's targets, with version and state. A state is healthy, unhealthy, stopped, empty, changing or
+    unknown. `pending_changes` are edits of the set that take effect at its next start.
     """
 
     name = "deploy_list_nodes"

@@ -4,7 +4,7 @@ from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
 
 
 class PipelineCancel(Action):
-    """Stop a pipeline run: its running step is killed, and nodes that it has changed return to what they ran."""
+    """Stop a pipeline run. Its running step is killed, and nodes that it has changed return to what they ran."""
 
     name = "pipeline_cancel"
     module = "deploy"

@@ -4,9 +4,9 @@ from stardust_mcp.sdk import Call, Need, Node, schema
 
 
 class DeployRollback(JobAction):
-    """Return each target of a deploy set, or one, to its own previous version, one node at a time. A second rollback
-    returns to where the first began; to go further back, name a version in deploy_rollout. During a rollout, it waits,
-    and then returns to what ran before that. A job.
+    """Roll back a deploy set. Each target, or one, returns to its own previous version, one node at a time. A second
+    rollback returns to where the first began; to go further back, name a version in deploy_rollout. During a rollout,
+    it waits, and then returns to what ran before that. A job.
     """
 
     name = "deploy_rollback"

@@ -30,10 +30,12 @@ _EDIT = schema.params(
 
 
 class FileEdit(JobAction):
-    """Change or create a config file on one node or many, validated, reloaded, and undone everywhere if one fails.
-    Choose the nodes with one of node_id, node_ids, tag, project_id and app_id. Read the file first, with
-    remote_files. If an edit does not match on some node, none is touched. It needs operate inside a node's
-    writable_paths, which get_resource lists, and shell elsewhere. change_revert undoes it."""
+    """Edit or create a config file on one node or many. Each node validates and reloads it, if its writable path has
+    such commands, and if one fails it is undone everywhere. Choose the nodes with one of node_id, node_ids, tag,
+    project_id and app_id. Read the file first, with remote_files. If an edit does not match on some node, none is
+    touched. It needs operate inside a node's writable_paths, which get_resource lists, and shell elsewhere.
+    change_revert undoes it.
+    """
 
     name = "file_edit"
     module = "file"

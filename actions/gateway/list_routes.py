@@ -5,7 +5,7 @@ from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, 
 
 
 class GatewayListRoutes(Action):
-    """The gateway's routes: which domain and path lead to which cluster. The highest priority comes first."""
+    """The gateway's routes. Each leads a domain and a path to a cluster. The highest priority comes first."""
 
     name = "gateway_list_routes"
     module = "gateway"

@@ -11,9 +11,9 @@ MAX_SOURCES_NAMED = 20
 
 
 class MonitorQuery(Action):
-    """Query Prometheus with PromQL, or find its metric names by keyword. Without `start` it gives the values at one
-    moment, and with it over a range. Each series has its `last`, `min`, `max` and `points` ([time, value]); the
-    highest comes first. What happens between two steps shows only through max_over_time and the like.
+    """Query Prometheus metrics, or find their names. Without `start` it gives the values at one moment, and with it
+    over a range. Each series has its `last`, `min`, `max` and `points` ([time, value]); the highest comes first. What
+    happens between two steps shows only through max_over_time and the like.
     """
 
     name = "monitor_query"

@@ -6,10 +6,10 @@ from stardust_mcp.sdk import Action, App, Call, Level, Need, Node, Result, head_
 
 
 class RecentChanges(Action):
-    """What changed before something broke: one timeline of changes and alarms, newest first. It has each install,
-    rollback, start, stop, restart, config publish, file edit, upload, runbook, command, and change to a service or
-    container. With app_id it includes that app's nodes. change_get shows a diff, and change_revert undoes
-    what is `revertible`.
+    """What changed before something broke. It is one timeline of changes and alarms, newest first: pass an error's
+    first_seen as `end`. It has each install, rollback, start, stop, restart, config publish, file edit, upload,
+    runbook, command, and change to a service or container. With app_id it includes that app's nodes. change_get shows a
+    diff, and change_revert undoes what is `revertible`.
     """
 
     name = "recent_changes"

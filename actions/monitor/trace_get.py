@@ -22,7 +22,7 @@ def _missing(call: Call) -> NotFound | Forbidden:
 
 
 class MonitorTraceGet(Action):
-    """One trace as a tree: each span follows its parent, with its `depth`, attributes and events. Times are in ms;
+    """One trace as a tree. Each span follows its parent, with its `depth`, attributes and events. Times are in ms;
     `own_cost` is the part of a span that no child accounts for. Spans of apps outside this token's scope are left out.
     """
 

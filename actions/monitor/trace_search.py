@@ -15,9 +15,9 @@ _ORDERS: dict[str, tuple[Any, ...]] = {
 
 
 class MonitorTraceSearch(Action):
-    """Calls, errors and latency (ms) of each operation and client, for each day, hour or minute that overlaps the
-    range. By default the newest period comes first, and in it the slowest operation. Pass one of a record's
-    sample_trace_ids (slowest first) to monitor_trace_get.
+    """Calls, errors and latency of apps' operations, from traces. There is a record for each operation, client, and
+    day, hour or minute that overlaps the range. Times are in ms. By default the newest period comes first, and in it
+    the slowest operation. Pass one of a record's sample_trace_ids (slowest first) to monitor_trace_get.
     """
 
     name = "monitor_trace_search"

@@ -13,4 +13,5 @@ def log_source(call: Call, *, glob: bool = False) -> UnitLog | FileLog | Contain
         case [("container", container)]:
             return ContainerLog(container)
         case _:
-            raise InvalidParams("Give exactly one of unit, path and container.", field="unit")
+            message = "Give exactly one of unit, path and container. get_resource lists a node's readable_paths."
+            raise InvalidParams(message, field="unit")

@@ -3,11 +3,11 @@ from stardust_mcp.sdk import Action, Call, Escalate, InvalidParams, Level, Need,
 
 
 class NodeCheck(Action):
-    """Test whether a node reaches a URL or a port, and name the stage that fails: dns, tcp, tls or http. Give `url`,
-    or `host` and `port` to test only the connection. An https URL also gives the certificate's names and expiry, even
-    if it is not valid. It sends one GET, without a proxy; a status from 400 up fails. No body is returned, no redirect
-    followed and no query string sent. The read level reaches the node's loopback, the hosts of nodes that you can see,
-    and the node's checkable_hosts (see get_resource); anything else needs shell.
+    """Test a URL, port or TLS certificate from a node. It names the stage that fails: dns, tcp, tls or http. Give
+    `url`, or `host` and `port` to test only the connection. An https URL also gives the certificate's names and expiry,
+    even if it is not valid. It sends one GET, without a proxy; a status from 400 up fails. No body is returned, no
+    redirect followed and no query string sent. The read level reaches the node's loopback, the hosts of nodes that you
+    can see, and the node's checkable_hosts (see get_resource); anything else needs shell.
     """
 
     name = "node_check"

@@ -13,10 +13,10 @@ from stardust_mcp.sdk import (
 
 
 class NodeCompare(Action):
-    """Find the odd one out: compare a file, or the packages, units, ports or system of several nodes. Choose the nodes
-    with one of `node_ids`, `tag`, `project_id` and `app_id`, and give `path` or `what`. Equal nodes form a group, the
-    largest first. Each other group has a unified diff against that one, so `+` lines are its own. `note` tells of what
-    a diff cannot show: a missing, binary or huge file, line endings, or a difference inside a masked value.
+    """Find the odd node out: compare a file, packages, units, ports or system. Choose the nodes with one of `node_ids`,
+    `tag`, `project_id` and `app_id`, and give `path` or `what`. Equal nodes form a group, the largest first. Each other
+    group has a unified diff against that one, so `+` lines are its own. `note` tells of what a diff cannot show: a
+    missing, binary or huge file, line endings, or a difference inside a masked value.
     """
 
     name = "node_compare"
@@ -24,7 +24,10 @@ class NodeCompare(Action):
     level = Level.READ
     input_schema = schema.params(
         **SELECTION.properties,
-        path=schema.text("A file under the nodes' readable_paths or writable_paths; others need the shell level"),
+        path=schema.text(
+            "One file, not a folder or a glob; remote_files lists a folder. Outside the nodes' readable_paths and "
+            "writable_paths it needs the shell level"
+        ),
         what=schema.choice("Instead of path. system is the OS, kernel, CPUs, memory and some limits", LISTINGS),
         max_bytes=schema.max_bytes() | {"description": "Most bytes of all diffs together", "default": 8192},
         timeout=schema.timeout(30, "Seconds that it may take", minimum=1),

@@ -3,7 +3,7 @@ from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
 
 
 class NodeGetCommand(Action):
-    """The status and the output so far of a command that this token sent."""
+    """The status and output of a node command. It is one that this token sent, and may still be running."""
 
     name = "node_get_command"
     module = "node"

@@ -21,10 +21,10 @@ _TIME = 'an age such as "30m", or an ISO 8601 time'
 
 
 class LogSearch(Action):
-    """Search the logs of many nodes, and count the matching lines by pattern. Choose the nodes with one of `node_ids`,
-    `tag`, `project_id` and `app_id`, and the log with one of `path`, `unit` and `container`; `app_id` alone searches
-    the app's own logs. Rotated and compressed files count. Lines that differ only in times, numbers and ids are one
-    pattern, whose `first_seen` tells a new error from an old one if `since` reaches back far enough.
+    """Search many nodes' logs, and count matches by pattern. Choose the nodes with one of `node_ids`, `tag`,
+    `project_id` and `app_id`, and the log with one of `path`, `unit` and `container`; `app_id` alone searches the app's
+    own logs. Rotated and compressed files count. Lines that differ only in times, numbers and ids are one pattern,
+    whose `first_seen` tells a new error from an old one if `since` reaches back far enough.
     """
 
     name = "log_search"
@@ -32,7 +32,10 @@ class LogSearch(Action):
     level = Level.READ
     input_schema = schema.params(
         **SELECTION.properties,
-        path=schema.text("A file or a glob (*, ?, […]) under the nodes' readable_paths; others need the shell level"),
+        path=schema.text(
+            "A file or a glob (*, ?, […]); for a folder, end it with /*. Outside the nodes' readable_paths, which "
+            "get_resource lists, it needs the shell level"
+        ),
         unit=schema.text("A systemd unit"),
         container=schema.text("A Docker container"),
         grep=schema.text('A regular expression, such as "ERROR|timed out". Without it every line counts'),

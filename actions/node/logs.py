@@ -4,8 +4,8 @@ from stardust_mcp.sdk import Action, Call, Escalate, Level, Need, Node, Result, 
 
 
 class NodeLogs(Action):
-    """The last lines of a systemd unit's journal, a file or a container's log. Give one of `unit`, `path` and
-    `container`. `grep` filters on the node, before the lines are counted. A rotated file may be compressed.
+    """The last lines of a file, a unit's journal or a container's log. Give one of `unit`, `path` and `container`.
+    `grep` filters on the node, before the lines are counted. A rotated file may be compressed.
     """
 
     name = "node_logs"

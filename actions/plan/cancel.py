@@ -3,7 +3,7 @@ from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
 
 
 class PlanCancel(Action):
-    """Withdraw a held plan, or stop a running one and revert its finished steps."""
+    """Withdraw a held plan, or stop and revert a running one."""
 
     name = "plan_cancel"
     module = "plan"

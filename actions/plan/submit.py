@@ -33,7 +33,8 @@ _STEP = schema.params(
     params={"type": "object", "description": "Its parameters, as literal values"},
     expect={
         "type": "object",
-        "description": 'A JSON Schema that its result must satisfy, as in {"properties": {"ok": {"const": true}}}',
+        "description": "A step fails by itself on an error or ok: false. This adds a JSON Schema for its result, as in "
+        '{"required": ["status"], "properties": {"status": {"const": 200}}}',
     },
 )
 

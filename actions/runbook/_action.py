@@ -34,7 +34,7 @@ from stardust_mcp.sdk import (
 _COMMON = {
     "node_ids": {
         "type": "array",
-        "description": "Only these of its nodes",
+        "description": "Only these nodes. Without it, it runs on all of its nodes, which dry_run lists",
         "items": schema.ref("node"),
         "minItems": 1,
         "maxItems": MAX_NODES,

@@ -28,8 +28,8 @@ _MAX_TARGETS = 100
 
 
 class AccessRequest(Action):
-    """Ask for a time in which your calls on some nodes or apps need no further approval. It is for an incident whose
-    steps you cannot know yet; otherwise use plan_submit. It adds no rights. approval_get waits for the decision.
+    """Ask for some minutes without approvals. Name the nodes or apps with node_ids or app_ids. It is for an incident
+    whose steps you cannot know yet; otherwise use plan_submit. It adds no rights. approval_get waits for the decision.
     """
 
     name = "access_request"

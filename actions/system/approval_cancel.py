@@ -3,7 +3,7 @@ from stardust_mcp.sdk import Action, Call, Forbidden, Level, Need, Result, schem
 
 
 class ApprovalCancel(Action):
-    """Withdraw a request for approval that you no longer need, or end your access window early."""
+    """Withdraw a request for approval, or end an access window."""
 
     name = "approval_cancel"
     module = "system"

@@ -3,8 +3,9 @@ from stardust_mcp.sdk import Action, Call, Level, Need, Result, iso, schema
 
 
 class ApprovalGet(Action):
-    """Wait for a person's decision on a call that answered approval_required. Once it is `approved`, repeat that
-    call with the same arguments. Read the approver's `note`. For a plan, use plan_get.
+    """Wait for a person's decision. Once a call that answered approval_required is `approved`, repeat it with the same
+    arguments. An approved access_request is open until `expire_time`. Read the approver's `note`. For a plan, use
+    plan_get.
     """
 
     name = "approval_get"

@@ -56,13 +56,13 @@ _LOOKUPS = {
         resources.get,
     ),
     LIST_ACTIONS: _Lookup(
-        "The actions that this token can call through invoke_action. Start with brief=true, for one line each. Then "
-        "pass the names that you need as keyword, for their parameters. Without arguments the list is very long.",
+        "The actions that this token can call through invoke_action. Start with brief=true, for one line each, unless "
+        "you know the names. Pass names as keyword, for their parameters. Without arguments the list is very long.",
         Parameters(
             schema.params(
                 brief=schema.boolean("Only a name and one line each"),
                 keyword=schema.text("Names of actions, or words to find in names and descriptions", maxLength=500),
-                module=schema.text("Only this module, such as node, app, deploy or monitor", maxLength=64),
+                module=schema.text("Only this module, such as runbook, node, app or deploy", maxLength=64),
             )
         ),
         action_list.list_actions,

@@ -28,9 +28,17 @@ from stardust_mcp.protocol.tools import DataResult, SummaryResult, Tool, ToolCal
 
 REMOTE_MODULE = "remote"
 _COMMON = "Every call is audited. If one answers approval_required, show its url to the user, then repeat it unchanged."
+_INCIDENT = (
+    "To find a cause: node_diagnose, log_search, node_compare, node_check, monitor_query, recent_changes, and "
+    "remote_files to list or read files. To fix it: the team's runbooks (list_actions with module=runbook), file_edit, "
+    "config_set, app_restart, remote_services, change_revert. job_get follows a job that outlasts its call."
+)
+_FEWER_APPROVALS = "plan_submit needs one approval for several steps, and access_request one for some minutes."
 _INSTRUCTIONS = {
-    ToolSet.COMPACT: "Operates servers (nodes) and apps. Find them with search_resources, read list_actions with "
-    f"brief=true, then use invoke_action. An exact name works wherever an id is asked for. {_COMMON}",
+    ToolSet.COMPACT: "Operates servers (nodes) and apps. search_resources finds them, with a node's tags and the paths "
+    "that you may read and edit. list_actions gives the parameters of the actions named in keyword, or with "
+    f"brief=true lists them all. invoke_action runs one. An exact name works wherever an id is asked for. {_INCIDENT} "
+    f"{_COMMON} {_FEWER_APPROVALS}",
     ToolSet.REMOTE: f"Operates servers over SSH. remote_status lists the targets. {_COMMON}",
     ToolSet.DIRECT: f"Operates servers (nodes) and apps. An exact name works wherever an id is asked for. {_COMMON}",
 }

@@ -112,7 +112,7 @@ def _near_miss(text: str, old: str) -> str:
     if "\ufffd" in old:
         return "U+FFFD stands for bytes that are not UTF-8, and matches nothing: edit the text beside it."
     if old.strip() and "".join(old.split()).lower() in "".join(text.split()).lower():
-        return "It does but for spaces, tabs, line breaks or letter case: copy it exactly."
+        return "Some text differs from it only in spaces, tabs, line breaks or letter case: copy that exactly."
     return f"Copy it from the file as remote_files reads it, with {MASK} for a secret."
 
 

@@ -13,6 +13,7 @@ MAX_BYTES = 16 * 1024 * 1024
 MAX_VALUES = 2_000_000  # counted after aliases are expanded
 
 _MERGE = "tag:yaml.org,2002:merge"
+_BAD_CHARACTER = " Indent with spaces, not tabs; remove any ``` fence; and quote a value that starts with @, % or `."
 
 
 class _TextLoader(yaml.CSafeLoader):
@@ -49,7 +50,8 @@ def parse(content: bytes, source: str, *, is_json: bool = False) -> Any:
         return _as_text(document, iter(range(MAX_VALUES)))
     except yaml.MarkedYAMLError as error:
         where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise Failed(f"{source}{where}: {error.problem}.") from None
+        hint = _BAD_CHARACTER if "cannot start any token" in str(error.problem) else ""
+        raise Failed(f"{source}{where}: {error.problem}.{hint}") from None
     except (yaml.reader.ReaderError, UnicodeDecodeError):
         raise Failed(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
     except json.JSONDecodeError as error:

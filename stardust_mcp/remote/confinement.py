@@ -35,6 +35,7 @@ _MOUNT_POINT = sh("""inside=$inside awk '$2 == ENVIRON["inside"] { n++ } END { e
 OPEN_FILE = sh(
     """allow "$path"
 [ -e "$path" ] || fail 'no such file, or no permission to reach it'
+[ ! -d "$path" ] || fail 'it is a folder, not a regular file'
 [ -f "$path" ] || fail 'it is not a regular file'
 [ -r "$path" ] || fail 'permission denied'
 exec 7<"$path"

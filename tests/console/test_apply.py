@@ -95,7 +95,7 @@ def test_json_with_a_bom_loads(apply):
         ("  - name: Web-1", r"nodes, row 3: name: Row 1 is"),
         ("  - host: a", r"nodes, row 3: name: Every row needs one"),
         ("nodse: []", r"nodse: Unknown key.*nodes"),
-        ("\tport: 1", r"line 13"),
+        ("\tport: 1", r"line 13.*tab"),
     ],
 )
 def test_a_bad_inventory_changes_nothing_and_names_the_row_and_key(apply, addition, error):

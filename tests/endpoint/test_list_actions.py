@@ -1,9 +1,13 @@
 """Finding an action without reading them all."""
 
+import re
+
 import pytest
 
 from stardust_mcp.dispatch import registry
+from stardust_mcp.endpoint import compact
 from stardust_mcp.endpoint.action_list import summary
+from tests.runbooks.writing import write
 from tests.support import rows
 from tests.support.agent import Agent
 
@@ -25,6 +29,29 @@ def test_the_brief_list_has_every_action_in_under_8_kb(agent):
     assert [action["name"] for action in listed] == sorted(registry.actions)
     assert {"name": "job_get", "description": summary(registry.actions["job_get"].description)} in listed
     assert "keyword" in result["structuredContent"]["message"]
+
+
+def test_the_brief_list_has_room_for_ten_runbooks(agent):
+    rows.local_node(tags=["web"])
+    for number in range(10):
+        description = "Test a service's config, and reload the service only if it passes. Nothing is restarted."
+        write(name=f"reload_service_{number}", description=description)
+
+    result = agent.result("list_actions", brief=True)
+
+    assert len(result["structuredContent"]["actions"]) == len(registry.actions) + 10
+    assert len(result["content"][0]["text"].encode()) < 8000
+
+
+def test_no_summary_of_a_built_in_action_is_cut():
+    assert [name for name, action in registry.actions.items() if summary(action.description).endswith("…")] == []
+
+
+def test_the_instructions_name_only_tools_and_actions_that_exist(agent):
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    instructions = agent.rpc("initialize", hello).json()["result"]["instructions"]
+
+    assert set(re.findall(r"\w+_\w+", instructions)) - {*compact.NAMES, *registry.actions} == {"approval_required"}
 
 
 def test_the_tool_says_to_start_with_the_brief_list(agent):

@@ -67,7 +67,7 @@ def test_an_edit_changes_its_own_bytes_and_no_others(before, old, new, after):
         (b"aaa", [("aa", "c")], "occurs 2 times"),
         (b"a\n" * 9, [("a", "c")], "more than 5 times"),
         (b"a\n", [("a", "b"), ("b", "c")], "Edit 2: old does not occur"),
-        (b"\tListen  80\n", [("listen 80", "x")], "but for spaces, tabs"),
+        (b"\tListen  80\n", [("listen 80", "x")], "only in spaces, tabs"),
         (b"caf\xe9\n", [("caf\ufffd", "x")], "not UTF-8"),
         (b"abcd", [("cd", "x"), ("abc", "y")], "Edits 2 and 1 overlap"),
         (b"a", [("", "x")], "old is empty"),

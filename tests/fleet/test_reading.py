@@ -55,6 +55,16 @@ def test_a_diagnosis_finds_the_failed_unit_and_the_large_folder(node, logs, unit
     assert report["memory"]["total_bytes"] > 0
 
 
+def test_a_brief_diagnosis_leaves_out_the_readings(node, logs):
+    report = Agent(node).invoke("node_diagnose", node_id="web-1", path=str(logs), brief=True)
+    assert list(report)[:5] == ["findings", "node_id", "node_name", "not_checked", "largest_folders"]
+    assert report.keys().isdisjoint(["top_cpu", "listening_ports"])
+
+
+def test_a_folder_given_as_a_log_is_called_one(node, logs):
+    assert "it is a folder" in Agent(node).refusal("node_logs", node_id="web-1", path=str(logs)).message
+
+
 def test_the_folders_of_another_path_need_shell(node, tmp_path):
     params = {"node_id": "web-1", "path": str(tmp_path)}
     assert Agent(node).refusal("node_diagnose", **params).error["required_level"] == "shell"

@@ -90,6 +90,12 @@ def _operate(*operations: str) -> dict[str, Effect]:
     return dict.fromkeys(operations, "operate")
 
 
+_FILE_LEVELS = (
+    " Transfers need the shell level, and so do list and read outside a node's readable_paths and writable_paths."
+    " To change a file, prefer file_edit."
+)
+
+
 def _specs(on_platform: bool) -> dict[str, ToolSpec]:
     def spec(
         name: str,
@@ -126,16 +132,17 @@ def _specs(on_platform: bool) -> dict[str, ToolSpec]:
     specs = (
         spec(
             "remote_status",
-            "Show the targets: whether each is online, with its CPU, memory, disks, containers and top processes. "
-            "Start here to learn their names. Figures come from the last probe, and staleMs is their age.",
+            "Show the targets and their health. It says whether each is online, with its CPU, memory, disks, "
+            "containers and top processes. Start here to learn their names. Figures come from the last probe, and "
+            "staleMs is their age.",
             {"": "read"},
             [],
             refresh=_flag("Probe now, and wait for the answer."),
         ),
         spec(
             "remote_exec",
-            "Run a command line in a target's POSIX sh, with no terminal and no stdin, and return its stdout, stderr "
-            "and exit code. At the time-out it is killed, survivors are named, and the output so far is kept. "
+            "Run a command line in a target's POSIX sh. It has no terminal and no stdin, and returns its stdout, "
+            "stderr and exit code. At the time-out it is killed, survivors are named, and the output so far is kept. "
             "Prefer the other tools for files, containers, services and processes.",
             {"": "shell"},
             ["target", "command"],
@@ -145,9 +152,9 @@ def _specs(on_platform: bool) -> dict[str, ToolSpec]:
         ),
         spec(
             "remote_files",
-            "List a folder, read the start of a text file, or upload or download a whole file. Transfers are "
+            "List a folder, or read, upload or download a file. read gives the start of a text file. Transfers are "
             "checked by SHA-256, and a broken one leaves the old file. An upload always replaces an existing file."
-            + (" Outside a node's readable_paths, list and read need the shell level." if on_platform else ""),
+            + (_FILE_LEVELS if on_platform else ""),
             {"list": "read", "read": "read", "upload": "shell", "download": "shell"},
             ["target", "operation", "remotePath"],
             remotePath=_text("An absolute path on the target."),
@@ -159,8 +166,7 @@ def _specs(on_platform: bool) -> dict[str, ToolSpec]:
         ),
         spec(
             "remote_docker",
-            "List a target's Docker containers, read the end of one's log, or start, stop, restart, pause or "
-            "unpause one.",
+            "List, control or read the logs of Docker containers. It can start, stop, restart, pause or unpause one.",
             {"ps": "read", "logs": "read", **_operate("start", "stop", "restart", "pause", "unpause")},
             ["target", "operation"],
             container=_text("A container's name or id. Every operation but ps needs it."),
@@ -173,7 +179,7 @@ def _specs(on_platform: bool) -> dict[str, ToolSpec]:
         ),
         spec(
             "remote_services",
-            "Show the state of system services, or start, stop, restart or reload one. Uses systemctl where "
+            "Show, start, stop, restart or reload system services. Uses systemctl where "
             "systemd is running, else service.",
             {"status": "read", **_operate("start", "stop", "restart", "reload")},
             ["target", "operation"],
@@ -200,7 +206,7 @@ def _specs(on_platform: bool) -> dict[str, ToolSpec]:
         ),
         spec(
             "remote_panel",
-            "Report where the panel's state is kept, and the totals of targets. This server cannot open a window, "
+            "The totals of targets. It also says where the panel's state is kept. This server cannot open a window, "
             'so use action "status".',
             {"": "read"},
             ["action"],
