@@ -12,7 +12,10 @@ from stardust_mcp.configs.public import (
     Entry,
     NeedsShell,
     config_diff,
+    draft_on,
     fingerprint,
+    fingerprint_of,
+    latest_version,
     redact_changes,
 )
 from stardust_mcp.sdk import (
@@ -58,7 +61,7 @@ class ConfigChange(Action):
         return AffectedResources(resolved=resolved)
 
     def changed_by_earlier_steps(self, call: Call) -> list[str]:
-        return ["config_version", "publishes", "fingerprint"] if config_steps(call, call.one(App).pk) else []
+        return ["config_version", "publishes", "fingerprint"] if is_as_the_plan_left_it(call) else []
 
     def preview_change(self, call: Call) -> Preview:
         app, preview = call.one(App), self.preview(call)
@@ -71,6 +74,18 @@ class ConfigChange(Action):
         staged = preview.leaves_staged
         parts = [PreviewPart("Staged afterwards", config_diff(app, staged), "diff")] if staged else []
         return Preview(f"Publish nothing in the config of {app}. What is only staged cannot be reverted", parts)
+
+
+def current_fingerprint(app: App) -> str:
+    latest = latest_version(app)
+    return fingerprint_of(latest, draft_on(latest))
+
+
+def is_as_the_plan_left_it(call: Call) -> bool:
+    """Whether an earlier step changed the app's config, and nobody has staged or published anything since."""
+    app, writers = call.one(App), ("config_set", "config_rollback", "config_discard")
+    results = [step.result for step in call.earlier_steps if step.action in writers and step.params["app_id"] == app.pk]
+    return bool(results and results[-1] and results[-1]["fingerprint"] == current_fingerprint(app))
 
 
 def describe_changes(redactor: ConfigRedactor, changes: Sequence[Change], name: str = "changes") -> dict[str, Any]:

@@ -1,4 +1,4 @@
-from actions.config._changes import ConfigChange, describe_changes
+from actions.config._changes import ConfigChange, current_fingerprint, describe_changes
 from stardust_mcp.configs.public import ConfigPreview, ConfigRedactor, preview_rollback, roll_back_config
 from stardust_mcp.sdk import App, Call, Result, schema
 
@@ -28,6 +28,7 @@ class ConfigRollback(ConfigChange):
             "restored_from": number,
             "publish_version": written.version,
             "change_id": written.change_id,
+            "fingerprint": current_fingerprint(app),
             **describe_changes(ConfigRedactor(app), written.published),
             "staged_total": len(written.staged),
         }

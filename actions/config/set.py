@@ -1,7 +1,7 @@
 import json
 from typing import Any
 
-from actions.config._changes import FINGERPRINT, ConfigChange, describe_changes
+from actions.config._changes import FINGERPRINT, ConfigChange, current_fingerprint, describe_changes
 from stardust_mcp.configs.public import MAX_ENTRIES, ConfigPreview, ConfigRedactor, Edit, preview_write, write_config
 from stardust_mcp.sdk import (
     App,
@@ -56,6 +56,7 @@ class ConfigSet(ConfigChange):
             "published": publish,
             "publish_version": written.version if publish else None,
             "change_id": written.change_id,
+            "fingerprint": current_fingerprint(app),
             **describe_changes(redactor, written.published),
             **describe_changes(redactor, written.staged, "staged"),
         }

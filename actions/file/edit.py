@@ -14,10 +14,23 @@ from stardust_mcp.file_edits.public import (
     describe_dry_run,
     describe_edit,
     preview_edit,
+    preview_of_misfit,
     require_mutations,
     unfinished_repeat,
 )
-from stardust_mcp.sdk import AffectedResources, Call, Escalate, Failed, Level, Node, Params, Preview, Result, schema
+from stardust_mcp.sdk import (
+    AffectedResources,
+    Call,
+    Escalate,
+    Failed,
+    Failure,
+    Level,
+    Node,
+    Params,
+    Preview,
+    Result,
+    schema,
+)
 
 MAX_EDITS = 100
 
@@ -79,7 +92,12 @@ class FileEdit(JobAction):
             raise Escalate(Level.SHELL, f"{outside.message} Outside writable_paths, an edit needs shell.") from None
 
     def resolve_for_approval(self, call: Call) -> Mapping[str, Any]:
-        return {} if call.params["dry_run"] else self.preview(call).resolved
+        try:
+            return {} if call.params["dry_run"] else self.preview(call).resolved
+        except Failure:
+            if not _hides_misfit(call):
+                raise
+            return {"files": "do not fit the edit"}
 
     def changed_by_earlier_steps(self, call: Call) -> list[str]:
         """A plan may edit one file twice: each edit is still the text that was shown."""
@@ -89,7 +107,12 @@ class FileEdit(JobAction):
     def preview_change(self, call: Call) -> Preview | None:
         if call.params["dry_run"]:
             return Preview(f"Show what an edit of {call.params['path']} would do. It changes nothing")
-        return super().preview_change(call)
+        try:
+            return super().preview_change(call)
+        except Failure as failure:
+            if not _hides_misfit(call):
+                raise
+            return preview_of_misfit(_request(call.params), selected_nodes(call), failure)
 
     def describe(self, job: Job) -> dict[str, Any]:
         return describe_edit(job)
@@ -103,6 +126,11 @@ class FileEdit(JobAction):
         if any(approved.get(key, value) != value for key, value in preview.resolved.items()):
             raise Failed("The file has changed since the edit was approved. Nothing was done; repeat the call.")
         return self.submit(call, preview)
+
+
+def _hides_misfit(call: Call) -> bool:
+    """Whether `old` occurs would spell out any file, guess by guess, to a caller who needs an approval to read it."""
+    return call.awaits_approval and call.auth.level == Level.SHELL
 
 
 def _request(params: Params) -> EditRequest:

@@ -44,6 +44,7 @@ class BaseCall:
     audited: list[Resource] = field(default_factory=list)  # further rows for the audit to name
     accepted: list[Work] = field(default_factory=list)  # what the call has submitted, and which goes on without it
     cancelled: threading.Event = field(default_factory=threading.Event)  # set at the deadline, or by a person
+    awaits_approval: bool = False  # so the caller must learn nothing from a preview that needs the call's level
     in_plan: bool = False
     earlier_steps: Sequence[EarlierStep] = ()  # of that plan
 

@@ -138,6 +138,7 @@ def _authorize(
     gated = authorization.authorize(principal, auth, call.affected, grants_checked=True)
     gated = gated and not action.exempt_from_approval
     window = windows.covering(auth, call.affected) if gated else None
+    call.awaits_approval = gated and not window and caller.approved_level is None
     return AuthorizedCall(action, call, principal, needs_approval=gated and not window, window=window)
 
 

@@ -11,7 +11,7 @@ from stardust_mcp.access.scope import Level
 from stardust_mcp.changes.models import Change
 from stardust_mcp.changes.recording import ChangeDraft
 from stardust_mcp.core.masking import Masker
-from stardust_mcp.core.previews import Preview
+from stardust_mcp.core.previews import Preview, PreviewPart
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.file_edits import diffs
 from stardust_mcp.file_edits.concurrency import file_lock, queue_mark
@@ -160,6 +160,12 @@ def preview_edit(connector: Connector, auth: AuthContext, request: EditRequest, 
     if failures:
         raise refusal(failures)
     return FilePreview.of(edits, request.path, request.fingerprint(auth, nodes), mark)
+
+
+def preview_of_misfit(request: EditRequest, nodes: Sequence[Node], failure: Failure) -> Preview:
+    """Only its part tells it from the preview of an edit that fits."""
+    summary = f"{'Edit' if request.content is None else 'Create'} {request.path} on {names_of(list(nodes))}"
+    return Preview(summary, [PreviewPart("It will fail, and the sender was not told", failure.message)], True)
 
 
 def not_writable(file: Snapshot) -> Failure:

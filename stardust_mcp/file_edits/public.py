@@ -2,7 +2,13 @@
 
 from stardust_mcp.file_edits.editing import Edit
 from stardust_mcp.file_edits.node_edits import MAX_FILE_BYTES
-from stardust_mcp.file_edits.previews import EditRequest, FilePreview, preview_edit, unfinished_repeat
+from stardust_mcp.file_edits.previews import (
+    EditRequest,
+    FilePreview,
+    preview_edit,
+    preview_of_misfit,
+    unfinished_repeat,
+)
 from stardust_mcp.file_edits.reading import READ_SECONDS
 from stardust_mcp.file_edits.reports import describe_dry_run, describe_edit
 from stardust_mcp.file_edits.uploads import Upload
@@ -26,6 +32,7 @@ __all__ = [
     "describe_edit",
     "inline_content",
     "preview_edit",
+    "preview_of_misfit",
     "require_mutations",
     "unfinished_repeat",
 ]

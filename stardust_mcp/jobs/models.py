@@ -152,8 +152,8 @@ class Job(Resource, Work, Leased):
 
     @classmethod
     def withdraw(cls, rows: models.QuerySet[Self], by: str) -> None:
-        """A running job ends as well, since its further steps have not begun."""
-        rows.filter(status__in=cls.OPEN, cancelled_by="").update(cancelled_by=by[:200])
+        """A running job ends as well, since its further steps have not begun. A plan's way back goes on."""
+        rows.filter(status__in=cls.OPEN, cancelled_by="", is_plan_undo=False).update(cancelled_by=by[:200])
 
 
 class Step(models.Model):

@@ -1,6 +1,8 @@
 """The job queue. A job waits for earlier jobs on the same thing. That order is the only lock, so none can leak."""
 
 import threading
+from collections import defaultdict
+from collections.abc import Iterator
 
 from django.db import transaction
 from django.db.models import Max, Q, QuerySet
@@ -21,6 +23,7 @@ from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.protocol.failures import Busy, Failed
 
 MAX_OPEN = 50  # for each app, and for each caller's jobs that have none or only read
+MAX_RUNNING_PLANS_OF_CALLER = 4  # a plan may wait for hours, and one caller's must leave room for the others'
 
 Status = Job.Status
 _QUEUE_LOCK = 0x5D_4A_4F_42
@@ -55,7 +58,7 @@ def enqueue(auth: AuthContext, preview: JobPreview, fingerprint: str, *, held: b
     alike = Job.objects.filter(
         Q(app=app) & ~of_no_app if app else Job.asked_by(auth.actor) & of_no_app, status__in=Job.OPEN
     )
-    if not job.is_plan_undo and alike.count() >= MAX_OPEN:
+    if not auth.plan_step_id and alike.count() >= MAX_OPEN:  # the queue may be full of jobs that wait for that plan
         whose = app or "yours"
         raise Busy(f"{MAX_OPEN} jobs of {whose} are unfinished already, which is the limit. Nothing was submitted.")
     job.auth, job.fingerprint, job.queue_position = auth, fingerprint, None if held else next_position()
@@ -77,23 +80,43 @@ def next_position() -> int:
 
 
 def due() -> QuerySet[Job]:
-    """The submitted jobs that no running or earlier job stands in the way of. A plan's jobs take the plan's place."""
+    """The submitted jobs that nothing stands in the way of."""
+    free = [pk for pk, in_the_way in _waiting() if not in_the_way]
+    return Job.objects.filter(pk__in=free, status=Status.SUBMITTED)
+
+
+def why_waiting(job: Job) -> str:
+    """A sentence that names the plan which keeps a job from beginning, if one does."""
+    if job.status != Status.SUBMITTED:
+        return ""
+    in_the_way = next((others for pk, others in _waiting() if pk == job.pk), set())
+    plan = Job.objects.filter(pk__in=in_the_way, kind=Job.Kind.PLAN).order_by("queue_position").only("pk").first()
+    return f"It waits for plan {plan.pk}, which its sender or a project's admin can cancel." if plan else ""
+
+
+def _waiting() -> Iterator[tuple[int, set[int]]]:
+    """Each submitted job, and the running or earlier ones in its way. A plan's jobs take the plan's place."""
     queue = Job.objects.filter(status__in=Job.OPEN, queue_position__isnull=False).order_by(
         "status",  # running ones first
         Coalesce("plan_step__job__queue_position", "queue_position"),
         "queue_position",
     )
-    taken, free = LockTable(), []
-    columns = ("pk", "plan_step__job", "status", "auth_level", "locks", "app", "deploy")
-    for pk, plan, status, level, locks, app, deploy in queue.values_list(*columns):
-        if level == Level.READ:  # it changes nothing, so it neither waits nor is waited for
-            free.append(pk)
-            continue
-        keys = locks or ([app_key(app, deploy)] if app else [])
-        if status == Status.SUBMITTED and taken.holders(keys) <= {plan}:
-            free.append(pk)
-        taken.add(keys, pk)
-    return Job.objects.filter(pk__in=free, status=Status.SUBMITTED)
+    taken, plans_by_caller = LockTable(), defaultdict[tuple[str, int], set[int]](set)
+    columns = ("pk", "kind", "status", "auth_level", "locks", "app", "deploy", "actor_kind", "actor_id")
+    for job in queue.values_list(*columns, "plan_step__job", named=True):
+        keys = job.locks or ([app_key(job.app, job.deploy)] if job.app else [])
+        if job.auth_level == Level.READ:  # it changes nothing, so it neither waits nor is waited for
+            keys = []
+        in_the_way = taken.holders(keys) - {job.plan_step__job} if job.status == Status.SUBMITTED else set()
+        taken.add(keys, job.pk)
+        if job.kind == Job.Kind.PLAN and not in_the_way:
+            running = plans_by_caller[job.actor_kind, job.actor_id]
+            if len(running) < MAX_RUNNING_PLANS_OF_CALLER:
+                running.add(job.pk)
+            else:
+                in_the_way = running
+        if job.status == Status.SUBMITTED:
+            yield job.pk, in_the_way
 
 
 def wait_for(job: Job, seconds: float, cancelled: threading.Event | None = None) -> Job:

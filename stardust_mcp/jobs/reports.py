@@ -8,6 +8,7 @@ from django.db.models.functions import Right
 from stardust_mcp.core.times import iso
 from stardust_mcp.jobs.handlers import handler_for
 from stardust_mcp.jobs.models import Job, Step
+from stardust_mcp.jobs.queue import why_waiting
 from stardust_mcp.remote.output import cut
 
 LOG_TAIL_BYTES = 8 * 1024
@@ -64,4 +65,6 @@ def _advice(job: Job) -> str:
         return job.message
     if job.cancelled_by:
         return f"{job.cancelled_by} cancelled it. It is undoing what it had changed."
-    return f"{job.message} It is not finished, and goes on without you. job_get waits for it.".strip()
+    return (
+        f"{why_waiting(job) or job.message} It is not finished, and goes on without you. job_get waits for it.".strip()
+    )

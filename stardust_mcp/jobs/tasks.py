@@ -12,7 +12,7 @@ from stardust_mcp.worker.pool import LeasedTaskPool
 from stardust_mcp.worker.scheduler import periodic, task
 
 MAX_RUNNING_JOBS = 32  # in each worker
-MAX_RUNNING_PLANS = 8  # counted apart, since they wait for jobs
+MAX_RUNNING_PLANS = 16  # counted apart, since they wait for jobs
 
 
 @task(every=0.2)

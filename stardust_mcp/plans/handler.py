@@ -17,7 +17,7 @@ from stardust_mcp.plans import expectations, following, outcome, undoing
 from stardust_mcp.plans.calling import call_to_end
 from stardust_mcp.plans.models import PlanStatus, status_of
 from stardust_mcp.plans.steps import PlannedStep, recorder_for
-from stardust_mcp.protocol.failures import Failed, Failure, Forbidden
+from stardust_mcp.protocol.failures import Failed, Failure, Forbidden, TimedOut
 
 
 class PlanHandler(JobHandler):
@@ -54,11 +54,17 @@ class PlanHandler(JobHandler):
             expected = authorized.action.changed_by_earlier_steps(authorized.call)
             if changed := step.differences(authorized, expected):
                 raise Failed(f"It did not run, since this changed after the preview: {changed}.")
-            if step.level > Level.READ:
+            if authorized.call.auth.level > Level.READ:  # which may be above the level that was previewed
                 context.save(before={"began": True})
 
         earlier = [each.as_earlier(results[each.number]["data"]) for each in before]
-        result = call_to_end(context, self.job.auth.actor, step, begin=begin, earlier=earlier, shutdown=self.shutdown)
+        actor = self.job.auth.actor
+        try:
+            result = call_to_end(context, actor, step, begin=begin, earlier=earlier, shutdown=self.shutdown)
+        except TimedOut:
+            if context.step.before:
+                context.save(before={"began": True, "timed_out": True})
+            raise
         if not step.expect:
             if result.get("ok") is False:  # a check that found a fault is no failed call, but it is a failed step
                 raise Failed(str(result.get("message") or "Its result has ok: false."))

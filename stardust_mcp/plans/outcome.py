@@ -12,7 +12,7 @@ Status = Step.Status
 
 
 class Severity(IntEnum):
-    UNCHECKED = 1  # it failed by its own account, and nothing tells what it did before that
+    UNCHECKED = 1  # nothing tells whether it changed anything: it failed by its own account, or is a restart
     STAYS = 2
     STUCK = 3  # undoing it was tried
 
@@ -21,6 +21,9 @@ class Severity(IntEnum):
 class Leftover:
     severity: Severity
     text: str
+
+
+_RESTARTED = Leftover(Severity.UNCHECKED, "is a restart or a reload: what it started keeps running.")
 
 
 def conclude(plan: Job) -> tuple[Job.Status, str]:
@@ -57,7 +60,7 @@ def _left_by(plan: Job, step: Step, undo: Step | None) -> Leftover | None:
     if undo and undo.status == Status.FAILED:
         return Leftover(Severity.STUCK, f"could not be reverted: {undo.message}")
     if planned.repeats_after_revert and undo and undo.status == Status.SUCCESS:
-        return None
+        return _RESTARTED
     changes = Change.objects.filter(plan_step_id=step.pk)
     found = [_left_by_change(plan, step, planned, each) for each in changes] or [_left_unrecorded(plan, step, planned)]
     return max(filter(None, found), key=lambda each: each.severity, default=None)
@@ -65,8 +68,10 @@ def _left_by(plan: Job, step: Step, undo: Step | None) -> Leftover | None:
 
 def _left_by_change(plan: Job, step: Step, planned: PlannedStep, change: Change) -> Leftover | None:
     if change.status == Change.Status.SUCCEEDED:
-        if change.revert or (planned.repeats_after_revert and reverts(plan)):
+        if change.revert and change.revert.status == Change.Status.SUCCEEDED:
             return None
+        if planned.repeats_after_revert and reverts(plan):
+            return _RESTARTED
         how = f": change_revert undoes it, as change {change.pk}" if change.reverter else ", and cannot be undone"
         return Leftover(Severity.STAYS, f"stays in effect{how}.")
     job = Job.objects.filter(change=change).first()
@@ -87,7 +92,8 @@ def _left_by_change(plan: Job, step: Step, planned: PlannedStep, change: Change)
 
 def _left_unrecorded(plan: Job, step: Step, planned: PlannedStep) -> Leftover | None:
     if step.result is None or (step.result["is_error"] and not planned.preview.revertible):
-        return None if planned.preview.revertible and step.status == Status.FAILED else _left_by_unfinished(step)
+        refused = step.status == Status.FAILED and not step.before.get("timed_out")
+        return None if planned.preview.revertible and refused else _left_by_unfinished(step)
     # An action that can be undone records each change that it makes.
     return None if planned.preview.revertible else Leftover(Severity.STAYS, "stays in effect, and cannot be undone.")
 

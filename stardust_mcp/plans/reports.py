@@ -7,6 +7,7 @@ from stardust_mcp.access.scope import Level
 from stardust_mcp.core.text import head_and_tail
 from stardust_mcp.core.times import iso
 from stardust_mcp.jobs.models import Job, Step
+from stardust_mcp.jobs.queue import why_waiting
 from stardust_mcp.plans.calling import shortened
 from stardust_mcp.plans.models import PlanStatus, status_of
 from stardust_mcp.plans.outcome import steps_and_undos
@@ -74,4 +75,5 @@ def _advice(plan: Job) -> str:
         return plan.message or "Every step succeeded."
     if plan.cancelled_by:
         return f"{plan.cancelled_by} cancelled it. It is undoing what it had changed."
-    return "It goes on without you. plan_get waits for its end."
+    progress = plan.message if plan.started_time else f"It has not begun. {why_waiting(plan) or 'It waits its turn.'}"
+    return f"{progress} It goes on without you. plan_get waits for its end.".strip()

@@ -55,7 +55,8 @@ class PlannedStep:
 def basis_of(authorized: AuthorizedCall) -> dict[str, Any]:
     """All that an approval of the call would be bound to, as it comes back from storage."""
     affected = authorized.call.affected
-    basis = {**affected.resolved, "targets": sorted(row.label for row in affected.resources)}
+    targets = sorted(row.label for row in affected.resources)
+    basis = {**affected.resolved, "targets": targets, "project_ids": sorted(affected.project_ids)}
     return dict(json.loads(json.dumps(basis, default=str)))
 
 

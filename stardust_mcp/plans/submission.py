@@ -139,9 +139,10 @@ def submit(previewed: PlanPreview) -> tuple[Plan, bool]:
         return same, False
     if previewed.needs_approval:
         auth = replace(auth, approval_id=approvals.ask(principal.load(auth.actor), _request(previewed)).pk)
-    plan = Plan.objects.filter(
-        pk=queue.enqueue(auth, previewed, previewed.fingerprint, held=previewed.needs_approval).pk
-    )
+        if same := Plan.objects.filter(auth_approval=auth.approval_id, status__in=Job.OPEN, cancelled_by="").last():
+            return same, False  # in other words, such as an id for a name
+    job = queue.enqueue(auth, previewed, previewed.fingerprint, held=previewed.needs_approval)
+    plan = Plan.objects.filter(pk=job.pk)
     admission.settle(plan)  # whoever may approve it has done so by submitting it
     return plan.get(), True
 

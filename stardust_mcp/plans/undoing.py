@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from stardust_mcp.changes.models import Change
 from stardust_mcp.core.actor import Actor, ActorKind
+from stardust_mcp.dispatch.caller import AuthorizedCall
 from stardust_mcp.jobs import queue
 from stardust_mcp.jobs.context import LeaseLost, NothingToDo, StepContext, under_lease
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.jobs.reverts import preview_revert
 from stardust_mcp.plans import following
 from stardust_mcp.plans.calling import call_to_end
-from stardust_mcp.plans.steps import PlannedStep
+from stardust_mcp.plans.steps import PlannedStep, basis_of
 from stardust_mcp.protocol.failures import Failed, Failure
 
 
@@ -51,8 +52,11 @@ def _revert(context: StepContext, original: Step, planned: PlannedStep, shutdown
     if not changes:
         raise NothingToDo("It left no change to revert." if planned.preview.revertible else "It cannot be undone.")
     for change in changes:
-        if undone := change.revert:  # by a person, or before a crash of the worker
-            following.wait_for_end(list(Job.objects.filter(change=undone)), context.cancelled)
+        if undone := change.revert:  # by someone else, or before a crash of the worker
+            jobs = list(Job.objects.filter(change=undone))
+            for job in jobs:  # one that has not begun is waiting for this plan to end
+                under_lease(context.job, queue.drop, job, f"Plan {context.job.pk} reverts that change itself.")
+            following.wait_for_end(jobs, context.cancelled)
         if not Change.objects.filter(reverts=change, status=Change.Status.SUCCEEDED).exists():
             _run_revert(context, change, shutdown)
     return f"Reverted change {', '.join(str(change.pk) for change in changes)}."
@@ -80,6 +84,12 @@ def _repeat(context: StepContext, planned: PlannedStep, shutdown: threading.Even
     undone = context.job.steps.filter(kind=Step.Kind.ROLLBACK, status=Step.Status.SUCCESS, batch__lt=planned.number)
     if not undone.exists():
         raise NothingToDo("No earlier step was reverted, so there is nothing to load again.")
+
+    def require_same_targets(authorized: AuthorizedCall) -> None:
+        """The platform sees more than the sender did, so the same parameters may select more."""
+        if not set(basis_of(authorized)["targets"]) <= set(planned.basis["targets"]):
+            raise Failed("It was not run again, since it would now reach more than the step did.")
+
     platform = Actor(ActorKind.SYSTEM, f"way back of plan {context.job.pk}")
-    call_to_end(context, platform, planned, begin=lambda _: None, shutdown=shutdown)
+    call_to_end(context, platform, planned, begin=require_same_targets, shutdown=shutdown)
     return "Ran it again, with the earlier steps reverted."

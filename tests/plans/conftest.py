@@ -8,8 +8,8 @@ from tests.support.agent import Agent
 
 
 @pytest.fixture
-def site(db, tmp_path):
-    made = Site(tmp_path)
+def site(db, tmp_path, add_action):
+    made = Site(tmp_path, add_action=add_action)
     yield made
     made.open_gate()
 

@@ -4,6 +4,9 @@ from stardust_mcp.access import approvals
 from stardust_mcp.access.principal import for_operator
 from stardust_mcp.configs import published
 from stardust_mcp.core.actor import Actor, ActorKind
+from stardust_mcp.jobs.models import Job
+from stardust_mcp.plans.models import Plan
+from stardust_mcp.plans.reports import describe_plan
 from stardust_mcp.runbooks.models import Runbook
 from tests.support import rows
 from tests.support.programs import eventually
@@ -12,7 +15,8 @@ PERSON = Actor(ActorKind.USER, "alice", 1)
 
 
 class Site:
-    def __init__(self, folder, node=None):
+    def __init__(self, folder, node=None, add_action=None):
+        self.add_action = add_action
         self.etc, self.journal, self.gate = folder / "etc", folder / "journal", folder / "gate"
         self.etc.mkdir()
         self.journal.touch()
@@ -45,7 +49,23 @@ class Site:
 
     def waiting_runbook(self, name="wait"):
         """It ends once `open_gate` is called."""
-        return self.runbook(name, f"until [ -e {self.gate} ]; do sleep 0.05; done")
+        return self.runbook(name, self.until_gate)
+
+    @property
+    def until_gate(self):
+        return f"until [ -e {self.gate} ]; do sleep 0.05; done"
+
+    def pause(self):
+        """A step that holds nothing itself, and ends once `open_gate` is called. It needs the `worker` fixture."""
+
+        def pause(call):
+            with self.journal.open("a") as journal:
+                journal.write("pause\n")
+            eventually(self.gate.exists)
+            return {}
+
+        self.add_action(pause)
+        return step("pause")
 
     def open_gate(self):
         self.gate.touch()
@@ -75,12 +95,20 @@ def search(expect=None):
     return step("node_search", expect, keyword="web")
 
 
+NOTHING_FOUND = search({"properties": {"total": {"const": 0}}})  # fails, since there is a node
+
+
 def submit(agent, *steps, **params):
     return agent.invoke("plan_submit", **{"title": "Widen the pool", "steps": list(steps)} | params)
 
 
 def finish(agent, plan):
     return agent.invoke("plan_get", plan_id=plan["plan_id"], timeout=90)
+
+
+def ended(plan):
+    """As the platform has it, for a plan whose token can no longer ask."""
+    return describe_plan(eventually(Plan.objects.exclude(status__in=Job.OPEN).filter(pk=plan["plan_id"]).first), "")
 
 
 def run(agent, *steps, **params):

@@ -5,7 +5,10 @@ from functools import partial
 import pytest
 
 from stardust_mcp.changes.models import Change
+from stardust_mcp.fleet.models import Command
+from stardust_mcp.jobs.context import LeaseLost
 from stardust_mcp.jobs.models import Job, Step
+from stardust_mcp.jobs.runner import JobRunner
 from tests.plans.site import UNCHANGED, finish, statuses, step, submit
 from tests.support.agent import Agent
 from tests.support.server import Process
@@ -18,7 +21,8 @@ Worker = partial(Process, "worker")
 def kill(worker):
     worker.process.kill()
     worker.process.wait()
-    Job.objects.update(lease_until=None)  # spares the wait for the leases
+    for model in (Job, Command):
+        model.objects.update(lease_until=None)  # spares the wait for the leases
 
 
 def assert_all_is_reported():
@@ -105,3 +109,56 @@ def test_a_worker_that_shuts_down_leaves_the_way_back_to_the_next(site, agent, s
     assert finish(agent, plan)["status"] == "reverted"
     assert (site.state, site.ran) == (UNCHANGED, ["warm", "hanging", "-warm"])
     assert_all_is_reported()
+
+
+@pytest.mark.parametrize("recorded", [True, False], ids=["between steps", "before its end is stored"])
+def test_a_worker_lost_right_after_any_step_reverts_the_plan(site, agent, steps, worker, monkeypatch, recorded):
+    """A signal cannot be aimed at these moments, so the runner stops there without a further write."""
+    finish_step, lost_after = JobRunner._finish_step, []
+
+    def finish_and_vanish(runner, context, status, message):
+        if (context.step.kind, context.step.batch, status) != (Step.Kind.CALL, lost_after[-1], Step.Status.SUCCESS):
+            return finish_step(runner, context, status, message)
+        if recorded:
+            finish_step(runner, context, status, message)
+        raise LeaseLost
+
+    monkeypatch.setattr(JobRunner, "_finish_step", finish_and_vanish)
+    for number, ran in [(1, []), (2, []), (3, ["warm", "-warm"])]:
+        lost_after.append(number)
+
+        plan = finish(agent, submit(agent, *steps, site.config("30")))
+
+        assert (plan["status"], site.state, site.ran) == ("reverted", UNCHANGED, ran)
+        assert f"Reverted: step {', '.join('123'[:number])}. Nothing stays changed." in plan["message"]
+        assert_all_is_reported()
+
+
+def test_a_crash_while_a_queued_command_runs_names_it(site, steps, request):
+    agent = Agent(site.node.project, level="shell")
+    site.hang_at("command")
+    line = f"echo once >>{site.journal}; {site.hangs('command')}"
+    with Worker() as worker:
+        plan = submit(agent, steps[0], step("node_send_command", node_id="web-1", command=line), steps[2])
+        site.wait_for("hanging")
+        kill(worker)
+    request.getfixturevalue("worker")
+
+    plan = finish(agent, plan)
+
+    assert statuses(plan) == ("failed", ["reverted", "cancelled", "skipped"])
+    assert "Step 2 (node_send_command) gave no result" in plan["message"]
+    assert (site.state, site.ran) == (UNCHANGED, ["once", "hanging"])
+
+
+def test_two_workers_do_not_interleave_plans_on_one_node(site, agent):
+    pairs = [[site.runbook(f"{name}1"), site.runbook(f"{name}2")] for name in "abc"]
+    plans = [submit(agent, site.waiting_runbook())]
+    with Worker(), Worker():
+        site.wait_for("wait")
+        plans += [submit(agent, *pair) for pair in pairs]
+        site.open_gate()
+
+        assert {finish(agent, plan)["status"] for plan in plans} == {"succeeded"}
+
+    assert site.ran == ["wait", "a1", "a2", "b1", "b2", "c1", "c2"]

@@ -2,11 +2,10 @@
 
 import pytest
 
-from tests.plans.site import decide, finish, run, search, statuses, step, submit
+from tests.plans.site import NOTHING_FOUND, decide, finish, run, statuses, step, submit
 
-pytestmark = pytest.mark.usefixtures("worker")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("worker")]
 
-FAILING = search({"properties": {"total": {"const": 0}}})
 BUILD, ROLLOUT = step("deploy_compile", deploy_id="checkout"), step("deploy_rollout", deploy_id="checkout")
 RESTART = step("app_restart", app_id="checkout")
 
@@ -27,13 +26,13 @@ def test_a_rollout_takes_what_the_plan_built_and_the_way_back_ends_with_the_old_
     assert statuses(finish(held_agent, held)) == ("succeeded", ["succeeded"] * 3)
     assert serving(shop) == [("one", "hello")]
 
-    plan = run(agent, greeting("bad"), RESTART, FAILING)
+    plan = run(agent, greeting("bad"), RESTART, NOTHING_FOUND)
     assert statuses(plan) == ("reverted", ["reverted", "reverted", "failed"])
     assert serving(shop) == [("one", "hello")]
 
     shop.commit("two")
     agent.invoke("deploy_compile", deploy_id="checkout", timeout=90)
-    plan = run(agent, greeting("bad"), ROLLOUT, FAILING)
+    plan = run(agent, greeting("bad"), ROLLOUT, NOTHING_FOUND)
     assert statuses(plan) == ("reverted", ["reverted", "reverted", "failed"])
     assert serving(shop) == [("one", "hello")]
 

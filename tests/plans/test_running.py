@@ -1,32 +1,43 @@
 """Plans on a real worker: the way forward, and the way back."""
 
+from datetime import timedelta
+from functools import partial
+
 import pytest
+from django.utils import timezone
 
 from stardust_mcp.access.models import Approval, Grant, Token
 from stardust_mcp.access.scope import Level
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.changes.models import Change
+from stardust_mcp.configs import published
+from stardust_mcp.core.models import Notification, Receiver
 from stardust_mcp.fleet.models import Command, Node
 from stardust_mcp.jobs import queue
 from stardust_mcp.jobs.models import Job
+from stardust_mcp.plans import tasks
 from stardust_mcp.plans.models import Plan
-from stardust_mcp.plans.reports import describe_plan
 from stardust_mcp.runbooks.models import Runbook
 from stardust_mcp.sdk import Need, Preview, schema
-from tests.plans.site import CHANGED, UNCHANGED, decide, finish, run, search, statuses, step, submit
+from tests.plans.site import (
+    CHANGED,
+    NOTHING_FOUND,
+    UNCHANGED,
+    decide,
+    ended,
+    finish,
+    run,
+    search,
+    statuses,
+    step,
+    submit,
+)
+from tests.support import rows
 from tests.support.agent import Agent
-from tests.support.programs import eventually
 
 pytestmark = pytest.mark.usefixtures("worker")
 
-NOTHING_FOUND = search({"properties": {"total": {"const": 0}}})  # fails, since there is a node
-
-
-def ended(plan):
-    """As the platform has it, for a plan whose token can no longer ask."""
-    return describe_plan(
-        eventually(lambda: Plan.objects.exclude(status__in=Job.OPEN).filter(pk=plan["plan_id"]).first()), ""
-    )
+slow = partial(pytest.param, marks=pytest.mark.slow)
 
 
 def test_one_approval_runs_every_step_and_each_is_in_the_audit(site, held_agent):
@@ -48,6 +59,7 @@ def test_one_approval_runs_every_step_and_each_is_in_the_audit(site, held_agent)
     assert set(Change.objects.values_list("approver", "reason")) == {("alice", "It is exhausted.")}
 
 
+@pytest.mark.slow
 def test_a_failing_last_step_restores_the_earlier_ones_last_first(site, agent):
     steps = [site.edit(), site.config(), site.runbook("one"), site.runbook("two"), site.edit("idle 1", "idle 2")]
 
@@ -65,6 +77,7 @@ def test_a_step_whose_own_result_is_not_as_expected_is_reverted_too(site, agent)
     assert (statuses(plan), site.state) == (("reverted", ["failed"]), UNCHANGED)
 
 
+@pytest.mark.slow
 def test_an_expectation_of_a_key_that_is_not_there_is_named(site, agent):
     plan = run(agent, search({"properties": {"totl": {"const": 0}}}))
 
@@ -72,6 +85,7 @@ def test_an_expectation_of_a_key_that_is_not_there_is_named(site, agent):
     assert "has no totl in its result" in plan["message"]
 
 
+@pytest.mark.slow
 def test_what_stays_changed_is_named(site, agent):
     without_undo = run(agent, site.config(), site.runbook("purge", undo=False), NOTHING_FOUND)
     assert statuses(without_undo) == ("failed", ["reverted", "succeeded", "failed"])
@@ -83,6 +97,7 @@ def test_what_stays_changed_is_named(site, agent):
     assert site.state[1] == "20"
 
 
+@pytest.mark.slow
 def test_a_file_that_someone_changed_meanwhile_is_not_overwritten_on_the_way_back(site, agent):
     meddle = site.runbook("meddle", f"echo mine >>{site.file}")
 
@@ -92,6 +107,7 @@ def test_a_file_that_someone_changed_meanwhile_is_not_overwritten_on_the_way_bac
     assert site.file.read_text() == "size 20\nidle 1\nmine\n"
 
 
+@pytest.mark.slow
 def test_a_step_waits_for_its_command_and_a_failed_one_is_not_called_undone(site):
     agent = Agent(site.node.project, level="shell")
     command = {"node_id": "web-1", "timeout": 0}
@@ -104,7 +120,7 @@ def test_a_step_waits_for_its_command_and_a_failed_one_is_not_called_undone(site
     assert "Exit code 3. Reverted: step 1. Step 2 (node_send_command) cannot be undone" in plan["message"]
 
 
-@pytest.mark.parametrize("what", ["files", "script", "node_ids", "config"])
+@pytest.mark.parametrize("what", ["files", *map(slow, ["script", "node_ids", "config"])])
 def test_what_changed_after_the_preview_makes_the_plan_stale(site, agent, held_agent, what):
     held = submit(held_agent, site.runbook("warm"), site.edit(), site.config())
     if what == "files":
@@ -124,6 +140,7 @@ def test_what_changed_after_the_preview_makes_the_plan_stale(site, agent, held_a
     assert (site.state, site.ran) == (UNCHANGED, [])
 
 
+@pytest.mark.slow
 def test_a_script_or_a_file_that_changes_during_the_plan_is_not_run(site, agent):
     plan = submit(agent, site.waiting_runbook(), site.runbook("warm"))
     site.wait_for("wait")
@@ -140,8 +157,8 @@ def test_a_script_or_a_file_that_changes_during_the_plan_is_not_run(site, agent)
     "take_away",
     [
         lambda: Token.objects.update(enable=False),
-        lambda: Grant.objects.update(level=Level.READ),
-        lambda: Token.objects.update(approval=Level.OPERATE),
+        slow(lambda: Grant.objects.update(level=Level.READ)),
+        slow(lambda: Token.objects.update(approval=Level.OPERATE)),
     ],
     ids=["disabled", "grant", "approval"],
 )
@@ -174,6 +191,7 @@ def test_a_step_cannot_rise_above_the_level_that_was_approved(site, tmp_path):
     assert "unapproved words" not in str(plan)
 
 
+@pytest.mark.slow
 def test_a_cancel_stops_the_running_step_and_reverts_the_others(site, held_agent):
     held = submit(held_agent, site.edit(), site.waiting_runbook(), site.config(), on_failure="stop")
     decide(held)
@@ -185,6 +203,7 @@ def test_a_cancel_stops_the_running_step_and_reverts_the_others(site, held_agent
     assert (site.state, site.ran) == (UNCHANGED, ["wait", "-wait"])
 
 
+@pytest.mark.slow
 def test_a_cancel_kills_the_steps_command_and_says_that_it_may_have_run(site):
     agent = Agent(site.node, level="shell")
     plan = submit(agent, step("node_send_command", node_id="web-1", command=f"echo began >>{site.journal}; sleep 600"))
@@ -197,17 +216,11 @@ def test_a_cancel_kills_the_steps_command_and_says_that_it_may_have_run(site):
     assert "Nothing stays changed" not in plan["message"]
 
 
-@pytest.mark.parametrize("shared", ["file", "app"])
-def test_plans_that_touch_the_same_file_or_app_do_not_interleave(site, agent, add_action, shared):
-    def pause(call):
-        site.journal.write_text("pause")
-        eventually(site.gate.exists)
-        return {}
-
-    add_action(pause)
+@pytest.mark.parametrize("shared", [slow("file"), "app"])
+def test_plans_that_touch_the_same_file_or_app_do_not_interleave(site, agent, shared):
     change = site.edit() if shared == "file" else site.config()
     back = site.edit("idle 1", "idle 2") if shared == "file" else site.config("30")
-    first = submit(agent, change, step("pause"), NOTHING_FOUND)
+    first = submit(agent, change, site.pause(), NOTHING_FOUND)
     site.wait_for("pause")
     second = submit(agent, back, title="Another")
     elsewhere = run(agent, site.config() if shared == "file" else site.edit(), title="Elsewhere")
@@ -222,6 +235,7 @@ def test_plans_that_touch_the_same_file_or_app_do_not_interleave(site, agent, ad
     assert Plan.objects.get(pk=second["plan_id"]).started_time >= Plan.objects.get(pk=first["plan_id"]).finished_time
 
 
+@pytest.mark.slow
 def test_a_single_edit_waits_for_the_plan_that_has_its_node(site, agent):
     plan = submit(agent, site.waiting_runbook(), site.runbook("after"))
     site.wait_for("wait")
@@ -254,3 +268,72 @@ def test_an_outside_action_is_previewed_and_undone_through_the_sdk(site, agent, 
 
     assert (statuses(plan), flags) == (("reverted", ["reverted", "failed"]), {"beta": False})
     assert (plan["steps"][0]["preview"], plan["steps"][0]["revertible"]) == ("Switch beta on", True)
+
+
+def test_what_somebody_stages_between_two_steps_is_not_published(site, agent):
+    plan = submit(agent, site.config(), site.pause(), site.config("30"))
+    site.wait_for("pause")
+    agent.invoke("config_set", app_id="checkout", configs={"UNSEEN": "1"})
+    site.open_gate()
+
+    assert statuses(finish(agent, plan)) == ("reverted", ["reverted", "succeeded", "failed"])
+    assert "UNSEEN" not in published.environment(site.app, "").variables
+
+
+@pytest.mark.slow
+def test_a_plan_can_discard_what_is_staged_and_then_publish_twice(site, agent):
+    agent.invoke("config_set", app_id="checkout", configs={"LEFT_OVER": "1"})
+
+    plan = run(agent, step("config_discard", app_id="checkout"), site.config(), site.config("30"))
+
+    assert plan["status"] == "succeeded"
+    assert published.environment(site.app, "").variables == {"POOL": "30"}
+
+
+@pytest.mark.slow
+def test_a_discard_does_not_take_along_what_was_staged_after_the_preview(site, agent, held_agent):
+    held = submit(held_agent, step("config_discard", app_id="checkout"))
+    agent.invoke("config_set", app_id="checkout", configs={"UNSEEN": "1"})
+    decide(held)
+
+    assert finish(held_agent, held)["status"] == "stale"
+
+
+def test_a_node_that_moved_to_another_team_makes_the_plan_stale(site):
+    agent = Agent(site.node, level="operate", approval=Level.OPERATE)
+    held = submit(agent, site.edit())
+    Node.objects.update(project=rows.project("other"))
+    decide(held)
+
+    assert (finish(agent, held)["status"], site.state) == ("stale", UNCHANGED)
+
+
+def test_one_token_cannot_fill_the_worker_with_plans(site, agent, monkeypatch):
+    monkeypatch.setattr("stardust_mcp.jobs.tasks.MAX_RUNNING_PLANS", 2)
+    monkeypatch.setattr(queue, "MAX_RUNNING_PLANS_OF_CALLER", 1, raising=False)
+    submit(agent, site.pause())
+    second = submit(agent, step("pause"), title="Another")
+
+    others = submit(Agent(site.node.project, level="operate"), site.config(), timeout=20)
+
+    assert (others["status"], site.ran) == ("succeeded", ["pause"])
+    assert "It has not begun" in agent.invoke("plan_get", plan_id=second["plan_id"])["message"]
+    site.open_gate()
+    assert finish(agent, second)["status"] == "succeeded"
+
+
+@pytest.mark.slow
+def test_people_hear_once_of_a_plan_that_holds_its_nodes_for_long(site, agent):
+    Receiver.objects.create(name="pager", url="json://127.0.0.1:1")
+    plan = submit(agent, site.config(), site.pause())
+    site.wait_for("pause")
+    tasks.report_slow_plans()
+    assert not Notification.objects.exists()
+    Plan.objects.update(started_time=timezone.now() - timedelta(hours=1))
+
+    tasks.report_slow_plans()
+    tasks.report_slow_plans()
+
+    assert "Step 2 (pause)" in Notification.objects.get().body
+    site.open_gate()
+    assert finish(agent, plan)["message"] == "Every step succeeded."

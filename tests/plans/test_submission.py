@@ -165,3 +165,29 @@ def test_the_audit_keeps_no_secret_parameter_of_a_step(site, held_agent, wrap):
 
     assert Entry.objects.filter(action="plan_submit").exists()
     assert "hunter2-x" not in json.dumps([reply, list(Entry.objects.values())], default=str)
+
+
+def test_a_file_whose_reading_needs_an_approval_cannot_be_guessed(site, tmp_path):
+    private = tmp_path / "private"
+    private.write_text("pin 1234\n")
+    agent = Agent(site.node, level="shell", approval=Level.SHELL, rate=0)
+    right, wrong = (
+        step("file_edit", node_id="web-1", path=str(private), edits=[{"old": old, "new": "x"}])
+        for old in ("pin 1", "pin 2")
+    )
+
+    assert submit(agent, right, dry_run=True) == submit(agent, wrong, dry_run=True)
+    assert submit(agent, right)["steps"] == submit(agent, wrong)["steps"]
+    refusals = [agent.refusal("file_edit", **each["params"]) for each in (right, wrong)]
+    assert {each.kind for each in refusals} == {"approval_required"}
+
+    assert "old does not occur" in json.dumps(Approval.objects.get(pk=refusals[1].error["approval_id"]).previews)
+    decide(refusals[1].error)
+    assert "old does not occur" in agent.refusal("file_edit", **wrong["params"]).message
+
+
+def test_the_same_plan_in_other_words_is_not_held_twice_on_one_approval(site, held_agent):
+    by_name = site.config()
+    by_id = step("config_set", **by_name["params"] | {"app_id": site.app.pk})
+
+    assert submit(held_agent, by_name)["plan_id"] == submit(held_agent, by_id)["plan_id"]
