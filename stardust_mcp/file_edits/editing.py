@@ -58,17 +58,27 @@ def check_content(content: str) -> None:
 
 def apply_edits(before: MaskedText, edits: Sequence[Edit], masker: Masker) -> MaskedText:
     """The new text, with the values that were kept. Each edit is matched against the text as it was."""
-    replacements = _locate(before.visible, edits)
-    visible, position = "", 0
-    for each in replacements:
-        visible += before.visible[position : each.start] + each.text
-        position = each.end
-    visible += before.visible[position:]
-    _refuse_false_keys(visible)
-    origins = _origins(before.visible, visible, replacements)
+    visible, origins = _replaced(before.visible, edits)
     after = MaskedText(visible, tuple(before.values[origin] for origin in origins))
     _refuse_exposure(before, after, origins, masker)
     return after
+
+
+def moves_values(before: MaskedText, edits: Sequence[Edit]) -> bool:
+    """Whether a masked value is dropped, copied or reordered."""
+    return bool(before.values) and _replaced(before.visible, edits)[1] != list(range(len(before.values)))
+
+
+def _replaced(before: str, edits: Sequence[Edit]) -> tuple[str, list[int]]:
+    """The new visible text, and its `_origins`."""
+    replacements = _locate(before, edits)
+    visible, position = "", 0
+    for each in replacements:
+        visible += before[position : each.start] + each.text
+        position = each.end
+    visible += before[position:]
+    _refuse_false_keys(visible)
+    return visible, _origins(before, visible, replacements)
 
 
 def _locate(text: str, edits: Sequence[Edit]) -> list[_Replacement]:

@@ -27,6 +27,7 @@ class NodeEdit:
     mode_before: str = ""  # both empty if the mode stays
     mode_after: str = ""
     writes_values: bool = False  # it brings a masked value of the caller's own
+    changes_values: bool = False  # it writes, drops, copies or reorders one, and so does its inverse
     root: str = ""  # the writable path that holds it, with that path's commands
     validate: str = ""
     reload: str = ""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.scope import Level
@@ -15,7 +15,7 @@ from stardust_mcp.core.previews import Preview, PreviewPart
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.file_edits import diffs
 from stardust_mcp.file_edits.concurrency import file_lock, queue_mark
-from stardust_mcp.file_edits.editing import Edit, apply_edits, check_content, check_edits
+from stardust_mcp.file_edits.editing import Edit, apply_edits, check_content, check_edits, moves_values
 from stardust_mcp.file_edits.masked_text import MaskedText, decode, encode
 from stardust_mcp.file_edits.node_edits import MAX_FILE_BYTES, REVERTER, NodeEdit, names_of, preview_parts
 from stardust_mcp.file_edits.reading import MAX_TOTAL_BYTES, keyed_digest, read_files, refusal, rule_of
@@ -32,6 +32,12 @@ HANDLER = Job.Kind.FILE_EDIT.value
 
 # The name of a new file is the caller's choice, and reaches commands as $FILE, perhaps without quotes.
 _PLAIN_NAME = re.compile(r"[\w.][\w.@+=,-]{0,199}")
+
+
+class _Edited(NamedTuple):
+    content: bytes
+    shown: diffs.Diffs
+    moves_values: bool
 
 
 @dataclass(frozen=True)
@@ -129,7 +135,7 @@ def preview_edit(connector: Connector, auth: AuthContext, request: EditRequest, 
     max_bytes = min(MAX_FILE_BYTES, MAX_TOTAL_BYTES // len(nodes))
 
     @cache  # most nodes have the same file
-    def edited(before: bytes | None) -> tuple[bytes, diffs.Diffs] | Failure:
+    def edited(before: bytes | None) -> _Edited | Failure:
         try:
             return _edited(request, before, masker, max_bytes)
         except Failure as failure:
@@ -143,7 +149,7 @@ def preview_edit(connector: Connector, auth: AuthContext, request: EditRequest, 
         elif not file.writable:
             failures[node] = not_writable(file)
         else:
-            after, shown = result
+            after, shown, moved = result
             rule = rule_of(node, file)
             commands = rule or _rule_by_name(node, request.path)
             edits[node] = NodeEdit(
@@ -153,6 +159,7 @@ def preview_edit(connector: Connector, auth: AuthContext, request: EditRequest, 
                 diff=shown.forward,
                 reverse_diff=shown.backward,
                 writes_values=shown.writes_values,
+                changes_values=shown.writes_values or moved,
                 root=rule.path if rule else "",
                 validate=commands.validate,
                 reload=commands.reload,
@@ -180,7 +187,7 @@ def _rule_by_name(node: Node, path: str) -> WritablePath:
     return max(named, key=lambda rule: len(rule.path), default=WritablePath(""))
 
 
-def _edited(request: EditRequest, content: bytes | None, masker: Masker, max_bytes: int) -> tuple[bytes, diffs.Diffs]:
+def _edited(request: EditRequest, content: bytes | None, masker: Masker, max_bytes: int) -> _Edited:
     if request.content is not None:
         if content is not None:
             raise InvalidParams("The file exists already. content makes a new file; change this one with edits.")
@@ -193,4 +200,5 @@ def _edited(request: EditRequest, content: bytes | None, masker: Masker, max_byt
     written = encode(after.clear)
     if len(written) > max_bytes:
         raise InvalidParams(f"The file would be larger than the limit of {max_bytes} bytes.")
-    return written, diffs.of_edit(request.path, before, after, masker)
+    moved = before is not None and moves_values(before, request.edits or ())
+    return _Edited(written, diffs.of_edit(request.path, before, after, masker), moved)

@@ -54,7 +54,7 @@ class FileReverter(Reverter):
         if _has_masked_values(edit.after):
             if other := job_at_work_since(mark, file_lock(node, edit.path)):
                 return Failed(f"{since}: job {other} is working on it. Repeat the call once that has ended.")
-            later = self._later_change(node, edit.path)
+            later = self._later_change_of_values(node, edit.path)
         if file.content == edit.after and not later:
             return None if file.writable else not_writable(file)
         if file.content is None:
@@ -64,7 +64,7 @@ class FileReverter(Reverter):
             return Failed(f"{since}. Revert change {later.pk} first.\n{head_and_tail(how, _DIFF_CHARACTERS)}".strip())
         return Failed(f"{since}.\n{head_and_tail(how, _DIFF_CHARACTERS) or 'Only masked values differ.'}")
 
-    def _later_change(self, node: Node, path: str) -> Change | None:
+    def _later_change_of_values(self, node: Node, path: str) -> Change | None:
         """The last that stands. It counts even if the file reads as before, or a revert would confirm a guess.
 
         Edits and reverts can put a guess in a masked value's place without writing one: by copying, or by restoring.
@@ -72,13 +72,20 @@ class FileReverter(Reverter):
         later = NodeChange.objects.filter(node=node, change__pk__gt=self.change.pk, change__reverter=REVERTER)
         later = later.exclude(change__reverts__gt=self.change.pk)  # the change that it undoes stands for both
         for share in later.select_related("change").defer("diff").order_by("-pk").iterator(chunk_size=20):
-            if share.undo["path"] == path and _is_in_effect(share.change):
-                return share.change
+            stored = share.undo
+            if stored["path"] == path and stored.get("changes_values") and _is_in_effect(share.change):
+                return _latest_redo(share.change)
         return None
 
 
 def _has_masked_values(content: bytes | None) -> bool:
     return bool(content and not is_binary(content) and MaskedText.of(decode(content), current_masker()).values)
+
+
+def _latest_redo(change: Change) -> Change:
+    """If its revert was reverted, that is the change to revert now."""
+    redo = change.revert and change.revert.revert
+    return _latest_redo(redo) if redo else change
 
 
 def _is_in_effect(change: Change) -> bool:

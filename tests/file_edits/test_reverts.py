@@ -206,3 +206,16 @@ def test_a_revert_does_not_confirm_a_guess_that_is_about_to_be_taken_back(web, a
     (web.homes[0] / "hold").unlink()
     assert agent.invoke("job_get", job_id=taking_back["job_id"], timeout=120)["status"] == "succeeded"
     assert agent.invoke("change_revert", change_id=first, dry_run=True)["dry_run"]
+
+
+@pytest.mark.slow
+def test_a_later_edit_stands_in_the_way_only_while_it_changes_a_value(web, agent, edit):
+    first = edit("workers 2", "workers 8", node_id="web-1")
+    edit("workers 8", "workers 9", node_id="web-1")
+    edit("workers 9", "workers 8", node_id="web-1")
+    undone = revert(agent, edit(f"password={MASK}", "password=another", node_id="web-1"))["change_id"]
+    redone = revert(agent, undone)["change_id"]
+
+    assert f"Revert change {redone} first" in agent.refusal("change_revert", change_id=first).message
+    revert(agent, redone)
+    assert (revert(agent, first)["status"], web.contents()) == ("succeeded", web.originals)
