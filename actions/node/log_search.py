@@ -60,7 +60,8 @@ class LogSearch(Action):
         period = {name: call.time(name) for name in ("since", "until") if params.get(name)}
         if len(period) == 2 and period["since"] > period["until"]:
             raise InvalidParams("since is later than until.", field="since")
-        options = {name: params[name] for name in ("grep", "ignore_case", "context") if name in params} | period
+        options: dict[str, Any] = {key: params[key] for key in ("grep", "ignore_case", "context") if key in params}
+        options |= period
 
         with closing(FleetLogSearch(len(nodes), call.cancelled, **options)) as search:
             outcomes = on_each_node(
