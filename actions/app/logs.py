@@ -42,7 +42,7 @@ class AppLogs(Action):
         return AffectedResources(touched=[install.node for install in installs_of(call.one(App), call.maybe(Node))])
 
     def run(self, call: Call) -> Result:
-        app, connector = call.one(App), call.connector
+        app, connector = call.one(App), call.log_connector
         targets = {install: call.target(install.node) for install in installs_of(app, call.maybe(Node))}
         options = {name: call.params[name] for name in ("lines", "since", "grep", "timeout") if name in call.params}
         share = call.params["max_bytes"] // len(targets) or 1

@@ -77,6 +77,8 @@ class ChangeRevert(JobAction):
 
     def describe(self, job: Job) -> dict[str, Any]:
         described = describe_job(job, _LOG_BYTES)
+        if any(node.get("output") for node in described.get("nodes", ())):  # the log would only repeat that
+            described["log"] = ""
         steps = [
             {key: step[key] for key in ("node_id", "step_type", "status", "message")} for step in described["steps"]
         ]

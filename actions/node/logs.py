@@ -29,7 +29,7 @@ class NodeLogs(Action):
         node, params = call.one(Node), call.params
         try:
             log = read_log(
-                call.connector,
+                call.log_connector,
                 call.target(node),
                 log_source(call),
                 **{name: params[name] for name in ("lines", "since", "grep", "max_bytes", "timeout") if name in params},

@@ -12,7 +12,7 @@ from stardust_mcp.changes.models import Change, NodeChange
 from stardust_mcp.changes.statuses import follow_commands
 from stardust_mcp.fleet.models import Node
 
-_NAMED_NODES = 3
+_NAMED_NODES = 5
 
 # By reverter, for diffs that are not stored but worked out when they are read, since what is secret can change.
 diff_makers: dict[str, Callable[[Change], str]] = {}

@@ -2,18 +2,17 @@
 
 import base64
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from stardust_mcp.changes.models import NodeChange
+from stardust_mcp.changes.reading import names_of
 from stardust_mcp.core.previews import PreviewPart
 from stardust_mcp.fleet.models import Node
 
 MAX_FILE_BYTES = 1 << 20
 REVERTER = "file"
 
-_NODES_NAMED = 10
 _CONTENTS = ("before", "after")
 
 
@@ -74,8 +73,3 @@ def preview_parts(edits: dict[Node, NodeEdit]) -> list[PreviewPart]:
         *(PreviewPart(f"On {names_of(nodes)}", diff, "diff") for diff, nodes in diffs.items()),
         *(PreviewPart(f"Then, on {names_of(nodes)}", text, "script") for text, nodes in commands.items() if text),
     ]
-
-
-def names_of(nodes: Sequence[Node]) -> str:
-    more = len(nodes) - _NODES_NAMED
-    return ", ".join(node.name for node in nodes[:_NODES_NAMED]) + (f" and {more} more" if more > 0 else "")

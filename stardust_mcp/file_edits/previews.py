@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.scope import Level
 from stardust_mcp.changes.models import Change
+from stardust_mcp.changes.reading import names_of
 from stardust_mcp.changes.recording import ChangeDraft
 from stardust_mcp.core.masking import Masker
 from stardust_mcp.core.previews import Preview, PreviewPart
@@ -17,7 +18,7 @@ from stardust_mcp.file_edits import diffs
 from stardust_mcp.file_edits.concurrency import file_lock, queue_mark
 from stardust_mcp.file_edits.editing import Edit, apply_edits, check_content, check_edits, moves_values
 from stardust_mcp.file_edits.masked_text import MaskedText, decode, encode
-from stardust_mcp.file_edits.node_edits import MAX_FILE_BYTES, REVERTER, NodeEdit, names_of, preview_parts
+from stardust_mcp.file_edits.node_edits import MAX_FILE_BYTES, REVERTER, NodeEdit, preview_parts
 from stardust_mcp.file_edits.reading import MAX_TOTAL_BYTES, keyed_digest, read_files, refusal, rule_of
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.fleet.writable_paths import WritablePath

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 
 from django.utils.crypto import salted_hmac
 
-from stardust_mcp.file_edits.node_edits import MAX_FILE_BYTES, names_of
+from stardust_mcp.changes.reading import names_of
+from stardust_mcp.file_edits.node_edits import MAX_FILE_BYTES
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.fleet.parallel import in_parallel
 from stardust_mcp.fleet.targets import targets_of

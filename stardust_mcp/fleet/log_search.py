@@ -9,11 +9,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from stardust_mcp.core.masking import MASK
-from stardust_mcp.core.secret_values import current_masker
-from stardust_mcp.fleet.targets import new_connector
+from stardust_mcp.fleet.targets import new_log_connector
 from stardust_mcp.protocol.failures import Failed, Failure
 from stardust_mcp.remote.confinement import OutsideReadablePaths
-from stardust_mcp.remote.connector import Connector
 from stardust_mcp.remote.log_search.grep import Grep
 from stardust_mcp.remote.log_search.patterns import Pattern, PatternTable
 from stardust_mcp.remote.log_search.query import Query
@@ -46,8 +44,7 @@ class FleetLogSearch:
             until=int(until.timestamp()) if until else None,
             context=context,
         )
-        options = new_connector().options
-        self._connector = Connector(options, redact=current_masker().line, cancel=cancelled)
+        self._connector = new_log_connector(cancelled)
         least, most = _PATTERNS_OF_A_NODE
         self._table_size = min(max(_KEPT_LINES // nodes // (1 + 2 * context), least), most)
 

@@ -27,6 +27,11 @@ def new_connector(cancelled: threading.Event | None = None, masker: Masker | Non
     return Connector(options, redact=(masker or current_masker()).text, cancel=cancelled)
 
 
+def new_log_connector(cancelled: threading.Event) -> Connector:
+    """A filter may pass single lines of a stored secret that has several, so it masks those too."""
+    return Connector(new_connector().options, redact=current_masker().line, cancel=cancelled)
+
+
 def target_of(node: Node) -> Target:
     return targets_of([node])[0]
 

@@ -20,7 +20,7 @@ from stardust_mcp.core.waiting import release_connection
 from stardust_mcp.dispatch.call import BaseCall, Params
 from stardust_mcp.dispatch.work import Work
 from stardust_mcp.fleet.models import Node
-from stardust_mcp.fleet.targets import new_connector, target_of
+from stardust_mcp.fleet.targets import new_connector, new_log_connector, target_of
 from stardust_mcp.remote.connector import Completed, Connector
 from stardust_mcp.remote.shell import Script
 from stardust_mcp.remote.target import Target
@@ -41,6 +41,11 @@ class NodeAccess:
     def connector(self) -> Connector:
         """Masks what nodes print, and kills what still runs at the deadline."""
         return new_connector(self.cancelled, self._masker)
+
+    @cached_property
+    def log_connector(self) -> Connector:
+        """For output that the node has filtered line by line."""
+        return new_log_connector(self.cancelled)
 
     def target(self, node: Node) -> Target:
         """The node as `stardust_mcp.remote` takes it. Hands the database connection back, since a wait follows."""

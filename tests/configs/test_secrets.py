@@ -141,3 +141,14 @@ def test_shell_unmarks_only_with_a_value_and_so_reveals_nothing(app):
     trusted.publish()
 
     assert trusted.sees() == {"DB_PASSWORD": MASK, "REGION": "eu-west-1"}
+
+
+def test_a_log_filter_passes_no_single_line_of_a_secret(db, tmp_path):
+    node, value = rows.local_node(readable_paths=[str(tmp_path)]), "first-half\nsecond-half"
+    agent = Agent(node.project, level="operate")
+    agent.invoke("config_set", app_id=rows.app().pk, configs={"BLOB": {"value": value, "secret": True}}, publish=True)
+    (tmp_path / "log").write_text(f"half way\n{value}\n")
+
+    shown = agent.invoke("node_logs", node_id=node.pk, path=str(tmp_path / "log"), grep="second")
+
+    assert "second-half" not in str(shown)
