@@ -12,7 +12,7 @@ Status = Step.Status
 
 
 class Severity(IntEnum):
-    UNCHECKED = 1  # nothing tells whether it changed anything: it failed by its own account, or is a restart
+    NAMED = 1  # it is named, but nothing shows that it has left something changed
     STAYS = 2
     STUCK = 3  # undoing it was tried
 
@@ -23,7 +23,8 @@ class Leftover:
     text: str
 
 
-_RESTARTED = Leftover(Severity.UNCHECKED, "is a restart or a reload: what it started keeps running.")
+_FINAL = Leftover(Severity.STAYS, "stays in effect, and cannot be undone.")
+_RESTARTED = Leftover(Severity.NAMED, "is a restart or a reload: what it started keeps running.")
 
 
 def conclude(plan: Job) -> tuple[Job.Status, str]:
@@ -62,7 +63,7 @@ def _left_by(plan: Job, step: Step, undo: Step | None) -> Leftover | None:
     if planned.repeats_after_revert and undo and undo.status == Status.SUCCESS:
         return _RESTARTED
     changes = Change.objects.filter(plan_step_id=step.pk)
-    found = [_left_by_change(plan, step, planned, each) for each in changes] or [_left_unrecorded(plan, step, planned)]
+    found = [_left_by_change(plan, step, planned, each) for each in changes] or [_left_unrecorded(step, planned)]
     return max(filter(None, found), key=lambda each: each.severity, default=None)
 
 
@@ -90,12 +91,17 @@ def _left_by_change(plan: Job, step: Step, planned: PlannedStep, change: Change)
     return _left_by_unfinished(step) if left else None
 
 
-def _left_unrecorded(plan: Job, step: Step, planned: PlannedStep) -> Leftover | None:
-    if step.result is None or (step.result["is_error"] and not planned.preview.revertible):
-        refused = step.status == Status.FAILED and not step.before.get("timed_out")
-        return None if planned.preview.revertible and refused else _left_by_unfinished(step)
-    # An action that can be undone records each change that it makes.
-    return None if planned.preview.revertible else Leftover(Severity.STAYS, "stays in effect, and cannot be undone.")
+def _left_unrecorded(step: Step, planned: PlannedStep) -> Leftover | None:
+    if step.submitted_jobs.filter(steps__kind=Step.Kind.BUILD).exists():
+        return Leftover(Severity.NAMED, "changed nothing that runs. A version that it built is kept.")
+    if not planned.preview.revertible:
+        succeeded = step.result and not step.result["is_error"]
+        return _FINAL if succeeded else _left_by_unfinished(step)
+    # An action that can be undone records each change that it makes, unless it is cut off or the database fails.
+    if step.result:
+        return Leftover(Severity.NAMED, "recorded no change, so nothing of it was reverted.")
+    refused = step.status == Status.FAILED and "timed_out" not in (step.before or ())
+    return None if refused else _left_by_unfinished(step)
 
 
 def _left_by_unfinished(step: Step) -> Leftover:
@@ -103,4 +109,4 @@ def _left_by_unfinished(step: Step) -> Leftover:
         return Leftover(Severity.STAYS, "gave no result. It may have run in part or in full, and was not undone.")
     if step.result["data"].get("succeeded"):
         return Leftover(Severity.STAYS, "succeeded on some of its nodes, and cannot be undone.")
-    return Leftover(Severity.UNCHECKED, "cannot be undone: whatever it did before it failed was not checked.")
+    return Leftover(Severity.NAMED, "cannot be undone: whatever it did before it failed was not checked.")

@@ -31,9 +31,9 @@ def test_a_rollout_takes_what_the_plan_built_and_the_way_back_ends_with_the_old_
     assert serving(shop) == [("one", "hello")]
 
     shop.commit("two")
-    agent.invoke("deploy_compile", deploy_id="checkout", timeout=90)
-    plan = run(agent, greeting("bad"), ROLLOUT, NOTHING_FOUND)
-    assert statuses(plan) == ("reverted", ["reverted", "reverted", "failed"])
+    plan = run(agent, BUILD, greeting("bad"), ROLLOUT, NOTHING_FOUND)
+    assert statuses(plan) == ("reverted", ["succeeded", "reverted", "reverted", "failed"])
+    assert "Step 1 (deploy_compile) changed nothing that runs. A version that it built is kept." in plan["message"]
     assert serving(shop) == [("one", "hello")]
 
 

@@ -83,6 +83,17 @@ def test_a_step_that_timed_out_is_not_said_to_have_changed_nothing(site, agent, 
     assert "It may have run in part or in full" in plan["message"]
 
 
+def test_a_step_whose_change_is_not_on_record_is_named(site, agent, add_action):
+    def flag_on(call):
+        return {}
+
+    add_action(flag_on, **ON_A_NODE, preview_change=lambda self, call: Preview("Switch it on", revertible=True))
+
+    plan = run(agent, step("flag_on", node_id="web-1"), NOTHING_FOUND)
+
+    assert "Step 1 (flag_on) recorded no change, so nothing of it was reverted." in plan["message"]
+
+
 @pytest.fixture
 def restarted(site, add_action):
     """The nodes that the action `bounce`, a restart of all with the tag `web`, has been run on."""
