@@ -8,6 +8,7 @@ from typing import Any
 from stardust_mcp.access import principal
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.addresses import public_url
+from stardust_mcp.core.masking import MASK, Verbatim
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.text import storable
 from stardust_mcp.dispatch import replies
@@ -80,6 +81,8 @@ def shortened(data: dict[str, Any], max_bytes: int) -> dict[str, Any]:
 
 
 def _as_json(value: Any) -> Any:
+    if isinstance(value, Verbatim):  # not masked, so it is not stored
+        return MASK
     if isinstance(value, dict):
         return {storable(str(name)): _as_json(item) for name, item in value.items()}
     if isinstance(value, list | tuple):

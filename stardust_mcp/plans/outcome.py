@@ -23,6 +23,7 @@ class Leftover:
     text: str
 
 
+_NOT_ROLLED_BACK = (Step.Kind.START, Step.Kind.STOP)
 _FINAL = Leftover(Severity.STAYS, "stays in effect, and cannot be undone.")
 _RESTARTED = Leftover(Severity.NAMED, "is a restart or a reload: what it started keeps running.")
 
@@ -82,10 +83,11 @@ def _left_by_change(plan: Job, step: Step, planned: PlannedStep, change: Change)
         return Leftover(Severity.STUCK, f"could not undo its own work: see job {job.pk}.")
     began = list(job.steps.filter(status__in=[Status.SUCCESS, Status.FAILED, Status.CANCELLED]).defer("log"))
     restored = {each.target_key for each in began if each.kind == Step.Kind.ROLLBACK and each.status == Status.SUCCESS}
-    # A job that can be undone notes what to return to ahead of its first change.
-    left = [
-        each for each in began if each.target_key not in restored and (each.before or not planned.preview.revertible)
+    # A job that can be undone notes what to return to ahead of its first change, unless it only starts or stops.
+    changing = [
+        each for each in began if each.before or each.kind in _NOT_ROLLED_BACK or not planned.preview.revertible
     ]
+    left = [each for each in changing if each.target_key not in restored]
     if done := [str(each.node) for each in left if each.status == Status.SUCCESS]:
         return Leftover(Severity.STAYS, f"stays in effect on {', '.join(done)}.")
     return _left_by_unfinished(step) if left else None

@@ -2,7 +2,10 @@
 
 import pytest
 
+from stardust_mcp.fleet.models import Node
+from stardust_mcp.releases.models import Install
 from tests.plans.site import NOTHING_FOUND, decide, finish, run, statuses, step, submit
+from tests.support.programs import free_port
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("worker")]
 
@@ -47,3 +50,16 @@ def test_a_commit_pushed_after_the_preview_makes_the_plan_stale(open_shop, held_
 
     assert (plan["status"], shop.editions()) == ("stale", [None])
     assert "Step 1 (deploy_compile): This changed after the preview: commit." in plan["message"]
+
+
+@pytest.mark.slow
+def test_a_stop_that_fails_on_one_node_names_the_others(open_shop, agent):
+    shop = open_shop(2)
+    shop.ship(agent)
+    down = Node.objects.create(name="down", project=shop.app.project, host="127.0.0.1", port=free_port())
+    Install.objects.filter(pk=shop.installs[1].pk).update(node=down)
+
+    plan = run(agent, step("app_stop", app_id="checkout"))
+
+    assert (plan["status"], shop.editions()) == ("failed", [None, "one"])
+    assert "Step 1 (app_stop) stays in effect on web-1." in plan["message"]
