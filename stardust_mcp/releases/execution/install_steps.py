@@ -4,7 +4,7 @@ import io
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from stardust_mcp.configs.published import Environment
@@ -107,7 +107,9 @@ class InstallSteps:
             moved = before.new_folder is not None
             if folder := before.new_folder if moved else old.folder:
                 release = before.release_in_new_folder if moved else before.release
-                context.run(layout.restore(folder, release), "restore the release and the environment")
+                context.run(
+                    layout.restore(replace(old, folder=folder), release), "restore the release and the environment"
+                )
             previous = Version.objects.filter(pk=before.previous_version_id or 0).first()
             self._update(**as_before, version=context.step.version, previous_version=previous)
             if not before.running:

@@ -12,7 +12,7 @@ from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import GrantType, Level
 from stardust_mcp.catalog.models import App, Service
 from stardust_mcp.catalog.models.services import validate_service_name
-from stardust_mcp.core.fields import EncryptedTextField
+from stardust_mcp.core.fields import EncryptedTextField, LinesField
 from stardust_mcp.core.masking import MASK
 from stardust_mcp.core.models import Named
 from stardust_mcp.fleet.models import PORT_RANGE, Node
@@ -49,6 +49,11 @@ class Runner(models.TextChoices):
     SYSTEMD = "systemd", "systemd"
     DOCKER = "docker", "docker"
     COMMAND = "command", "command"
+
+
+class Restart(models.TextChoices):
+    NEVER = "never", "never"
+    ALWAYS = "always", "always"
 
 
 _RUNNER_NEEDS: dict[str, tuple[str, ...]] = {
@@ -107,6 +112,33 @@ class DeploySet(Resource, Named):
     service = models.CharField(
         max_length=100, blank=True, validators=[validate_service_name], help_text="Each healthy install provides it."
     )
+
+    drain_seconds = models.PositiveIntegerField(
+        default=5, validators=[MaxValueValidator(3600)], help_text="How long requests in flight get before a stop."
+    )
+    drain_command = models.TextField(blank=True, help_text="Takes the node out of another load balancer.")
+    resume_command = models.TextField(blank=True, help_text="Puts it back, once the app is healthy.")
+    alternate_port = models.PositiveIntegerField(
+        null=True, blank=True, validators=PORT_RANGE, help_text="With it, a new release starts beside the old one."
+    )
+    release_command = models.TextField(
+        blank=True, help_text="Runs once for a rollout, in the new release, before any node switches. For migrations."
+    )
+
+    shared_paths = LinesField(
+        default=list, blank=True, help_text="Folders (ending in /) and files that outlive releases, such as uploads/."
+    )
+    restart = models.CharField(
+        max_length=10, choices=Restart, default=Restart.NEVER, help_text="After a crash or a reboot."
+    )
+
+    verify = models.JSONField(default=dict, blank=True, help_text="How a new version is judged by its traffic.")
+
+    allowed_refs = LinesField(
+        default=list, blank=True, help_text="Tags and branches that may be built besides its branch, such as v*."
+    )
+    upload_secret_digest = models.CharField(max_length=64, blank=True, editable=False)
+
     create_time = models.DateTimeField("created", auto_now_add=True)
 
     class Meta(Named.Meta):
@@ -138,7 +170,7 @@ class DeploySet(Resource, Named):
 
 
 class Version(Resource):
-    """An archive that can be installed. Only `enable` ever changes."""
+    """An archive that can be installed. Only `enable` and `rejected` ever change."""
 
     resource_type = "version"
     grant_paths = {GrantType.PROJECT: "deploy__app__project_id"}
@@ -146,6 +178,7 @@ class Version(Resource):
     deploy = models.ForeignKey(DeploySet, models.CASCADE, related_name="versions")
     name = models.CharField("version", max_length=64, validators=[validate_version])
     enable = models.BooleanField("enabled", default=True, help_text="A disabled version is not installed again.")
+    rejected = models.TextField(blank=True, editable=False, help_text="Why it should not be shipped again.")
     archive = models.FileField(max_length=200)
     size = models.BigIntegerField()
     sha256 = models.CharField("SHA-256", max_length=64)

@@ -36,12 +36,23 @@ class Install(Resource, Leased):
         "enabled", default=True, help_text="A disabled target is left alone and gets no traffic."
     )
     port = models.PositiveIntegerField(null=True, blank=True, validators=PORT_RANGE, help_text="Empty: the set's.")
+    alternate_port = models.PositiveIntegerField(
+        null=True, blank=True, validators=PORT_RANGE, help_text="Empty: the set's."
+    )
     directory = models.CharField(
         max_length=500, blank=True, validators=[validate_directory], help_text="Empty: the set's."
     )
 
     should_run = models.BooleanField(null=True, editable=False, help_text="Unset until it first runs or is stopped.")
     started_with = models.JSONField(null=True, editable=False, help_text="A Launch, for as long as the app may run.")
+    active_port = models.PositiveIntegerField(
+        null=True, editable=False, help_text="Which of its two ports it is on. Unset until it first changes ports."
+    )
+    drained = models.BooleanField(
+        default=False,
+        editable=False,
+        help_text="The drain command ran, and the resume command has not succeeded since.",
+    )
     state = models.CharField(max_length=10, choices=State, default=State.UNKNOWN, editable=False)
     detail = models.TextField(blank=True, editable=False, help_text="Why it is not healthy. Masked.")
     version = models.ForeignKey(Version, models.RESTRICT, null=True, editable=False, related_name="installs")
@@ -86,7 +97,7 @@ class Install(Resource, Leased):
     @property
     def configured(self) -> Launch:
         """How the next start will be."""
-        deploy, own = self.deploy, ("folder", "port")
+        deploy, own = self.deploy, ("folder", "port", "slot")
         inherited = {field.name: getattr(deploy, field.name) for field in fields(Launch) if field.name not in own}
         return Launch(
             folder=(self.directory or deploy.directory).rstrip("/"), port=self.port or deploy.port, **inherited

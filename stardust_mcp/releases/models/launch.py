@@ -20,6 +20,12 @@ class Launch:
     config_scope: str
     health_check: str
     health_timeout: int
+    slot: str = ""  # such as port-8001, for an app that has two ports and so may run twice
+
+    @property
+    def home(self) -> str:
+        """The folder of this copy of the app: its `current`, `env`, log and pid files. Copies share all else."""
+        return f"{self.folder}/{self.slot}" if self.slot else self.folder
 
     def differences(self, other: Self) -> list[str]:
         """The settings that only a new start can change, by their names in a deploy set."""

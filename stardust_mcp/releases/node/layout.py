@@ -4,6 +4,9 @@ releases/NAME/   one for each version, complete or absent
 current          a link to one of them
 env              the app's environment
 app.log          what it printed, with the process and command runners
+
+An app with an alternate port may run twice. Each copy then keeps its own `current`, `env`, log and pid files in
+port-NUMBER/, which is its `Launch.home`.
 """
 
 import re
@@ -37,7 +40,7 @@ umask 077
 rm -f .env-before .env-next
 { [ ! -e env ] || cp -p env .env-before; } && cat >.env-next"""
 # A rename, so that there is always a link. GNU and BusyBox say -T for "do not follow it", and BSD says -h.
-_POINT = """rm -f .current-next && ln -s releases/@release@ .current-next &&
+_POINT = """rm -f .current-next && ln -s @release@ .current-next &&
 { mv -fT .current-next current 2>/dev/null || mv -fh .current-next current; }"""
 
 
@@ -46,7 +49,7 @@ def archive_path(launch: Launch) -> str:
 
 
 def log_path(launch: Launch) -> str:
-    return f"{launch.folder}/app.log"
+    return f"{launch.home}/app.log"
 
 
 def prepare(launch: Launch, release: str) -> Script:
@@ -70,27 +73,31 @@ def prune(launch: Launch, newest: str, *needed: str) -> Script:
 
 def stage_environment(launch: Launch) -> Script:
     """Takes the next environment from stdin, and keeps a copy of the present one for `restore`."""
-    return sh(_STAGE, folder=launch.folder)
+    return sh(_STAGE, folder=launch.home)
 
 
 def switch(launch: Launch, release: str) -> Script:
-    point = sh(_POINT, release=release) if release else sh(":")
-    return sh("cd @folder@ && mv -f .env-next env && @point@", folder=launch.folder, point=point)
+    point = _point(launch, release) if release else sh(":")
+    return sh("cd @folder@ && mv -f .env-next env && @point@", folder=launch.home, point=point)
 
 
-def restore(folder: str, release: str) -> Script:
+def restore(launch: Launch, release: str) -> Script:
     """Undoes `switch`, however far that got. It can be repeated."""
     script = """cd @folder@ || exit
 if [ -e .env-before ]; then cp -p .env-before .env-next && mv -f .env-next env; else rm -f env; fi && @point@"""
-    point = sh(_POINT, release=release) if release else sh("{ [ ! -L current ] || rm current; }")
-    return sh(script, folder=folder, point=point)
+    point = _point(launch, release) if release else sh("{ [ ! -L current ] || rm current; }")
+    return sh(script, folder=launch.home, point=point)
+
+
+def _point(launch: Launch, release: str) -> Script:
+    return sh(_POINT, release=f"{'../' if launch.slot else ''}releases/{release}")
 
 
 def facts(launch: Launch) -> Script:
     """Prints `release NAME` and `config NUMBER`."""
     script = """link=$(readlink @folder@/current 2>/dev/null) && echo "release ${link##*/}"
 sed -n @mark@ @folder@/env 2>/dev/null"""
-    return sh(script, folder=launch.folder, mark=f"1s/^{_CONFIG_MARK}/config /p") if launch.folder else sh("")
+    return sh(script, folder=launch.home, mark=f"1s/^{_CONFIG_MARK}/config /p") if launch.folder else sh("")
 
 
 def in_release(launch: Launch, command: Script) -> Script:
@@ -99,7 +106,7 @@ def in_release(launch: Launch, command: Script) -> Script:
 [ ! -f @folder@/env ] || exec env UID= EUID= /bin/sh -c @load@ sh @folder@/env @command@"""
     # bash makes UID and EUID read-only, unless it inherits them.
     load = 'unset UID EUID; set -a; . "$1"; set +a; exec /bin/sh -c "$2"'
-    setting = sh(enter, folder=launch.folder, load=load, command=command.text) if launch.folder else sh("")
+    setting = sh(enter, folder=launch.home, load=load, command=command.text) if launch.folder else sh("")
     port = sh("export PORT=@port@", port=launch.port) if launch.port else sh("")
     return sh("(@port@\n@setting@\nexec /bin/sh -c @command@)", port=port, setting=setting, command=command.text)
 

@@ -79,21 +79,21 @@ def start(launch: Launch) -> Script:
     command = launch.start_command.strip()
     app = sh(
         "echo $$ >@folder@/app.pid\n@exec@ @command@",
-        folder=launch.folder,
+        folder=launch.home,
         exec=sh("exec" if _ONE_PROGRAM.fullmatch(command) else ""),  # so that the id is the app's, not a shell's
         command=Script.raw(command),
     )
     leader = join(_functions(launch), sh(_LEADER, app=layout.in_release(launch, app)))
-    return join(_functions(launch), sh(_START, folder=launch.folder, leader=leader.text, rotate_at=_ROTATE_LOG_AT))
+    return join(_functions(launch), sh(_START, folder=launch.home, leader=leader.text, rotate_at=_ROTATE_LOG_AT))
 
 
 def stop(launch: Launch) -> Script:
-    return join(_functions(launch), sh(_STOP, folder=launch.folder, grace=GRACE_SECONDS))
+    return join(_functions(launch), sh(_STOP, folder=launch.home, grace=GRACE_SECONDS))
 
 
 def status(launch: Launch) -> Script:
-    return join(_functions(launch), sh(_STATUS, folder=launch.folder))
+    return join(_functions(launch), sh(_STATUS, folder=launch.home))
 
 
 def _functions(launch: Launch) -> Script:
-    return sh(_FUNCTIONS, folder=launch.folder)
+    return sh(_FUNCTIONS, folder=launch.home)
