@@ -11,6 +11,7 @@ from stardust_mcp.configs.published import Environment
 from stardust_mcp.jobs.context import NothingToDo, StepContext, under_lease
 from stardust_mcp.protocol.failures import Failed, Failure
 from stardust_mcp.releases import installs, versions
+from stardust_mcp.releases.execution import sharing
 from stardust_mcp.releases.models import Install, Launch, Runner, Step, Version
 from stardust_mcp.releases.node import health, layout, runners
 from stardust_mcp.releases.node.probe import InstallStatus, another_program_answers, probe_install
@@ -88,6 +89,7 @@ class InstallSteps:
             self._update(should_run=False)
             launch = self.install.launch
             self._stop_app(launch)
+            sharing.move_while_stopped(self.context, self.install)
         if self.install.state in (Install.State.HEALTHY, Install.State.UNHEALTHY):
             raise Failed(f"It still runs on {self.install.node} after it was told to stop.")
         if health.asks_own_port(launch) and self._another_answers(launch):
@@ -155,6 +157,7 @@ class InstallSteps:
                 )
             unpack = layout.unpack(launch, version.release, compressed=version.is_compressed)
             context.run(unpack, "unpack it", timeout=TRANSFER_SECONDS)
+        sharing.link(context, install, version.release, current.release)
         previous = install.previous_version.release if install.previous_version else ""
         try:
             context.run(layout.prune(launch, version.release, current.release, previous), "remove old releases")
@@ -170,6 +173,8 @@ class InstallSteps:
             if install.version is None:
                 raise Failed(f"Its release {current.release} is no stored version, so it cannot move to {folder}.")
             self._upload(install.version, current)
+        else:
+            sharing.link(self.context, install, current.release, current.release)
         self._replace(current, current.release, environment, install.version)
 
     def _replace(self, current: InstallStatus, release: str, environment: Environment, version: Version | None) -> None:
@@ -226,6 +231,8 @@ class InstallSteps:
 
     def _start_app(self, launch: Launch) -> None:
         settle, node = SETTLE_SECONDS, self.install.node
+        if not (self.install.alternate_port or self.install.deploy.alternate_port):  # else another copy may run
+            sharing.move_while_stopped(self.context, self.install)
         if self._another_answers(launch):
             if health.asks_own_port(launch):
                 raise Failed(f"Another program answers on port {launch.port} of {node}, so the app was not started.")

@@ -19,6 +19,8 @@ from stardust_mcp.fleet.models import PORT_RANGE, Node
 from stardust_mcp.protocol.failures import Forbidden
 from stardust_mcp.remote.gates import is_name
 
+MAX_SHARED_PATHS = 50
+
 # A password, or a user name so long that it is a token.
 _URL_CREDENTIAL = re.compile(r"(?i)https?://(?:([^/:]{20,})|[^/:]*)(?::([^/]*))?@")
 
@@ -37,6 +39,22 @@ def validate_directory(path: str) -> None:
 def validate_output_path(path: str) -> None:
     if path.startswith("/") or ".." in PurePosixPath(path).parts:
         raise ValidationError("Give a folder inside the checkout, such as dist.")
+
+
+def validate_shared_paths(paths: list[str]) -> None:
+    if len(paths) > MAX_SHARED_PATHS:
+        raise ValidationError(f"Give at most {MAX_SHARED_PATHS} paths.")
+    seen: dict[PurePosixPath, str] = {}
+    for written in paths:
+        parts = written.removesuffix("/").split("/")
+        if written.startswith("/") or ".." in parts:
+            raise ValidationError(f"{written[:200]!r} leaves the release. Give a path inside it, such as uploads/.")
+        if {"", "."} & set(parts) or set("*?[\\") & set(written) or not written.isprintable() or len(written) > 500:
+            raise ValidationError(f"{written[:200]!r} is not a plain path such as uploads/ or data/db.sqlite3.")
+        path = PurePosixPath(written.casefold())  # as some file systems compare names
+        if other := next((seen[each] for each in seen if each.is_relative_to(path) or path.is_relative_to(each)), ""):
+            raise ValidationError(f"{other!r} and {written!r} overlap. Keep one of them.")
+        seen[path] = written
 
 
 def validate_unit_or_container(name: str) -> None:
@@ -155,6 +173,10 @@ class DeploySet(Resource, Named):
             setattr(self, name, getattr(self, name).replace("\r\n", "\n"))  # as browsers send a text area
         if missing := [name for name in _RUNNER_NEEDS.get(self.runner, ()) if not getattr(self, name)]:
             raise ValidationError(dict.fromkeys(missing, f"The {self.runner} runner needs this."))
+        try:
+            validate_shared_paths(self.shared_paths)
+        except ValidationError as error:
+            raise ValidationError({"shared_paths": error}) from None
         if self.app_id and Service.objects.filter(Service.called(self.service)).exclude(project=self.app.project):
             raise ValidationError({"service": "This service belongs to another project."})
 

@@ -1,8 +1,8 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 # The other settings only look at an app or stop it, so they can be mended while it runs.
-_FIXED_AT_START = ("runner", "folder", "port", "start_command", "unit", "container", "config_scope")
+_FIXED_AT_START = ("runner", "folder", "port", "start_command", "unit", "container", "config_scope", "shared_paths")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +20,7 @@ class Launch:
     config_scope: str
     health_check: str
     health_timeout: int
+    shared_paths: list[str] = field(default_factory=list)
     slot: str = ""  # such as port-8001, for an app that has two ports and so may run twice
 
     @property

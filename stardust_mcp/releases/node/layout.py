@@ -1,6 +1,7 @@
 """An install's folder on its node.
 
 releases/NAME/   one for each version, complete or absent
+shared/          the shared paths
 current          a link to one of them
 env              the app's environment
 app.log          what it printed, with the process and command runners
@@ -31,6 +32,7 @@ room=@room@ failed=
 for release in $(ls -t); do
   case $release in *-????????????) ;; *) continue ;; esac
   for kept in @kept@; do [ "$release" != "$kept" ] || continue 2; done
+  ! cut -d ' ' -f 1 ../.to-move 2>/dev/null | grep -qxF "$release" || continue  # it holds shared files
   if [ "$room" -gt 0 ]; then room=$((room - 1)); else mv "./$release" ".old-$release.$$" || failed=1; fi
 done
 for old in .old-*; do discard "$old" || failed=1; done
