@@ -10,7 +10,7 @@ from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.addresses import public_url
-from stardust_mcp.gateway import credentials, traefik
+from stardust_mcp.gateway import credentials, proxies, traefik
 from stardust_mcp.gateway.backends import backends_of
 from stardust_mcp.gateway.models import Cluster, ProxySecret, Route
 from stardust_mcp.gateway.validators import domains_overlap
@@ -55,7 +55,8 @@ class RouteAdmin(ui.ModelAdmin):
         if not self.holds(request, "view"):  # it shows routes as well as clusters
             raise PermissionDenied
         secret, served = ProxySecret.objects.first(), json.dumps(traefik.configuration(), indent=2)
-        return self.render(request, "gateway/proxy.html", "What the proxy gets", secret=secret, served=served)
+        shown = {"secret": secret, "served": served, "proxies": proxies.live()}
+        return self.render(request, "gateway/proxy.html", "What the proxy gets", **shown)
 
     @ui.button(
         "Issue the proxy's secret",

@@ -1,16 +1,21 @@
 """What Traefik's HTTP provider polls."""
 
+import re
+
 from django.contrib.auth.models import AnonymousUser
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework.authentication import BaseAuthentication
+from rest_framework.exceptions import ParseError
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from stardust_mcp.catalog.api.authentication import bearer_of, refusal
-from stardust_mcp.gateway import credentials, traefik
+from stardust_mcp.core.addresses import caller_address
+from stardust_mcp.core.outages import best_effort
+from stardust_mcp.gateway import credentials, proxies, traefik
 
 
 class ProxySecretAuthentication(BaseAuthentication):
@@ -38,4 +43,15 @@ class TraefikProvider(APIView):
     @extend_schema(operation_id="traefik_configuration", tags=["gateway"], responses=OpenApiTypes.OBJECT)
     def get(self, request: Request) -> Response:
         """The enabled routes and their clusters, as Traefik's dynamic configuration."""
-        return Response(traefik.configuration())
+        port, revision = _confirm_port(request), proxies.revision()
+        document = traefik.configuration()
+        with best_effort():
+            proxies.note_poll(caller_address(request._request), port, revision)
+        return Response(traefik.with_marker(document, revision) if port else document)
+
+
+def _confirm_port(request: Request) -> int:
+    given = request.headers.get(traefik.PORT_HEADER, "0")
+    if not re.fullmatch(r"[0-9]{1,5}", given) or int(given) > 65535:
+        raise ParseError(f"{traefik.PORT_HEADER} must be the port of one of Traefik's entry points, such as 80.")
+    return int(given)

@@ -123,9 +123,27 @@ class ProxySecret(models.Model):
 
     digest = models.CharField(max_length=64)
     last_time = models.DateTimeField("last fetched", null=True)
+    revision = models.BigIntegerField(default=0, help_text="Raised by each job that waits for the proxies.")
 
     class Meta:
         default_permissions = ("change",)
 
     def __str__(self) -> str:
         return "the proxy's secret"
+
+
+class Proxy(models.Model):
+    """A Traefik that polls. All of them share one secret, so they are told apart by where they are."""
+
+    address = models.CharField(max_length=64)
+    confirm_port = models.PositiveIntegerField(help_text="Where it can be asked what it has applied. 0: nowhere.")
+    revision = models.BigIntegerField(help_text="The last that it fetched.")
+    revision_time = models.DateTimeField(help_text="When it first fetched that.")
+    last_time = models.DateTimeField("last fetched")
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["address", "confirm_port"], name="gateway_proxy_once")]
+
+    def __str__(self) -> str:
+        return f"the proxy at {self.address}" + (f", port {self.confirm_port}" if self.confirm_port else "")

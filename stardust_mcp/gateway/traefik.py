@@ -16,6 +16,12 @@ from stardust_mcp.gateway.models import MAX_PATH, Cluster, Route
 
 log = logging.getLogger(__name__)
 
+PORT_HEADER = "Stardust-Confirm-Port"  # of a poll
+MARKER_HOST = "applied.stardust.invalid"
+REVISION_HEADER = "Stardust-Revision"  # of the marker's answer
+_MARKER = "stardust-applied"  # no name of a route, which ends in its id
+_ABOVE_ALL_ROUTES = 2**30
+
 
 def configuration() -> dict[str, Any]:
     routes = list(filter(_is_safe, Route.objects.filter(enable=True).select_related("cluster__service").order_by("pk")))
@@ -29,6 +35,17 @@ def configuration() -> dict[str, Any]:
         },
     }
     return {"http": {key: section for key, section in sections.items() if section}} if routes else {}
+
+
+def with_marker(document: dict[str, Any], revision: int) -> dict[str, Any]:
+    """Adds a router that Traefik answers itself, with the revision that it has applied."""
+    rule = f"Host(`{MARKER_HOST}`)"
+    marker = {
+        "routers": {"rule": rule, "priority": _ABOVE_ALL_ROUTES, "service": "noop@internal", "middlewares": [_MARKER]},
+        "middlewares": {"headers": {"customResponseHeaders": {REVISION_HEADER: str(revision)}}},
+    }
+    http = document.get("http", {})
+    return {"http": http | {key: http.get(key, {}) | {_MARKER: entry} for key, entry in marker.items()}}
 
 
 def static_configuration(base_url: str, secret: str) -> str:

@@ -1,6 +1,7 @@
 """What a real Traefik does with the configuration that it is served."""
 
 import json
+import threading
 from collections import Counter
 from contextlib import ExitStack
 
@@ -8,15 +9,16 @@ import pytest
 
 from stardust_mcp.catalog import services
 from stardust_mcp.core.actor import SYSTEM
+from stardust_mcp.gateway import gateways, proxies
 from stardust_mcp.gateway.models import Cluster, Route
 from stardust_mcp.inventory.apply import apply
 from tests.gateway.providers import provide
-from tests.gateway.traefik import Traefik
 from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.listener import Listener
 from tests.support.programs import eventually
 from tests.support.shop import Shop
+from tests.support.traefik import Traefik
 
 
 @pytest.fixture
@@ -148,3 +150,17 @@ def test_providers_get_traffic_by_their_weight(traefik, backend):
     traefik.wait_for(200)
 
     assert Counter(traefik.ask().text for _ in range(16)) == {"heavy /": 12, "light /": 4}
+
+
+@pytest.mark.parametrize("confirms", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_change_is_applied_once_the_wait_for_it_ends(server, tmp_path, backend, confirms):
+    route("shop", backend("first"))
+    with Traefik(tmp_path, server, confirms=confirms, throttle="700ms") as traefik:
+        traefik.wait_for(200)
+
+        for name in ("second", "third"):  # the throttle holds back a change that follows another
+            Cluster.objects.update(addresses=[backend(name)])
+            assert gateways.Traefik().await_applied(threading.Event()) == []
+            assert traefik.ask().text == f"{name} /"
+
+        assert [proxy.confirm_port for proxy in proxies.live()] == [traefik.port if confirms else 0]

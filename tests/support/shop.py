@@ -100,9 +100,9 @@ class Shop:
         return self
 
     def __exit__(self, *_):
-        for install in self.installs:
+        for file in (file for install in self.installs for file in Path(install.directory).glob("**/.leader")):
             with suppress(OSError, ValueError, IndexError):
-                leader = int(Path(install.directory, ".leader").read_text().split()[0])
+                leader = int(file.read_text().split()[0])
                 if Path(f"/proc/{leader}/cwd").resolve().is_relative_to(self.folder.resolve()):
                     os.killpg(leader, signal.SIGKILL)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.gateway import credentials
-from stardust_mcp.gateway.traefik import static_configuration
+from stardust_mcp.gateway.traefik import PORT_HEADER, static_configuration
 from tests.support.programs import eventually, free_port, require
 
 
@@ -19,15 +19,20 @@ class Answer:
 
 
 class Traefik:
-    def __init__(self, folder, server):
+    """Several share a `secret`. One that `confirms` says where it can be asked what it has applied."""
+
+    def __init__(self, folder, server, *, secret=None, confirms=True, poll="100ms", throttle="10ms"):
+        folder.mkdir(exist_ok=True)
+        self.secret = secret or credentials.issue(SYSTEM)
         self.port, self._log = free_port(), folder / "traefik.log"
         own = {
             "global": {"checkNewVersion": False, "sendAnonymousUsage": False},
             "entryPoints": {"web": {"address": f"127.0.0.1:{self.port}"}},
         }
-        offered = static_configuration(server.url, credentials.issue(SYSTEM)).replace(": 2s", ": 100ms")
+        offered = static_configuration(server.url, self.secret).replace(": 2s", f": {poll}")
+        offered += f'\n      {PORT_HEADER}: "{self.port}"' if confirms else ""
         lines = [*(f"{key}: {json.dumps(value)}" for key, value in own.items()), offered]
-        (folder / "traefik.yml").write_text("\n".join([*lines, "  providersThrottleDuration: 10ms"]))
+        (folder / "traefik.yml").write_text("\n".join([*lines, f"  providersThrottleDuration: {throttle}"]))
         with self._log.open("w") as log:
             argv = [require("traefik"), f"--configFile={folder}/traefik.yml"]
             self._process = subprocess.Popen(argv, env={}, cwd=folder, stdout=log, stderr=log)
@@ -48,10 +53,13 @@ class Traefik:
     def wait_for(self, status, *request, **options):
         return eventually(lambda: (answer := self.ask(*request, **options)).status == status and answer)
 
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self._process.kill()
-        self._process.wait()
+        self.kill()
         print(self._log.read_text())
