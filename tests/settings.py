@@ -9,6 +9,7 @@ import os
 import shutil
 import tempfile
 
+from tests.support import stand_ins
 from tests.support.programs import free_port
 
 gc.set_threshold(20_000)  # at the default of 700, collecting takes over a tenth of the time
@@ -17,7 +18,11 @@ for name in [name for name in os.environ if name.startswith("STARDUST_") and not
     del os.environ[name]
 _home = tempfile.mkdtemp(prefix="stardust-test-")
 atexit.register(shutil.rmtree, _home, ignore_errors=True)
+_programs = tempfile.mkdtemp(prefix="stardust-test-bin-")
+atexit.register(shutil.rmtree, _programs, ignore_errors=True)
+stand_ins.crontab(_programs)  # so that no app of a test gets into the real one
 os.environ.update(
+    PATH=f"{_programs}{os.pathsep}{os.environ['PATH']}",
     STARDUST_HOME=_home,
     STARDUST_SSH_CONFIG=os.devnull,
     DOCKER_HOST=f"unix://{_home}/docker.sock",

@@ -1,7 +1,7 @@
 """Keeping each install's row, and the catalog, in step with what its node shows."""
 
 import threading
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -11,11 +11,13 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from stardust_mcp.catalog import installs as catalog
+from stardust_mcp.core.text import storable
 from stardust_mcp.core.waiting import release_connection
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.fleet.targets import new_connector, target_of
 from stardust_mcp.protocol.failures import Failed, Failure
 from stardust_mcp.releases.models import DeploySet, Install, Job, Runner, Step
+from stardust_mcp.releases.node.crash_report import crash_report
 from stardust_mcp.releases.node.probe import InstallStatus, probe_install
 from stardust_mcp.remote.target import Kind
 
@@ -57,7 +59,13 @@ def try_probe(install: Install, cancelled: threading.Event | None = None) -> Ins
     try:
         target = target_of(install.node)
         release_connection()
-        return probe_install(connector, install.launch, target)
+        status = probe_install(connector, install.launch, target)
+        looping = status.crashes >= Install.CRASH_LOOP
+        if install.should_run and (looping or status.restarting or not status.running):
+            report = crash_report(connector, install.launch, target, restarted=status.running)
+            parts = [status.detail, f"It has crashed {status.crashes} times in a row." if looping else "", report]
+            return replace(status, detail=storable(" ".join(filter(None, parts))))
+        return status
     except Failure as failure:
         return connector.redact(failure.message)
 
@@ -98,6 +106,7 @@ def client_name(install: Install) -> str:
 
 def _changes_from(install: Install, status: InstallStatus) -> dict[str, Any]:
     changes: dict[str, Any] = {"config_version": status.config_version, "process_id": status.process_id}
+    changes["crashes"] = status.crashes
     if status.release != (install.version.release if install.version else ""):
         name, _, digest = status.release.rpartition("-")
         version = install.deploy.versions.filter(name=name, sha256__startswith=digest).first()

@@ -18,7 +18,7 @@ class Deploys(Section[DeploySet]):
         *("app", "category", "enable", "remark", "repository", "branch", "build_node", "build_command"),
         *("build_timeout", "output_path", "runner", "start_command", "stop_command", "status_command", "unit"),
         *("container", "directory", "port", "health_check", "health_timeout", "config_scope", "service"),
-        *("shared_paths",),
+        *("shared_paths", "restart"),
     )
     child_keys = ("targets",)
 

@@ -32,6 +32,7 @@ def describe_deploy(deploy: DeploySet) -> dict[str, Any]:
         "branch": deploy.branch,
         "build_node_id": deploy.build_node_id,
         "runner": deploy.runner,
+        "restart": deploy.restart,
         "shared_paths": deploy.shared_paths,
         "health_check": deploy.health_check,
         "service": deploy.service,

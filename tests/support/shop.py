@@ -100,7 +100,8 @@ class Shop:
         return self
 
     def __exit__(self, *_):
-        for file in (file for install in self.installs for file in Path(install.directory).glob("**/.leader")):
+        names = "**/.supervisor", "**/.leader"
+        for file in (file for name in names for each in self.installs for file in Path(each.directory).glob(name)):
             with suppress(OSError, ValueError, IndexError):
                 leader = int(file.read_text().split()[0])
                 if Path(f"/proc/{leader}/cwd").resolve().is_relative_to(self.folder.resolve()):

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from stardust_mcp.remote.target import Target
+from tests.support import stand_ins
 from tests.support.programs import eventually, free_port, require
 
 # For Options.ssh_flags, so that the client reads neither the user's nor the system's ssh_config.
@@ -36,7 +37,9 @@ class Sshd:
         self.log = self.folder / "sshd.log"
         self._process = None
         self.authorize(generate_key(self.identity_file))
-        env = {"HOME": self.home, "DOCKER_HOST": f"unix://{self.folder}/docker.sock", **(env or {})}
+        stand_ins.crontab(self.folder / "cron")
+        path = f"{self.folder}/cron:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+        env = {"HOME": self.home, "PATH": path, "DOCKER_HOST": f"unix://{self.folder}/docker.sock", **(env or {})}
         variables = " ".join(f'"{name}={value}"' for name, value in env.items())
         login = (
             f'exec {shlex.quote(str(shell))} -c "$SSH_ORIGINAL_COMMAND"' if shell else 'eval "$SSH_ORIGINAL_COMMAND"'

@@ -27,6 +27,20 @@ def journalctl(folder, journal):
     Path(folder, "journal").write_text(journal or "-- No entries --\n")
 
 
+def crontab(folder):
+    """crontab(1) over the file `table` beside it, which no cron reads."""
+    install(
+        folder,
+        "crontab",
+        """case $1 in
+  -l) cat "$here/table" 2>/dev/null || { echo 'no crontab for you' >&2; exit 1; } ;;
+  -) cat >"$here/table" ;;
+  *) exit 2 ;;
+esac""",
+    )
+    return Path(folder, "table")
+
+
 def sysvinit(folder, *names):
     """The system's own `service` script over an init.d of ours, whose daemons are real processes."""
     install(folder, "systemctl", "echo offline; exit 1")
@@ -90,4 +104,5 @@ def busybox(folder):
     """A folder to use as the whole PATH."""
     Path(folder).mkdir(parents=True, exist_ok=True)
     subprocess.run([require("busybox"), "--install", "-s", folder], check=True)
+    Path(folder, "crontab").unlink(missing_ok=True)  # it would edit this machine's
     return Path(folder)

@@ -91,13 +91,14 @@ def _full_disks(threshold: int, alarms: Open, _: Thresholds) -> Iterator[Verdict
 
 
 def _down_installs(_on: int, alarms: Open, _: Thresholds) -> Iterator[Verdict]:
-    watched = Install.objects.filter(Install.ACTIVE, Install.DOWN | Q(pk__in=[int(key) for key in alarms]))
-    for install in watched.annotate(down=Install.DOWN).select_related("deploy", "node"):
+    failing = Install.DOWN | Install.CRASHING  # between its crashes it may be healthy, and serve
+    watched = Install.objects.filter(Install.ACTIVE, failing | Q(pk__in=[int(key) for key in alarms]))
+    for install in watched.annotate(down=failing).select_related("deploy", "node"):
         key = str(install.pk)
         if install.down:
             yield Finding(
                 key=key,
-                name=f"{install} is down",
+                name=f"{install} {'keeps crashing' if install.crashes >= Install.CRASH_LOOP else 'is down'}",
                 content=f"It is {install.state}. {install.detail}".strip(),
                 seen_at=install.checked_at or timezone.now(),
                 app_id=install.deploy.app_id,

@@ -120,7 +120,7 @@ class DeploySetAdmin(ui.ModelAdmin):
         return (
             (None, {"fields": (("name", "app"), ("category", "enable"), "remark")}),
             ("Build", {"fields": build}),
-            ("Run", {"fields": (*run, *serve, "shared_paths")}),
+            ("Run", {"fields": (*run, *serve, ("shared_paths", "restart"))}),
         )
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[DeploySet]:

@@ -11,9 +11,9 @@ from stardust_mcp.configs.published import Environment
 from stardust_mcp.jobs.context import NothingToDo, StepContext, under_lease
 from stardust_mcp.protocol.failures import Failed, Failure
 from stardust_mcp.releases import installs, versions
-from stardust_mcp.releases.execution import sharing
+from stardust_mcp.releases.execution import crashes, sharing
 from stardust_mcp.releases.models import Install, Launch, Runner, Step, Version
-from stardust_mcp.releases.node import health, layout, runners
+from stardust_mcp.releases.node import health, layout, runners, supervisor
 from stardust_mcp.releases.node.probe import InstallStatus, another_program_answers, probe_install
 from stardust_mcp.remote import transfer
 
@@ -58,6 +58,7 @@ class InstallSteps:
             self._upload(version, current)
             was_stopped = self.install.should_run is False and not current.running
             self._replace(current, version.release, environment, version)
+            crashes.require_steady_canary(self.context, self.install)
             if was_stopped:
                 self.context.warn(f"It had been stopped on purpose on {self.install.node}, and was started.")
         return f"Version {version} is healthy."
@@ -239,7 +240,9 @@ class InstallSteps:
             settle = max(settle, launch.health_timeout)
             self.context.warn(f"On {node} the health check passes without the app, so it was watched for {settle:g} s.")
         try:
-            self.context.run(runners.controls(launch, self.context.target).start, "start it")
+            said = self.context.run(runners.controls(launch, self.context.target).start, "start it").stdout.text
+            if said.startswith(supervisor.NOT_AT_BOOT):
+                self.context.warn(f"{node}: {said}")
             self._await_health(launch, settle)
         except Failure:
             with suppress(Failure):
@@ -259,6 +262,7 @@ class InstallSteps:
             if launch.runner == Runner.PROCESS and not status.running:
                 cause = "It crashed, or went into the background: a start command must stay in the foreground."
                 raise Failed(f"It ended on {node} right after its start. {cause}")
+            crashes.require_no_crash(self.install, status, last)
             if not (status.healthy and last and last.healthy and status.process_id == last.process_id):
                 settled_at = now + settle
                 problem = status.detail or ("It keeps restarting." if last and last.healthy else "")

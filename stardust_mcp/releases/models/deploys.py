@@ -173,6 +173,9 @@ class DeploySet(Resource, Named):
             setattr(self, name, getattr(self, name).replace("\r\n", "\n"))  # as browsers send a text area
         if missing := [name for name in _RUNNER_NEEDS.get(self.runner, ()) if not getattr(self, name)]:
             raise ValidationError(dict.fromkeys(missing, f"The {self.runner} runner needs this."))
+        if self.restart == Restart.ALWAYS and self.runner != Runner.PROCESS:
+            reason = f"Only the process runner restarts an app. With the {self.runner} runner, set that up on the node."
+            raise ValidationError({"restart": reason})
         try:
             validate_shared_paths(self.shared_paths)
         except ValidationError as error:

@@ -26,6 +26,8 @@ class Install(Resource, Leased):
 
     ACTIVE = models.Q(enable=True, node__enable=True)
     DOWN = ACTIVE & models.Q(should_run=True, state__in=[State.UNHEALTHY, State.STOPPED])
+    CRASH_LOOP = 3  # crashes in a row
+    CRASHING = ACTIVE & models.Q(should_run=True, crashes__gte=CRASH_LOOP)
 
     resource_type = "install"
     grant_paths = {GrantType.PROJECT: "deploy__app__project_id"}
@@ -59,6 +61,9 @@ class Install(Resource, Leased):
     previous_version = models.ForeignKey(Version, models.SET_NULL, null=True, editable=False, related_name="former")
     config_version = models.PositiveIntegerField(null=True, editable=False)
     process_id = models.PositiveIntegerField(null=True, editable=False)
+    crashes = models.PositiveIntegerField(
+        default=0, db_default=0, editable=False, help_text="In a row, if it restarts."
+    )
     installed_at = models.DateTimeField(null=True, editable=False)
     checked_at = models.DateTimeField(null=True, editable=False)
     last_active = models.DateTimeField(null=True, editable=False, help_text="When it was last seen running.")

@@ -2,7 +2,17 @@ from dataclasses import dataclass, field
 from typing import Self
 
 # The other settings only look at an app or stop it, so they can be mended while it runs.
-_FIXED_AT_START = ("runner", "folder", "port", "start_command", "unit", "container", "config_scope", "shared_paths")
+_FIXED_AT_START = (
+    "runner",
+    "folder",
+    "port",
+    "start_command",
+    "unit",
+    "container",
+    "config_scope",
+    "shared_paths",
+    "restart",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +30,7 @@ class Launch:
     config_scope: str
     health_check: str
     health_timeout: int
+    restart: str = "never"
     shared_paths: list[str] = field(default_factory=list)
     slot: str = ""  # such as port-8001, for an app that has two ports and so may run twice
 

@@ -9,12 +9,12 @@ closing all files, and an open file, which survives a new process title.
 
 import re
 
-from stardust_mcp.releases.models import Launch
-from stardust_mcp.releases.node import layout
+from stardust_mcp.releases.models import Launch, Restart
+from stardust_mcp.releases.node import app_log, layout, supervisor
 from stardust_mcp.remote.shell import Script, join, sh
 
 GRACE_SECONDS = 10
-_ROTATE_LOG_AT = 10 * 1024 * 1024
+ENDED = "[the start command ended with exit code"
 _ONE_PROGRAM = re.compile(r"(?!(?:exec|eval|time|\.) )[\w./-]+(?: [^;&|()`\n]*)?")
 
 _FUNCTIONS = """born() {
@@ -25,12 +25,15 @@ _FUNCTIONS = """born() {
 }
 alive() {
   since=
-  { read -r leader since <@folder@/.leader; } 2>/dev/null &&
+  { read -r leader since <@folder@/"${1:-.leader}"; } 2>/dev/null &&
     [ "$leader" -gt 1 ] 2>/dev/null && [ -n "$since" ] && [ "$(born "$leader")" = "$since" ]
 }
 ends_within() {
   tries=$(($1 * 20))
-  while alive; do [ $((tries -= 1)) -gt 0 ] || return; sleep 0.05; done
+  while alive "$2"; do [ $((tries -= 1)) -gt 0 ] || return; sleep 0.05; done
+}
+in_new_session() {
+  if command -v setsid >/dev/null; then exec setsid "$@"; else exec perl -MPOSIX -e 'setsid; exec @ARGV' "$@"; fi
 }
 kill_marked() {
   [ -n "$since" ] || return 0
@@ -43,19 +46,28 @@ kill_marked() {
   done
   return 1
 }"""
-_LEADER = """trap : TERM
+_LEADER = """exec >/dev/null 2>&1
+trap '' TERM
 leader=$$ since=$(born $$)
 echo "$leader $since" >.leader-next && mv -f .leader-next .leader || exit
-{ export APP_TRACKING_ID="$leader $since"; @app@ 9<.leader; echo "[the start command ended with exit code $?]"; } 2>&1 |
-  (trap '' TERM; cat || exec cat >/dev/null)
+@before@
+{
+  trap - TERM
+  export APP_TRACKING_ID="$leader $since"
+  @app@ 9<.leader
+  code=$?
+  echo $code >.exit
+  echo @ended@ "$code]"
+  @after@
+} 2>&1 | (@write_log@)
 kill_marked
 kill -s KILL 0"""
+# It is no child of ours, or a cancel would kill it with us.
+_UNSUPERVISED = """(in_new_session /bin/sh -c @leader@ </dev/null >>app.log 2>&1 &)"""
 _START = """cd @folder@ || exit
-alive && exit
-rm -f .leader app.pid
-[ ! -f app.log ] || [ $(wc -c <app.log) -lt @rotate_at@ ] || mv -f app.log app.log.1
-if command -v setsid >/dev/null; then set -- setsid; else set -- perl -MPOSIX -e 'setsid; exec @ARGV'; fi
-("$@" /bin/sh -c @leader@ </dev/null >>app.log 2>&1 &)  # no child of ours, or a cancel would kill it with us
+if alive || alive .supervisor; then exit; fi
+rm -f .leader app.pid .exit .crashes .supervise
+@detach@
 tries=500
 until [ -s app.pid ]; do
   [ $((tries -= 1)) -gt 0 ] || { echo 'it did not start' >&2; exit 1; }
@@ -72,10 +84,38 @@ rm -f @folder@/.leader @folder@/app.pid"""
 _STATUS = """if alive; then
   read -r app 2>/dev/null <@folder@/app.pid && [ -n "$(born "$app")" ] || app=
   echo "running $app"
+elif alive .supervisor; then echo running; echo restarting
 else echo stopped; fi"""
+# The leader of an earlier release wrote it only to the log.
+_EXIT_CODE = r"""cd @folder@ && { cat .exit || cut -d ' ' -f 3 .crashes ||
+  tail -n 1 app.log | sed -n 's/.*start command ended with exit code \([0-9]*\)]$/\1/p'; } 2>/dev/null"""
 
 
 def start(launch: Launch) -> Script:
+    functions = _functions(launch)
+    if launch.restart != Restart.ALWAYS:
+        detach = sh(_UNSUPERVISED, leader=_leader(launch, before=sh(""), after=sh("")).text)
+        return join(functions, sh(_START, folder=launch.home, detach=detach))
+    leader = _leader(launch, before=supervisor.STILL_WANTED, after=supervisor.END_THE_REST)
+    detach = supervisor.start(launch, functions, leader)
+    return join(functions, sh(_START, folder=launch.home, detach=detach), supervisor.add_at_boot(launch))
+
+
+def stop(launch: Launch) -> Script:
+    """It looks for a supervisor whatever the settings say."""
+    stop_app = sh(_STOP, folder=launch.home, grace=GRACE_SECONDS)
+    return join(_functions(launch), supervisor.stop(launch), stop_app, supervisor.remove_at_boot(launch))
+
+
+def status(launch: Launch) -> Script:
+    return join(_functions(launch), sh(_STATUS, folder=launch.home), supervisor.crashes(launch))
+
+
+def exit_code(launch: Launch) -> Script:
+    return sh(_EXIT_CODE, folder=launch.home)
+
+
+def _leader(launch: Launch, *, before: Script, after: Script) -> Script:
     command = launch.start_command.strip()
     app = sh(
         "echo $$ >@folder@/app.pid\n@exec@ @command@",
@@ -83,16 +123,9 @@ def start(launch: Launch) -> Script:
         exec=sh("exec" if _ONE_PROGRAM.fullmatch(command) else ""),  # so that the id is the app's, not a shell's
         command=Script.raw(command),
     )
-    leader = join(_functions(launch), sh(_LEADER, app=layout.in_release(launch, app)))
-    return join(_functions(launch), sh(_START, folder=launch.home, leader=leader.text, rotate_at=_ROTATE_LOG_AT))
-
-
-def stop(launch: Launch) -> Script:
-    return join(_functions(launch), sh(_STOP, folder=launch.home, grace=GRACE_SECONDS))
-
-
-def status(launch: Launch) -> Script:
-    return join(_functions(launch), sh(_STATUS, folder=launch.home))
+    in_release = layout.in_release(launch, app)
+    body = sh(_LEADER, app=in_release, before=before, after=after, ended=ENDED, write_log=app_log.write())
+    return join(_functions(launch), body)
 
 
 def _functions(launch: Launch) -> Script:

@@ -1,9 +1,11 @@
 """How each runner starts, stops and finds an app."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from stardust_mcp.protocol.failures import Failure
 from stardust_mcp.releases.models import Install, Launch, Runner
 from stardust_mcp.releases.node import layout, process
 from stardust_mcp.remote import containers, logs, services
@@ -20,6 +22,10 @@ case $said in
   *ActiveState=* | *Exit=[123] | *Exit=missing) echo stopped ;;
   *) echo 'the state of the unit is unknown' >&2; exit 1 ;;
 esac"""
+# The code is 1 for an exit, and 2 or 3 for a signal, which is given as a shell would give it.
+_UNIT_EXIT_CODE = """said=$(systemctl show --property=ExecMainCode,ExecMainStatus @unit@) || exit
+number=$(echo "$said" | sed -n 's/^ExecMainStatus=//p')
+case $said in *ExecMainCode=1*) echo "$number" ;; *ExecMainCode=[23]*) echo $((128 + number)) ;; esac"""
 _CONTAINER_STATUS = """said=$(@inspect@) || {
   code=$?
   case $(@inspect@ 2>&1) in *[Nn]'o such container'*) echo missing ;; *) exit $code ;; esac
@@ -44,6 +50,7 @@ class Controls:
     stop: Script  # succeeds for an app that is stopped already
     status: Script  # prints `running [PID]` or `stopped`, or neither if it cannot tell. `missing` may come first
     log: logs.Unit | logs.File | logs.Container
+    exit_code: Script  # prints that of its last end, if it is known
 
 
 def controls(launch: Launch, target: Target) -> Controls:
@@ -52,7 +59,16 @@ def controls(launch: Launch, target: Target) -> Controls:
 
 def read_log(connector: Connector, launch: Launch, target: Target, **options: Any) -> logs.Log:
     """`options` are those of `logs.logs`."""
-    return logs.logs(connector, *_log(launch, target), **options)
+    confined, source = _log(launch, target)
+    log = logs.logs(connector, confined, source, **options)
+    lines, room = options.get("lines", 100) - log.lines, options.get("max_bytes", 65536) - log.total_bytes
+    if isinstance(source, logs.File) and lines > 0 and room > 0:
+        with suppress(Failure):  # it may never have been rotated
+            rest = options | {"lines": lines, "max_bytes": room}
+            older = logs.logs(connector, confined, logs.File(f"{source.path}.1"), **rest)
+            totals = older.lines + log.lines, older.total_bytes + log.total_bytes
+            return logs.Log(older.text + log.text, *totals, older.truncated, older.note or log.note)
+    return log
 
 
 def logs_on_node(installs: Iterable[Install]) -> LogsOnNode:
@@ -71,9 +87,8 @@ def _log(launch: Launch, target: Target) -> tuple[Target, logs.Source]:
 
 
 def _process(launch: Launch, _target: Target) -> Controls:
-    return Controls(
-        process.start(launch), process.stop(launch), process.status(launch), logs.File(layout.log_path(launch))
-    )
+    log = logs.File(layout.log_path(launch))
+    return Controls(process.start(launch), process.stop(launch), process.status(launch), log, process.exit_code(launch))
 
 
 def _systemd(launch: Launch, target: Target) -> Controls:
@@ -83,6 +98,7 @@ def _systemd(launch: Launch, target: Target) -> Controls:
         services.control_script(target, "stop", unit),
         sh(_UNIT_STATUS, status=services.status_script([unit], sudo=sudo(target))),
         logs.Unit(unit),
+        sh(_UNIT_EXIT_CODE, unit=unit),
     )
 
 
@@ -94,6 +110,7 @@ def _docker(launch: Launch, target: Target) -> Controls:
         containers.control_script(target, "stop", name),
         sh(_CONTAINER_STATUS, inspect=inspect),
         logs.Container(name),
+        containers.docker(target, "container", "inspect", "--format", "{{.State.ExitCode}}", name),
     )
 
 
@@ -108,6 +125,7 @@ def _command(launch: Launch, _target: Target) -> Controls:
         sh(_COMMAND_STOP, status=status, stop=stop, tries=process.GRACE_SECONDS * 5),
         sh("if @status@ >&2; then echo running; else echo stopped; fi", status=status),
         logs.File(log),
+        sh(":"),
     )
 
 
