@@ -1,7 +1,9 @@
+import json
 import os
 import shlex
 import signal
 import subprocess
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,15 +15,16 @@ from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.monitor.alarms import conditions
 from stardust_mcp.monitor.models import Alarm
 from stardust_mcp.releases import versions
-from stardust_mcp.releases.models import DeploySet, Install
+from stardust_mcp.releases.models import DeploySet, Install, Job
 from stardust_mcp.releases.node import app_log, process
 from stardust_mcp.remote.shell import sh
 from tests.releases.archive_files import tar
 from tests.releases.calls import control, publish, reported, roll_out, upload
-from tests.support import rows, stand_ins
+from tests.support import rows, stand_ins, traffic
 from tests.support.processes import alive
 from tests.support.programs import eventually
 from tests.support.sshd import Sshd
+from tests.support.traefik import Traefik
 
 # Its worker ignores SIGTERM only after a crash, and holds the app's output.
 WITH_A_WORKER = """sh -c '[ -e worker ] || trap "" TERM; echo $$ >>worker; exec sleep 600' &
@@ -233,3 +236,21 @@ def test_a_node_without_crontab_restarts_after_a_crash_and_the_job_says_what_is_
     os.kill(pid, signal.SIGKILL)
 
     eventually(lambda: (shop.answers()[0] or {}).get("pid", pid) != pid, 60)
+
+
+@pytest.mark.slow
+def test_customers_are_served_again_after_a_crash_with_no_job_and_no_wait(open_shop, server, worker, agent, tmp_path):
+    shop = open_shop(restart="always")
+    traffic.upload(shop, "one")
+    traffic.route_to(shop)
+    assert roll_out(agent)["status"] == "succeeded"
+    pid = shop.answers()[0]["pid"]
+
+    with Traefik(tmp_path / "traefik", server) as traefik, traffic.Customers(traefik) as customers:
+        os.kill(pid, signal.SIGKILL)
+        crashed = time.monotonic()
+        eventually(lambda: (answer := customers.answers[-1][1]).status == 200 and json.loads(answer.text)["pid"] != pid)
+        print(f"Served again after {time.monotonic() - crashed:.2f} s.")
+
+    assert "[it is started again in 0 s]" in agent.invoke("app_logs", app_id="checkout")["nodes"][0]["output"]
+    assert Job.objects.count() == 1

@@ -1,8 +1,10 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
 import pytest
+from django.utils import timezone
 
 from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.releases import versions
@@ -67,6 +69,10 @@ def test_a_unit_gets_its_config_and_its_process_is_reported(unit_shop, systemd, 
     (answer,), (instance,) = shop.answers(), agent.invoke("app_list_online")["records"]
     assert answer["environment"]["TEXT"] == AWKWARD
     assert instance["process_id"] == answer["pid"] == int(systemd.show("web", "MainPID"))
+
+    os.kill(answer["pid"], signal.SIGKILL)
+    ended = Install.objects.filter(detail__contains="It ended with exit code 137.")
+    eventually(lambda: Install.objects.update(next_check_at=timezone.now()) and ended.exists())
 
 
 @pytest.mark.slow
