@@ -1,6 +1,13 @@
 from actions._earlier_steps import version_to_ship
 from actions._job import JobAction
-from stardust_mcp.releases.public import MAX_BATCH, DeploySet, JobPreview, describe_preview, preview_rollout
+from stardust_mcp.releases.public import (
+    MAX_BATCH,
+    DeploySet,
+    JobPreview,
+    describe_effects,
+    describe_preview,
+    preview_rollout,
+)
 from stardust_mcp.sdk import Call, Level, Need, Params, Result, schema
 
 
@@ -16,7 +23,7 @@ class DeployRollout(JobAction):
         deploy_id=schema.ref("deploy set"),
         version=schema.text("Default: the newest enabled"),
         batch_size=schema.integer("Nodes at once, after the canary", default=1, minimum=1, maximum=MAX_BATCH),
-        dry_run=schema.boolean("Only show the plan", default=False),
+        dry_run=schema.boolean("Only show the plan, and any downtime", default=False),
         timeout=schema.timeout(0),
     )
     needs = [Need(DeploySet, "deploy_id")]
@@ -40,5 +47,6 @@ class DeployRollout(JobAction):
             "version": str(preview.job.version),
             "config_version": preview.job.config_version,
             "warnings": preview.job.warnings.splitlines(),
+            **describe_effects(preview),
             "plan": describe_preview(preview),
         }

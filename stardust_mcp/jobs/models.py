@@ -159,6 +159,7 @@ class Job(Resource, Work, Leased):
 class Step(models.Model):
     class Kind(models.TextChoices):
         BUILD = "Build", "build"
+        RELEASE = "Release", "release"  # the set's release command
         DEPLOY = "Deploy", "install"
         ROLLBACK = "Rollback", "rollback"  # undoes an earlier step of the same job
         START = "Start", "start"

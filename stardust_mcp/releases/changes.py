@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from stardust_mcp.changes.models import Change, NodeChange
 from stardust_mcp.changes.recording import ChangeDraft
 from stardust_mcp.core.previews import Preview, PreviewPart
-from stardust_mcp.releases.execution.install_steps import PreviousState
+from stardust_mcp.core.secret_values import current_masker
+from stardust_mcp.releases import downtime
+from stardust_mcp.releases.execution.previous_state import PreviousState
 from stardust_mcp.releases.models import Install, Job, Step, Version
 
 REVERTER = "release"
@@ -21,7 +23,9 @@ def show(job: Job, steps: Sequence[Step]) -> Preview:
     versions = dict.fromkeys(step.version for step in steps if step.version)
     parts += [PreviewPart(f"Version {each}", _commit_of(each)) for each in versions]
     parts.append(PreviewPart("Steps", _describe_steps(steps)))
+    parts += [_release_command(step.install) for step in steps if step.kind == Kind.RELEASE and step.install]
     notes = [
+        *downtime.describe(steps),
         *([f"It starts with config version {job.config_version}."] if job.config_version else []),
         *job.warnings.splitlines(),
         *filter(None, [why_not := _why_no_undo(job, steps)]),
@@ -100,6 +104,11 @@ def _build(job: Job) -> PreviewPart:
     return PreviewPart(f"Branch {job.branch}", commit)
 
 
+def _release_command(install: Install) -> PreviewPart:
+    title = f"Release command: once, on {install.node}, before any node switches. No rollback undoes it"
+    return PreviewPart(title, current_masker().text(install.deploy.release_command), "script")
+
+
 def _commit_of(version: Version) -> str:
     if not version.commit_id:
         return f"Uploaded by {version.created_by}, SHA-256 {version.sha256[:12]}"
@@ -120,6 +129,8 @@ def _describe_step(step: Step, install: Install | None) -> str:
         return verb
     if step.kind == Kind.REVERT:
         return "Leave as it is"
+    if step.kind == Kind.RELEASE:
+        return "Run the release command"
     if step.kind == Kind.DEPLOY:
         return f"{verb} {step.version or 'the new build'} in place of {install.version or 'nothing'}"
     return f"{verb} {install.deploy}, which was last seen {install.get_state_display()}"

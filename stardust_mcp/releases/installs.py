@@ -22,6 +22,7 @@ from stardust_mcp.releases.node.probe import InstallStatus, probe_install
 from stardust_mcp.remote.target import Kind
 
 State = Install.State
+_LEFT_DRAINED = "Its drain command ran, and its resume command has not succeeded since."
 
 
 def loaded() -> QuerySet[Install]:
@@ -121,7 +122,8 @@ def _changes_from(install: Install, status: InstallStatus) -> dict[str, Any]:
         if not install.should_run:  # else it may be between a crash and its supervisor's restart
             changes["started_with"] = None
         state = State.EMPTY if not status.release and awaits_first_release(install) else State.STOPPED
-    return changes | {"state": state, "detail": "" if state == State.EMPTY else status.detail}
+    notes = ["" if state == State.EMPTY else status.detail, _LEFT_DRAINED if install.drained else ""]
+    return changes | {"state": state, "detail": " ".join(filter(None, notes))}
 
 
 def _publish(install: Install) -> None:

@@ -8,7 +8,7 @@ from stardust_mcp.fleet.models import Node
 from stardust_mcp.inventory.sections import Row, Section, assign, plain_keys, refuse_unknown_keys
 from stardust_mcp.releases.models import DeploySet, Install, Pipeline
 
-_TARGET_FIELDS = ("port", "directory", "enable")
+_TARGET_FIELDS = ("port", "alternate_port", "directory", "enable")
 
 
 class Deploys(Section[DeploySet]):
@@ -19,6 +19,7 @@ class Deploys(Section[DeploySet]):
         *("build_timeout", "output_path", "runner", "start_command", "stop_command", "status_command", "unit"),
         *("container", "directory", "port", "health_check", "health_timeout", "config_scope", "service"),
         *("shared_paths", "restart"),
+        *("drain_seconds", "drain_command", "resume_command", "alternate_port", "release_command"),
     )
     child_keys = ("targets",)
 

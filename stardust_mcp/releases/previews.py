@@ -19,7 +19,8 @@ from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.jobs.runner import MAX_BATCH
 from stardust_mcp.protocol.failures import Failed, Forbidden, InvalidParams
 from stardust_mcp.releases import changes, installs
-from stardust_mcp.releases.execution.install_steps import PreviousState
+from stardust_mcp.releases.execution import release_command
+from stardust_mcp.releases.execution.previous_state import PreviousState
 from stardust_mcp.releases.models import DeploySet, Install, Job, Pipeline, Step, Version
 
 
@@ -86,6 +87,7 @@ def rollback(deploy: DeploySet, node: Node | None = None) -> ReleasePreview:
         raise Failed(f"{deploy} has no previous version on {node or 'any target'} to return to.")
     job = _job(Job.Kind.ROLLBACK, deploy, config_version=published.latest_number(deploy.app))
     job.warnings = _skipped(returning, node, "it has no previous version", deploy=deploy)
+    job.warnings += release_command.rollback_warning(deploy)
     return ReleasePreview(job, steps)
 
 
@@ -97,8 +99,7 @@ def run(pipeline: Pipeline, pushed_commit: str = "") -> ReleasePreview:
         job.config_version = published.latest_number(deploy.app)
         targets = _targets(deploy)
         job.warnings = _skipped(targets, None, deploy=deploy)
-        batches = _canary_first(targets, pipeline.batch_size)
-        steps += [_step(Step.Kind.DEPLOY, target, batch + 1) for batch, target in batches]
+        steps += _shipping_steps(targets, pipeline.batch_size, first_batch=1)
     return ReleasePreview(job, steps, {"branch": job.branch, "commit": pushed_commit})
 
 
@@ -132,9 +133,17 @@ def _ship(
     targets, version = _targets(deploy, node), None if built_by and not name else _version(deploy, name.strip())
     job = _job(kind, deploy, version=version, config_version=published.latest_number(deploy.app))
     job.warnings = _skipped(targets, node, deploy=deploy)
-    batches = _canary_first(targets, batch_size)
-    steps = [_step(Step.Kind.DEPLOY, each, batch, version=version, needs_grant=True) for batch, each in batches]
+    steps = _shipping_steps(targets, batch_size, first_batch=0, version=version, needs_grant=True)
     return ReleasePreview(job, steps, built_by=built_by)
+
+
+def _shipping_steps(targets: list[Install], batch_size: int, *, first_batch: int, **fields: Any) -> list[Step]:
+    """The release command, the canary, and then the other targets in batches."""
+    canary = targets[0]
+    steps = [_step(Step.Kind.RELEASE, canary, first_batch, **fields)] if canary.deploy.release_command else []
+    start = first_batch + len(steps)
+    batches = _canary_first(targets, batch_size)
+    return steps + [_step(Step.Kind.DEPLOY, target, start + batch, **fields) for batch, target in batches]
 
 
 def _skipped(chosen: Iterable[Install], node: Node | None, reason: str = "", **within: Any) -> str:

@@ -27,7 +27,7 @@ from stardust_mcp.releases.previews import rollback as preview_rollback
 from stardust_mcp.releases.previews import rollout as preview_rollout
 from stardust_mcp.releases.previews import run as preview_run
 from stardust_mcp.releases.pushes import admit as admit_pushed_run
-from stardust_mcp.releases.reports import describe_preview, describe_run
+from stardust_mcp.releases.reports import describe_effects, describe_preview, describe_run
 from stardust_mcp.releases.resource_types import DEPLOY_SEARCH_FIELDS, describe_deploy, describe_version, with_summary
 
 __all__ = [
@@ -49,6 +49,7 @@ __all__ = [
     "command_receivers",
     "command_result",
     "describe_deploy",
+    "describe_effects",
     "describe_instance_command",
     "describe_preview",
     "describe_run",

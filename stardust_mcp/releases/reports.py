@@ -4,7 +4,8 @@ from typing import Any
 
 from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.jobs.reports import describe_job
-from stardust_mcp.releases.models import Job
+from stardust_mcp.releases import downtime
+from stardust_mcp.releases.models import Job, Step
 
 _RUN_STATUSES = {
     Job.Status.SUBMITTED.value: "Pending",
@@ -30,16 +31,28 @@ def describe_run(job: Job) -> dict[str, Any]:
 
 
 def describe_preview(preview: JobPreview) -> list[dict[str, Any]]:
+    """Its batches count from the canary, whatever other steps come before and between them."""
+    steps = [step for step in preview.steps if step.kind == Step.Kind.DEPLOY]
+    numbers = {batch: number for number, batch in enumerate(dict.fromkeys(step.batch for step in steps))}
     return [
         {
-            "batch": step.batch,
-            "canary": step.batch == 0,
+            "batch": numbers[step.batch],
+            "canary": numbers[step.batch] == 0,
             "node_id": step.install.node_id,
             "node_name": step.install.node.name,
             "state": step.install.state,
             "from_version": step.install.version and step.install.version.name,
             "to_version": step.version and step.version.name,
         }
-        for step in preview.steps
+        for step in steps
         if step.install
     ]
+
+
+def describe_effects(preview: JobPreview) -> dict[str, Any]:
+    """What a dry run says besides its plan."""
+    release = next((step for step in preview.steps if step.kind == Step.Kind.RELEASE), None)
+    return {
+        "downtime": " ".join(downtime.reasons(preview.steps)) or None,
+        "release_command": release and f"Runs once on {release.node}, before any node switches. No rollback undoes it.",
+    }

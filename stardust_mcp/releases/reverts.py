@@ -8,8 +8,9 @@ from stardust_mcp.configs import published
 from stardust_mcp.jobs.reverts import Reverter
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases import changes
+from stardust_mcp.releases.execution import release_command
 from stardust_mcp.releases.execution.handler import require_unchanged
-from stardust_mcp.releases.execution.install_steps import PreviousState
+from stardust_mcp.releases.execution.previous_state import PreviousState
 from stardust_mcp.releases.models import Job, Step
 from stardust_mcp.releases.previews import ReleasePreview
 
@@ -39,6 +40,8 @@ class ReleaseReverter(Reverter):
             for step in done
             if step.before and PreviousState.of(step).should_run is False
         )
+        if job.deploy and job.kind == Job.Kind.ROLLBACK:
+            job.warnings += release_command.rollback_warning(job.deploy)
         return ReleasePreview(job, [_undoing(step, batch) for batch, step in enumerate(done)], reverts=self.change)
 
     def _job(self) -> Job:

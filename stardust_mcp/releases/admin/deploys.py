@@ -16,16 +16,15 @@ from stardust_mcp.jobs.runner import MAX_BATCH
 from stardust_mcp.releases import installs, removal, versions
 from stardust_mcp.releases.admin.components import RECENT, recent_jobs, state_badge, submit
 from stardust_mcp.releases.models import DeploySet, Install, Version
+from stardust_mcp.releases.models.deploys import COMMAND_FIELDS
 from stardust_mcp.releases.resource_types import with_summary
-
-_COMMAND_FIELDS = ("build_command", "start_command", "stop_command", "status_command", "health_check", "remark")
 
 
 class DeploySetForm(forms.ModelForm[DeploySet]):
     class Meta:
         widgets = {
             "repository": UnfoldAdminTextInputWidget,
-            **{name: UnfoldAdminTextareaWidget(attrs={"rows": 2}) for name in _COMMAND_FIELDS},
+            **{name: UnfoldAdminTextareaWidget(attrs={"rows": 2}) for name in (*COMMAND_FIELDS, "remark")},
         }
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -84,7 +83,7 @@ class TargetFormSet(ui.Inline.formset):  # type: ignore[valid-type,misc]
 class TargetInline(ui.Inline):
     model = Install
     formset = TargetFormSet
-    fields = ("node", "port", "directory", "enable")
+    fields = ("node", "port", "alternate_port", "directory", "enable")
 
 
 def _remarks(target: Install) -> str:
@@ -117,10 +116,12 @@ class DeploySetAdmin(ui.ModelAdmin):
         build = (repository, "branch"), ("build_node", "output_path"), "build_command", "build_timeout"
         run = ("runner", "directory"), "start_command", ("stop_command", "status_command"), ("unit", "container")
         serve = ("port", "service"), "health_check", ("health_timeout", "config_scope")
+        rollout = "release_command", ("alternate_port", "drain_seconds"), ("drain_command", "resume_command")
         return (
             (None, {"fields": (("name", "app"), ("category", "enable"), "remark")}),
             ("Build", {"fields": build}),
             ("Run", {"fields": (*run, *serve, ("shared_paths", "restart"))}),
+            ("Rollouts", {"fields": rollout}),
         )
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[DeploySet]:

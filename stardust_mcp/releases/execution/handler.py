@@ -10,8 +10,9 @@ from stardust_mcp.jobs.handlers import JobHandler
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases import changes, installs, reserved_keys
-from stardust_mcp.releases.execution import building
-from stardust_mcp.releases.execution.install_steps import InstallSteps, PreviousState
+from stardust_mcp.releases.execution import building, release_command
+from stardust_mcp.releases.execution.install_steps import InstallSteps
+from stardust_mcp.releases.execution.previous_state import PreviousState
 from stardust_mcp.releases.models import History, Install, Version
 
 Kind = Step.Kind
@@ -49,10 +50,12 @@ class ReleaseHandler(JobHandler):
         environment = self._environment(install)
         if warning := reserved_keys.warning(install.configured, environment.variables):
             context.log(warning.strip())  # a start that fails over such a key has no message of ours
-        if step.kind != Kind.DEPLOY:
+        if step.kind in (Kind.START, Kind.RESTART):
             return (steps.start(environment) if step.kind == Kind.START else steps.restart(environment)) + warning
         if step.version is None or not step.version.enable:
             raise Failed("The version was disabled or removed meanwhile.")
+        if step.kind == Kind.RELEASE:
+            return steps.release(step.version, environment)
         return steps.deploy(step.version, environment) + warning
 
     def undo_step(self, context: StepContext, original: Step) -> str:
@@ -86,6 +89,12 @@ class ReleaseHandler(JobHandler):
                 actor_kind=job.actor_kind,
                 actor_name=job.actor_name,
             )
+
+    def conclude(self, status: Job.Status, message: str) -> tuple[Job.Status, str]:
+        notes = [] if status == Job.Status.SUCCEEDED else [release_command.what_stays(self.job)]
+        drained = installs.loaded().filter(drained=True, pk__in=self.job.steps.values("install"))
+        notes += [f"{install} is left drained: app_start runs its resume command." for install in drained]
+        return status, " ".join(filter(None, [message, *notes]))
 
     def job_finished(self, status: Job.Status) -> None:
         if self.job.change_id:

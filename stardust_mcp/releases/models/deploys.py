@@ -74,6 +74,10 @@ class Restart(models.TextChoices):
     ALWAYS = "always", "always"
 
 
+COMMAND_FIELDS = (
+    *("build_command", "release_command", "start_command", "stop_command", "status_command"),
+    *("drain_command", "resume_command", "health_check"),
+)
 _RUNNER_NEEDS: dict[str, tuple[str, ...]] = {
     Runner.PROCESS: ("start_command",),
     Runner.SYSTEMD: ("unit",),
@@ -169,7 +173,7 @@ class DeploySet(Resource, Named):
         super().save(*args, **kwargs)
 
     def clean(self) -> None:
-        for name in ("build_command", "start_command", "stop_command", "status_command", "health_check"):
+        for name in COMMAND_FIELDS:
             setattr(self, name, getattr(self, name).replace("\r\n", "\n"))  # as browsers send a text area
         if missing := [name for name in _RUNNER_NEEDS.get(self.runner, ()) if not getattr(self, name)]:
             raise ValidationError(dict.fromkeys(missing, f"The {self.runner} runner needs this."))
@@ -180,8 +184,27 @@ class DeploySet(Resource, Named):
             validate_shared_paths(self.shared_paths)
         except ValidationError as error:
             raise ValidationError({"shared_paths": error}) from None
+        if self.drain_command and not self.resume_command:
+            raise ValidationError({"resume_command": "A drain_command needs this, or each node would stay drained."})
+        if self.alternate_port:
+            self.check_alternate_port()
         if self.app_id and Service.objects.filter(Service.called(self.service)).exclude(project=self.app.project):
             raise ValidationError({"service": "This service belongs to another project."})
+
+    def check_alternate_port(self) -> None:
+        """Raises ValidationError unless two copies of the app can run on one node."""
+        if self.runner in (Runner.SYSTEMD, Runner.DOCKER):
+            what = "unit" if self.runner == Runner.SYSTEMD else "container"
+            problem = f"A {self.runner} {what} cannot run twice. Use the process runner, or two targets."
+        elif not self.service:
+            problem = "It needs a service, through which a proxy learns which port is in use."
+        elif (
+            self.health_check.strip().lower().startswith(("http://", "https://")) and "{port}" not in self.health_check
+        ):
+            problem = "It needs {port} in the health_check, or the old copy would answer for the new one."
+        else:
+            return
+        raise ValidationError({"alternate_port": problem})
 
     @property
     def credentials(self) -> list[str]:

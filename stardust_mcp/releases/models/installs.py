@@ -1,4 +1,4 @@
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -94,6 +94,10 @@ class Install(Resource, Leased):
             raise ValidationError({"directory": "Give one here or on the deploy set."})
         if "{port}" in deploy.health_check and not wanted.port:
             raise ValidationError({"port": "The health check uses {port}, so give one here or on the deploy set."})
+        if self.ports[1]:
+            deploy.check_alternate_port()
+            if self.ports[0] in (None, self.ports[1]):
+                raise ValidationError({"alternate_port": "It needs another port as well, here or on the deploy set."})
         for other in Install.objects.filter(node_id=self.node_id).exclude(pk=self.pk).select_related("deploy"):
             taken = other.configured.folder, other.launch.folder
             if wanted.folder and wanted.folder in taken and other.deploy_id != deploy.pk:
@@ -104,9 +108,19 @@ class Install(Resource, Leased):
         """How the next start will be."""
         deploy, own = self.deploy, ("folder", "port", "slot")
         inherited = {field.name: getattr(deploy, field.name) for field in fields(Launch) if field.name not in own}
-        return Launch(
-            folder=(self.directory or deploy.directory).rstrip("/"), port=self.port or deploy.port, **inherited
-        )
+        launch = Launch(folder=(self.directory or deploy.directory).rstrip("/"), port=self.ports[0], **inherited)
+        return _on(launch, self.active_port) if all(self.ports) and self.active_port in self.ports else launch
+
+    @property
+    def ports(self) -> tuple[int | None, int | None]:
+        """Its port and its alternate port."""
+        return self.port or self.deploy.port, self.alternate_port or self.deploy.alternate_port
+
+    @property
+    def second_copy(self) -> Launch | None:
+        """How a copy can be started beside the one that runs, if it can."""
+        (port, alternate), taken = self.ports, self.launch.port
+        return _on(self.configured, alternate if taken == port else port) if port and alternate and taken else None
 
     @property
     def launch(self) -> Launch:
@@ -126,3 +140,7 @@ class Install(Resource, Leased):
     def pending_changes(self) -> list[str]:
         """The settings that were edited since its start, and take effect at the next."""
         return Launch(**self.started_with).differences(self.configured) if self.started_with else []
+
+
+def _on(launch: Launch, port: int | None) -> Launch:
+    return replace(launch, port=port, slot=f"port-{port}")

@@ -36,7 +36,7 @@ class Run(Job):
 class History(Resource):
     """One thing that was done to a deploy set. It outlives its job."""
 
-    ACTIONS = ("build", "upload", "install", "rollback", "start", "stop", "restart")
+    ACTIONS = ("build", "upload", "release", "install", "rollback", "start", "stop", "restart")
 
     resource_type = "history"
     grant_paths = {GrantType.PROJECT: "deploy__app__project_id"}

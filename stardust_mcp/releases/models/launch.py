@@ -1,4 +1,4 @@
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 # The other settings only look at an app or stop it, so they can be mended while it runs.
@@ -39,7 +39,13 @@ class Launch:
         """The folder of this copy of the app: its `current`, `env`, log and pid files. Copies share all else."""
         return f"{self.folder}/{self.slot}" if self.slot else self.folder
 
+    @property
+    def at_top(self) -> Self:
+        """For the `current` and `env` of the folder itself, which follow the copy that serves."""
+        return replace(self, slot="")
+
     def differences(self, other: Self) -> list[str]:
         """The settings that only a new start can change, by their names in a deploy set."""
         changed = [name for name in _FIXED_AT_START if getattr(self, name) != getattr(other, name)]
+        changed += ["alternate_port"] if self.slot != other.slot and self.port == other.port else []
         return ["directory" if name == "folder" else name for name in changed]

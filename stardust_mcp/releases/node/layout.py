@@ -7,7 +7,7 @@ env              the app's environment
 app.log          what it printed, with the process and command runners
 
 An app with an alternate port may run twice. Each copy then keeps its own `current`, `env`, log and pid files in
-port-NUMBER/, which is its `Launch.home`.
+port-NUMBER/, which is its `Launch.home`. The `current` and `env` above follow the copy that serves.
 """
 
 import re
@@ -104,13 +104,24 @@ sed -n @mark@ @folder@/env 2>/dev/null"""
 
 def in_release(launch: Launch, command: Script) -> Script:
     """Runs the command as the app runs: in the current release if there is one, and with its environment."""
-    enter = """cd -P @folder@/current 2>/dev/null || cd @folder@ 2>/dev/null
+    enter = """cd -P @folder@/current 2>/dev/null || cd @top@ 2>/dev/null
 [ ! -f @folder@/env ] || exec env UID= EUID= /bin/sh -c @load@ sh @folder@/env @command@"""
     # bash makes UID and EUID read-only, unless it inherits them.
     load = 'unset UID EUID; set -a; . "$1"; set +a; exec /bin/sh -c "$2"'
-    setting = sh(enter, folder=launch.home, load=load, command=command.text) if launch.folder else sh("")
+    setting = (
+        sh(enter, folder=launch.home, top=launch.folder, load=load, command=command.text) if launch.folder else sh("")
+    )
     port = sh("export PORT=@port@", port=launch.port) if launch.port else sh("")
     return sh("(@port@\n@setting@\nexec /bin/sh -c @command@)", port=port, setting=setting, command=command.text)
+
+
+def for_one_command(launch: Launch, release: str, command: Script) -> Script:
+    """Runs it in this release with the staged environment, and then removes that slot with its secrets."""
+    assert launch.slot
+    script = """trap @remove@ EXIT
+@switch@ && cd current && @inside@"""
+    remove = sh("rm -rf @home@", home=launch.home).text
+    return sh(script, remove=remove, switch=switch(launch, release), inside=in_release(launch, command))
 
 
 def environment_file(launch: Launch, environment: Environment, version: str) -> bytes:

@@ -1,0 +1,80 @@
+"""Moving requests away from a copy of an app and back: in the gateway, and in any other load balancer."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from stardust_mcp.jobs.context import StepContext, under_lease
+from stardust_mcp.protocol.failures import Failed
+from stardust_mcp.releases import gateways, installs
+from stardust_mcp.releases.models import Install, Launch
+from stardust_mcp.releases.node import layout
+from stardust_mcp.remote.shell import Script
+
+COMMAND_SECONDS = 600  # a load balancer may itself wait for connections to end
+
+
+class Traffic:
+    def __init__(self, context: StepContext, install: Install) -> None:
+        self.context, self.install, self.deploy = context, install, install.deploy
+        # Chosen once: a proxy that falls silent during the step may still have requests in flight.
+        self.gateways = gateways.carrying(self.deploy.service)
+
+    def take_out(self, launch: Launch) -> None:
+        under_lease(self.context.job, installs.mark_changing, self.install)
+        self.await_proxies("send it no more requests")
+        self.drain(launch)
+
+    def put_back(self, launch: Launch) -> None:
+        """For an install that has been recorded as healthy, and so is a provider again."""
+        self.resume(launch)
+        self.await_proxies("send it requests")
+
+    def await_proxies(self, outcome: str, *, required: bool = False) -> None:
+        if not self.gateways:
+            return
+        context = self.context
+        context.log(f"> wait until the proxies {outcome}")
+        silent = [proxy for gateway in self.gateways for proxy in gateway.await_applied(context.cancelled)]
+        self._stop_if_cancelled()
+        if not silent:
+            return
+        problem = f"The change on {self.install.node} was not confirmed by {' or '.join(silent)}."
+        if required:
+            raise Failed(f"{problem} It may know only the old port, so the old copy was not stopped.")
+        context.log(problem)
+        context.warn(f"{problem} Requests through it may have failed.")
+
+    def drain(self, launch: Launch) -> None:
+        if self.deploy.drain_command:
+            self._note(drained=True)  # first, since the command may be cut short after it took effect
+            self._run(launch, self.deploy.drain_command, "run the drain command")
+        if (self.gateways or self.deploy.drain_command) and (seconds := self.deploy.drain_seconds):
+            self.context.log(f"> wait {seconds} s for requests in flight")
+            self.context.cancelled.wait(seconds)
+            self._stop_if_cancelled()
+
+    def resume(self, launch: Launch) -> None:
+        if self.deploy.resume_command:
+            self._run(launch, self.deploy.resume_command, "run the resume command")
+        if self.install.drained:
+            self._note(drained=False)
+
+    @contextmanager
+    def failure_as_warning(self) -> Iterator[None]:
+        """For the way back, where a command that a bad release brought along must not keep that release running."""
+        try:
+            yield
+        except Failed as failure:
+            if self.context.cancelled.is_set():
+                raise
+            self.context.warn(failure.message)
+
+    def _run(self, launch: Launch, command: str, description: str) -> None:
+        self.context.run(layout.in_release(launch, Script.raw(command)), description, timeout=COMMAND_SECONDS)
+
+    def _note(self, *, drained: bool) -> None:
+        under_lease(self.context.job, installs.update, self.install, drained=drained)
+
+    def _stop_if_cancelled(self) -> None:
+        if self.context.cancelled.is_set():
+            raise Failed("It was cancelled while it waited.")
