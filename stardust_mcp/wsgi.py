@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from wsgiref.types import InputStream, StartResponse, WSGIEnvironment
 
 from django.conf import settings
@@ -17,19 +18,26 @@ _CHUNK = 256 * 1024
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
     stream = environ["wsgi.input"]
     # Django reads a chunked body as empty. One byte past the limit is enough for the views to refuse it.
-    if "HTTP_TRANSFER_ENCODING" in environ and environ.get("wsgi.input_terminated"):
+    if "HTTP_TRANSFER_ENCODING" in environ and environ.get("wsgi.input_terminated") and not _is_upload(environ):
         body = stream.read(settings.STARDUST_MAX_BODY_BYTES + 1)
         environ["wsgi.input"] = io.BytesIO(body)
         environ["CONTENT_LENGTH"] = str(len(body))
     response = _django(environ, start_response)
     if getattr(response, "status_code", None) == 413 and environ.get("wsgi.input_terminated"):
-        _discard(stream, at_most=4 * settings.STARDUST_MAX_BODY_BYTES, announced=int(environ["CONTENT_LENGTH"]))
+        announced = int(environ.get("CONTENT_LENGTH") or 0)
+        _discard(stream, at_most=4 * settings.STARDUST_MAX_BODY_BYTES, announced=announced)
     return response
+
+
+def _is_upload(environ: WSGIEnvironment) -> bool:
+    """An archive may be far larger than any other body, so its view reads the stream itself."""
+    return environ["REQUEST_METHOD"] == "PUT" and environ["PATH_INFO"].startswith("/api/v1/deploys/")
 
 
 def _discard(stream: InputStream, *, at_most: int, announced: int) -> None:
     """Most clients read no reply until they have sent everything, and would see a broken pipe instead of the limit."""
     if announced <= at_most:
-        for _ in range(at_most // _CHUNK + 1):
-            if not stream.read(_CHUNK):
-                return
+        with suppress(OSError):  # one that has stopped sending
+            for _ in range(at_most // _CHUNK + 1):
+                if not stream.read(_CHUNK):
+                    return

@@ -147,10 +147,16 @@ class AuditRecorder:
 
 
 def record_change(
-    actor: Actor, action: str, details: object, rows: Iterable[Model] = (), labels: Iterable[str] = ()
+    actor: Actor,
+    action: str,
+    details: object,
+    rows: Iterable[Model] = (),
+    labels: Iterable[str] = (),
+    *,
+    caller_ip: str = "",
 ) -> None:
     """For an edit of rows, which is no call. `labels` name further rows that may be gone."""
-    recorder = AuditRecorder(actor, Kind.CHANGE)
+    recorder = AuditRecorder(actor, Kind.CHANGE, caller_ip=caller_ip)
     recorder.arguments, recorder.changes = details, True
     recorder.note_action(action)
     recorder.note_rows(rows)

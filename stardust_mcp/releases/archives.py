@@ -63,11 +63,12 @@ def check(file: IO[bytes]) -> None:
 
 
 def zip_to_tar(source: IO[bytes], destination: IO[bytes]) -> None:
-    """Nodes need no unzip this way, and one check serves both formats."""
+    """Nodes need no unzip this way, and one check serves both formats. The same zip always gives the same bytes."""
     try:
         with (
             zipfile.ZipFile(source) as zipped,
-            tarfile.open(fileobj=destination, mode="w:gz", compresslevel=6) as tar,
+            gzip.GzipFile("", "wb", 6, destination, mtime=0) as compressed,
+            tarfile.open(fileobj=compressed, mode="w") as tar,
         ):
             _require_room(sum(entry.file_size for entry in zipped.infolist()))
             for entry in zipped.infolist():

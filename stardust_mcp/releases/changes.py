@@ -110,8 +110,9 @@ def _release_command(install: Install) -> PreviewPart:
 
 
 def _commit_of(version: Version) -> str:
-    if not version.commit_id:
-        return f"Uploaded by {version.created_by}, SHA-256 {version.sha256[:12]}"
+    if not version.commit_time:
+        claimed = f"\nThe uploader says that it is commit {version.commit_id}." if version.commit_id else ""
+        return f"Uploaded by {version.created_by}, SHA-256 {version.sha256[:12]}{claimed}"
     return f"Commit {version.commit_id}\n{version.commit_log}"
 
 

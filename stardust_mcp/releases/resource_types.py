@@ -35,6 +35,7 @@ def describe_deploy(deploy: DeploySet) -> dict[str, Any]:
         "repository": deploy.shown_repository,
         "branch": deploy.branch,
         "build_node_id": deploy.build_node_id,
+        "has_upload_secret": bool(deploy.upload_secret_digest),
         "runner": deploy.runner,
         "restart": deploy.restart,
         "shared_paths": deploy.shared_paths,

@@ -6,6 +6,7 @@ import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from typing import IO, Any, BinaryIO, cast
 
 from django.conf import settings
@@ -20,6 +21,14 @@ from stardust_mcp.releases import archives
 from stardust_mcp.releases.models import DeploySet, History, Install, Job, Version
 
 
+class NameTaken(Failed):
+    pass
+
+
+class TooLarge(Failed):
+    pass
+
+
 class Spool:
     """Takes an archive that arrives as a stream, up to the size limit."""
 
@@ -27,7 +36,7 @@ class Spool:
         self.file = file
 
     def write(self, chunk: bytes) -> None:
-        _require_size(self.file.tell() + len(chunk))
+        require_size(self.file.tell() + len(chunk))
         self.file.write(chunk)
 
 
@@ -39,37 +48,65 @@ def spool() -> Iterator[Spool]:
 
 def store(actor: Actor, deploy: DeploySet, file: IO[bytes], *, name: str = "", **commit: Any) -> Version:
     """`file` is seekable. Without a name, the version gets the next number."""
+    with _storing(actor, deploy, file, name, commit) as version:
+        return version
+
+
+def upload(
+    actor: Actor, deploy: DeploySet, file: IO[bytes], *, name: str = "", caller_ip: str = "", **commit: Any
+) -> Version:
+    with _storing(actor, deploy, file, name, commit) as version:
+        who = {"actor_kind": actor.kind, "actor_name": actor.name}
+        History.objects.create(deploy=deploy, action="upload", success=True, version=version.name, **who)
+        details = {"version": version.name, "sha256": version.sha256}
+        record_change(actor, "deploy_upload", details, [deploy], caller_ip=caller_ip)
+    return version
+
+
+def upload_once(
+    actor: Actor, deploy: DeploySet, file: IO[bytes], name: str, commit_id: str, caller_ip: str
+) -> tuple[Version, bool]:
+    """The version, and whether it is new. The same archive may come again under its name, as when CI retries."""
+    with _as_tar(file) as tar:
+        try:
+            return upload(actor, deploy, tar, name=name, caller_ip=caller_ip, commit_id=commit_id), True
+        except NameTaken:
+            if same := deploy.versions.filter(name=name, sha256=_digest(tar)).first():
+                return same, False
+            raise
+
+
+@contextmanager
+def _storing(actor: Actor, deploy: DeploySet, file: IO[bytes], name: str, commit: dict[str, Any]) -> Iterator[Version]:
+    """The block runs in the transaction that saves the version. If that fails, no file is left."""
     version = Version(deploy=deploy, name=name or "0", created_by=actor.name, **commit)
     version.clean_fields(exclude=["archive", "size", "sha256", "deploy"])
-    _require_size(file.seek(0, os.SEEK_END))
+    require_size(file.seek(0, os.SEEK_END))
     _require_free(deploy, name)
-    with ExitStack() as stack:
-        if archives.is_zip(file):
-            zipped, file = file, stack.enter_context(spool()).file
-            archives.zip_to_tar(zipped, file)
-        archives.check(file)
-        suffix = "tar.gz" if archives.is_gzip(file) else "tar"
-        version.sha256, version.size = _digest(file), file.tell()
-        version.archive.save(f"{deploy.pk}/{secrets.token_hex(8)}.{suffix}", File(file), save=False)
-    try:
+    with ExitStack() as on_failure:
+        with _as_tar(file) as tar:
+            archives.check(tar)
+            path = f"{deploy.pk}/{secrets.token_hex(8)}.{'tar.gz' if archives.is_gzip(tar) else 'tar'}"
+            version.sha256, version.size = _digest(tar), tar.tell()
+            on_failure.callback(version.archive.storage.delete, path)
+            version.archive.save(path, File(tar), save=False)
         with transaction.atomic():
             DeploySet.objects.select_for_update(no_key=True).get(pk=deploy.pk)
             _require_free(deploy, name)
             version.name = name or _next_number(deploy)
             version.save()
-    except BaseException:
-        version.archive.delete(save=False)
-        raise
-    return version
+            yield version
+        on_failure.pop_all()
 
 
-def upload(actor: Actor, deploy: DeploySet, file: IO[bytes], *, name: str = "", **commit: Any) -> Version:
-    version = store(actor, deploy, file, name=name, **commit)
-    with transaction.atomic():
-        who = {"actor_kind": actor.kind, "actor_name": actor.name}
-        History.objects.create(deploy=deploy, action="upload", success=True, version=version.name, **who)
-        record_change(actor, "deploy_upload", {"version": version.name, "sha256": version.sha256}, [deploy])
-    return version
+@contextmanager
+def _as_tar(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    if not archives.is_zip(file):
+        yield file
+        return
+    with spool() as converted:
+        archives.zip_to_tar(file, converted.file)
+        yield converted.file
 
 
 def open_archive(version: Version) -> BinaryIO:
@@ -89,6 +126,7 @@ def forget_old(deploy: DeploySet) -> None:
 
 def _digest(file: IO[bytes]) -> str:
     digest = hashlib.sha256()
+    file.seek(0)
     while chunk := file.read(1 << 20):
         digest.update(chunk)
     return digest.hexdigest()
@@ -96,16 +134,17 @@ def _digest(file: IO[bytes]) -> str:
 
 def _next_number(deploy: DeploySet) -> str:
     numbers = deploy.versions.filter(name__regex=r"^[0-9]{1,18}$").values_list("name", flat=True)
-    return str(max(map(int, numbers), default=0) + 1)
+    following = map(str, count(max(map(int, numbers), default=0) + 1))  # one of 19 digits may be taken
+    return next(name for name in following if not deploy.versions.filter(name=name).exists())
 
 
 def _require_free(deploy: DeploySet, name: str) -> None:
     if deploy.versions.filter(name=name).exists():
-        raise Failed(f"{deploy} has a version {name} already, and a version never changes.")
+        raise NameTaken(f"{deploy} has a version {name} already, and a version never changes.")
 
 
-def _require_size(size: int) -> None:
+def require_size(size: int) -> None:
     if size > settings.STARDUST_MAX_ARCHIVE_BYTES:
-        raise Failed(
+        raise TooLarge(
             f"The archive is larger than {settings.STARDUST_MAX_ARCHIVE_BYTES} bytes (STARDUST_MAX_ARCHIVE_BYTES)."
         )

@@ -66,7 +66,11 @@ def test_a_login_to_the_admin_does_not_open_the_api(admin_client):
 def test_an_ingest_only_secret_reaches_nothing_but_ingest(app):
     program = Program(app, ingest_only=True)
     paths = Client().get("/api/v1/schema").json()["paths"]
-    own = {path: next(iter(methods)) for path, methods in paths.items() if not re.search("traces|alerts|gateway", path)}
+    own = {
+        path: next(iter(methods))
+        for path, methods in paths.items()
+        if not re.search("traces|alerts|gateway|deploys", path)
+    }
 
     assert len(own) == 8
     for path, method in own.items():

@@ -1,3 +1,4 @@
+import shlex
 from typing import Any
 
 from django import forms
@@ -6,14 +7,16 @@ from django.core.exceptions import ValidationError
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest, HttpResponseBase
 from django.template.defaultfilters import filesizeformat
+from django.urls import reverse
 from unfold.widgets import UnfoldAdminTextareaWidget, UnfoldAdminTextInputWidget
 
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.addresses import public_url
 from stardust_mcp.core.masking import MASK
 from stardust_mcp.jobs.runner import MAX_BATCH
-from stardust_mcp.releases import installs, removal, versions
+from stardust_mcp.releases import installs, removal, upload_secrets, versions
 from stardust_mcp.releases.admin.components import RECENT, recent_jobs, state_badge, submit
 from stardust_mcp.releases.models import DeploySet, Install, Version
 from stardust_mcp.releases.models.deploys import COMMAND_FIELDS
@@ -198,6 +201,22 @@ class DeploySetAdmin(ui.ModelAdmin):
             return f"Stored version {version}. It is not installed yet."
 
         return self.form_page(request, form, done, f"Upload a version of {deploy}", deploy, submit="Upload")
+
+    @ui.button("New upload secret", confirm="Any earlier one stops working. Go on?")
+    def new_upload_secret(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:
+        secret = upload_secrets.issue(Actor.of_request(request), deploy)
+        url = public_url(request) + reverse("version-upload", args=[deploy.name, "VERSION"])
+        curl = f'curl --fail-with-body -T dist.tar.gz -H "Authorization: Bearer $UPLOAD_SECRET" {shlex.quote(url)}'
+        return self.show_secret(request, secret, f"Upload secret of {deploy}", deploy, {"In CI": curl})
+
+    @ui.button(
+        "Revoke upload secret",
+        when=lambda deploy: deploy.upload_secret_digest,
+        confirm="CI can then upload no more. Go on?",
+    )
+    def revoke_upload_secret(self, request: HttpRequest, deploy: DeploySet) -> str:
+        upload_secrets.revoke(Actor.of_request(request), deploy)
+        return f"Revoked the upload secret of {deploy}."
 
     @ui.button("Start", action="app_start", when=_has_targets, confirm="Start it on every target?")
     def start(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from stardust_mcp.core import cli
-from stardust_mcp.releases import versions
+from stardust_mcp.releases import upload_secrets, versions
 from stardust_mcp.releases.models import DeploySet
 from stardust_mcp.releases.resource_types import describe_version
 
@@ -19,6 +19,18 @@ class Command(cli.Command):
         upload.add_argument("file", metavar="FILE", help="a tar, tar.gz or zip archive; - reads stdin")
         upload.add_argument("--version", default="", dest="label", metavar="VERSION", help="default: the next number")
         upload.add_argument("--commit", default="", help="the commit that it was built from")
+        for verb, method in ("issue-secret", self.issue_secret), ("revoke-secret", self.revoke_secret):
+            self.subcommand(parser, verb, method).add_argument("name", metavar="NAME", help="the deploy set")
+
+    def issue_secret(self, name: str, **_: Any) -> None:
+        """Print a secret that can only upload versions of this set, once. Its earlier one stops working."""
+        self.stdout.write(upload_secrets.issue(self.actor, DeploySet.by_name(name)))
+
+    def revoke_secret(self, name: str, **_: Any) -> None:
+        """Refuse the set's upload secret from now on."""
+        deploy = DeploySet.by_name(name)
+        upload_secrets.revoke(self.actor, deploy)
+        self.say(f"Revoked the upload secret of {deploy}.")
 
     def upload(self, name: str, file: str, label: str, commit: str, as_json: bool, **_: Any) -> None:
         """Store an archive as a version, and print the version. Installs nothing."""
