@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from stardust_mcp.releases.models import Install
 from tests.support.agent import Agent
 
 
@@ -25,3 +26,15 @@ def test_an_apps_grant_opens_its_own_logs_and_nothing_else_on_its_nodes(shop, tm
         assert agent.refusal("log_search", app_id="checkout", **source).kind == "forbidden"
     agent.grant(node)
     assert agent.invoke("log_search", app_id="checkout", path=f"{tmp_path}/host.log")["total"] == 1
+
+
+def test_an_app_with_two_ports_has_both_logs_searched(shop):
+    install = shop.installs[0]
+    Install.objects.update(alternate_port=1, active_port=1)
+    for port in 1, install.port:
+        Path(install.directory, f"port-{port}").mkdir(parents=True)
+        Path(install.directory, f"port-{port}", "app.log").write_text("declined\n")
+
+    found = Agent(shop.app).invoke("log_search", app_id="checkout", grep="declined")
+
+    assert (found["total"], found["truncated"]) == (2, False)

@@ -22,7 +22,7 @@ from tests.releases.archive_files import tar
 from tests.releases.calls import control, publish, reported, roll_out, upload
 from tests.support import rows, stand_ins, traffic
 from tests.support.processes import alive
-from tests.support.programs import eventually
+from tests.support.programs import eventually, free_port
 from tests.support.sshd import Sshd
 from tests.support.traefik import Traefik
 
@@ -203,7 +203,7 @@ def test_the_alarm_has_the_exit_code_and_last_lines_and_a_loop_raises_one_while_
 
 @pytest.mark.slow
 def test_a_version_that_crashes_fails_its_rollout_even_after_the_canary_passed(open_shop, worker, agent):
-    shop = open_shop(2, start_command="sh run", health_check="[ -e ready ]", restart="always")
+    shop = open_shop(2, start_command="sh run", health_check="[ -e ready ]", restart="always", drain_seconds=0)
     canary = shlex.quote(shop.installs[0].directory)
     steady = "touch ready; exec sleep 600"
     # The second node is healthy only once the canary has crashed, and runs again.
@@ -254,3 +254,23 @@ def test_customers_are_served_again_after_a_crash_with_no_job_and_no_wait(open_s
 
     assert "[it is started again in 0 s]" in agent.invoke("app_logs", app_id="checkout")["nodes"][0]["output"]
     assert Job.objects.count() == 1
+
+
+@pytest.mark.slow
+def test_with_two_ports_one_supervisor_is_left_and_the_files_of_each_copy_are_kept(open_shop, worker, agent):
+    shop = open_shop(restart="always", drain_seconds=0)
+    folder = Path(shop.installs[0].directory)
+    for edition in "one", "two", "three":
+        upload(shop, edition)
+        assert roll_out(agent)["status"] == "succeeded"
+        (folder / "current/uploads").mkdir(exist_ok=True)
+        (folder / "current/uploads" / edition).touch()
+        shop.configure(alternate_port=shop.deploy.alternate_port or free_port(), shared_paths=["uploads/"])
+        (supervisor,) = folder.glob("**/.supervisor")
+        at_boot = subprocess.run(["crontab", "-l"], capture_output=True, text=True).stdout
+        (line,) = (line for line in at_boot.splitlines() if str(shop.folder.parent) in line)
+        assert shlex.split(line)[-1] == str(supervisor.with_name(".supervise"))
+
+    control(agent, "stop")
+    assert not (folder / "shared/uploads").is_symlink()
+    assert {path.name for path in (folder / "shared/uploads").iterdir()} == {"one", "two", "three"}

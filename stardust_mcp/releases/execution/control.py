@@ -89,8 +89,6 @@ class InstallControl:
 
     def start_app(self, launch: Launch) -> InstallStatus:
         settle, node = self.settle_seconds, self.install.node
-        if not (self.install.alternate_port or self.install.deploy.alternate_port):  # else another copy may run
-            sharing.move_while_stopped(self.context, self.install)
         if self.another_answers(launch):
             if health.asks_own_port(launch):
                 raise Failed(f"Another program answers on port {launch.port} of {node}, so the app was not started.")

@@ -7,6 +7,7 @@ from stardust_mcp.configs.published import Environment
 from stardust_mcp.jobs.context import NothingToDo, under_lease
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases import installs
+from stardust_mcp.releases.execution import sharing
 from stardust_mcp.releases.execution.control import InstallControl
 from stardust_mcp.releases.execution.previous_state import PreviousState
 from stardust_mcp.releases.execution.traffic import Traffic
@@ -45,6 +46,7 @@ class InPlace:
             control.update(started_with=asdict(new), active_port=new.port if new.slot else None)
             if edited and there.running:
                 control.stop_app(new)
+            sharing.move_while_stopped(context, install)
             for place in _places(new):
                 context.run(layout.switch(place, release), "switch over")
             control.record(control.start_app(new))
@@ -68,6 +70,7 @@ class InPlace:
             with self.traffic.failure_as_warning():
                 self.traffic.take_out(launch)
         self._stop_before(old, launch, current)
+        sharing.move_while_stopped(self.context, self.install)  # in case that was cut short
         changed, release = old, before.release
         if before.new_folder is not None:
             changed = replace(old, folder=before.new_folder, slot=before.new_slot)

@@ -1,5 +1,6 @@
 """How each runner starts, stops and finds an app."""
 
+import glob
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -75,10 +76,16 @@ def logs_on_node(installs: Iterable[Install]) -> LogsOnNode:
     launches = [(str(install.node_id), install.launch) for install in installs]
 
     def on(target: Target) -> list[tuple[Target, logs.Source]]:
-        found = (_log(launch, target) for node_id, launch in launches if node_id == target.id)
+        found = (_searched_log(launch, target) for node_id, launch in launches if node_id == target.id)
         return list({source: (confined, source) for confined, source in found}.values())  # installs may share a unit
 
     return on
+
+
+def _searched_log(launch: Launch, target: Target) -> tuple[Target, logs.Source]:
+    """An app with two ports has a log for each."""
+    confined, source = _log(launch, target)
+    return confined, logs.File(f"{glob.escape(launch.folder)}/port-*/app.log", glob=True) if launch.slot else source
 
 
 def _log(launch: Launch, target: Target) -> tuple[Target, logs.Source]:
