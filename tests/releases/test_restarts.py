@@ -40,6 +40,7 @@ class Copy:
         self.launch = replace(Install(deploy=deploy).configured, slot=slot)
         self.home = Path(self.launch.home)
         self.home.mkdir(parents=True)
+        (self.home / "current").symlink_to(".")
 
     def run(self, script):
         done = subprocess.run(["sh", "-c", script.text], env=self.environment, capture_output=True, text=True)
