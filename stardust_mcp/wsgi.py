@@ -31,7 +31,7 @@ def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iter
 
 def _is_upload(environ: WSGIEnvironment) -> bool:
     """An archive may be far larger than any other body, so its view reads the stream itself."""
-    return environ["REQUEST_METHOD"] == "PUT" and environ["PATH_INFO"].startswith("/api/v1/deploys/")
+    return environ["REQUEST_METHOD"] == "PUT" and str(environ["PATH_INFO"]).startswith("/api/v1/deploys/")
 
 
 def _discard(stream: InputStream, *, at_most: int, announced: int) -> None:

@@ -1,15 +1,15 @@
 from typing import Any
 
-from actions._job import JobAction
-from stardust_mcp.releases.public import DeploySet, Job, JobPreview, preview_build, read_commit
+from actions.deploy._build import REF, BuildAction
+from stardust_mcp.releases.public import DeploySet, Job, JobPreview, preview_build
 from stardust_mcp.sdk import Call, Need, Node, Params, schema
 
 _BUILD, _PACKAGE = "Build-Upload", "Package-Upload"
 
 
-class DeployCompile(JobAction):
-    """Fetch a deploy set's branch on the build node, build it, and store the output as a new version. It installs
-    nothing: deploy_rollout does. A job.
+class DeployCompile(BuildAction):
+    """Fetch a deploy set's branch, or a ref, on the build node, build it, and store the output as a new version. It
+    installs nothing: deploy_rollout does. A job.
     """
 
     name = "deploy_compile"
@@ -17,6 +17,7 @@ class DeployCompile(JobAction):
     input_schema = schema.params(
         "deploy_id",
         deploy_id=schema.ref("deploy set"),
+        ref=REF,
         build_node_id=schema.ref("node to build on, instead of the set's own"),
         action=schema.choice(f"{_PACKAGE} archives the last build's output again", [_BUILD, _PACKAGE], default=_BUILD),
         timeout=schema.timeout(0),
@@ -29,10 +30,13 @@ class DeployCompile(JobAction):
 
     def preview(self, call: Call) -> JobPreview:
         package_only, commit = call.params["action"] == _PACKAGE, call.affected.resolved.get("commit", "")
-        return preview_build(call.one(DeploySet), call.maybe(Node), package_only=package_only, commit=commit)
-
-    def resolve_for_approval(self, call: Call) -> dict[str, Any]:
-        return {"commit": read_commit(call.auth.actor, self.preview(call))}
+        return preview_build(
+            call.one(DeploySet),
+            call.maybe(Node),
+            package_only=package_only,
+            commit=commit,
+            ref=call.params.get("ref", ""),
+        )
 
     def describe(self, job: Job) -> dict[str, Any]:
         described = super().describe(job)

@@ -1,6 +1,6 @@
 from typing import Any
 
-from actions._job import JobAction
+from actions.deploy._build import REF, BuildAction
 from stardust_mcp.releases.public import (
     Job,
     JobPreview,
@@ -8,29 +8,35 @@ from stardust_mcp.releases.public import (
     admit_pushed_run,
     describe_run,
     preview_run,
-    read_commit,
+    show_pushed_commit,
 )
-from stardust_mcp.sdk import Call, Need, Result, schema
+from stardust_mcp.sdk import Call, Need, Params, PreviewPart, Result, schema
 
 
-class PipelineTrigger(JobAction):
+class PipelineTrigger(BuildAction):
     """Ship a branch in one call: build it and, if the pipeline has auto_deploy, roll it out, going back if it is not
     healthy. The run goes on if you disconnect; pipeline_get_run follows it. search_resources finds pipelines.
     """
 
     name = "pipeline_trigger"
     module = "deploy"
-    input_schema = schema.params("pipeline_id", pipeline_id=schema.ref("pipeline"), timeout=schema.timeout(0))
+    input_schema = schema.params("pipeline_id", pipeline_id=schema.ref("pipeline"), ref=REF, timeout=schema.timeout(0))
     needs = [Need(Pipeline, "pipeline_id")]
     permissions = ["releases.change_pipeline"]
+
+    def selectors(self, params: Params) -> list[str]:
+        return ["ref"]  # an empty one would ship the branch's head
 
     def preview(self, call: Call) -> JobPreview:
         pushed = _pushed_run(call)
         commit = pushed.pushed_commit if pushed else call.affected.resolved.get("commit", "")
-        return preview_run(call.one(Pipeline), commit)
+        return preview_run(call.one(Pipeline), commit, call.params.get("ref", ""))
 
     def resolve_for_approval(self, call: Call) -> dict[str, Any]:
-        return {} if _pushed_run(call) else {"commit": read_commit(call.auth.actor, self.preview(call))}
+        return {} if _pushed_run(call) else super().resolve_for_approval(call)
+
+    def show_commit(self, call: Call) -> PreviewPart:
+        return show_pushed_commit(pushed) if (pushed := _pushed_run(call)) else super().show_commit(call)
 
     def run(self, call: Call) -> Result:
         if not (pushed := _pushed_run(call)):

@@ -19,9 +19,8 @@ _BY_RUNNING = {True: "running", False: "stopped"}
 
 def show(job: Job, steps: Sequence[Step]) -> Preview:
     """From the database alone: for a push, it is called under the queue's lock."""
-    parts = [_build(job)] if steps[0].kind == Kind.BUILD else []
     versions = dict.fromkeys(step.version for step in steps if step.version)
-    parts += [PreviewPart(f"Version {each}", _commit_of(each)) for each in versions]
+    parts = [PreviewPart(f"Version {each}", _commit_of(each)) for each in versions]
     parts.append(PreviewPart("Steps", _describe_steps(steps)))
     parts += [_release_command(step.install) for step in steps if step.kind == Kind.RELEASE and step.install]
     notes = [
@@ -95,13 +94,6 @@ def _why_no_undo(job: Job, steps: Sequence[Step]) -> str:
         str(step.node) for step in steps if step.kind == Kind.DEPLOY and step.install and not step.install.version_id
     ]
     return f"It cannot be undone: there is no earlier version on {', '.join(first)}." if first else ""
-
-
-def _build(job: Job) -> PreviewPart:
-    assert job.deploy is not None
-    built = job.pushed_commit and job.deploy.versions.filter(commit_id=job.pushed_commit).last()
-    commit = _commit_of(built) if built else f"Commit {job.pushed_commit or 'at its head'}"
-    return PreviewPart(f"Branch {job.branch}", commit)
 
 
 def _release_command(install: Install) -> PreviewPart:

@@ -16,6 +16,7 @@ class Deploys(Section[DeploySet]):
     model = DeploySet
     fields = (
         *("app", "category", "enable", "remark", "repository", "branch", "build_node", "build_command"),
+        "allowed_refs",
         *("build_timeout", "output_path", "runner", "start_command", "stop_command", "status_command", "unit"),
         *("container", "directory", "port", "health_check", "health_timeout", "config_scope", "service"),
         *("shared_paths", "restart"),

@@ -18,7 +18,7 @@ from stardust_mcp.fleet.models import Node
 from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.jobs.runner import MAX_BATCH
 from stardust_mcp.protocol.failures import Failed, Forbidden, InvalidParams
-from stardust_mcp.releases import changes, installs
+from stardust_mcp.releases import changes, installs, refs
 from stardust_mcp.releases.execution import release_command
 from stardust_mcp.releases.execution.previous_state import PreviousState
 from stardust_mcp.releases.models import DeploySet, Install, Job, Pipeline, Step, Version
@@ -62,11 +62,11 @@ class ReleasePreview(JobPreview):
 
 
 def build(
-    deploy: DeploySet, node: Node | None = None, *, package_only: bool = False, commit: str = ""
+    deploy: DeploySet, node: Node | None = None, *, package_only: bool = False, commit: str = "", ref: str = ""
 ) -> ReleasePreview:
     job = _job(Job.Kind.PACKAGE if package_only else Job.Kind.BUILD, deploy, branch=deploy.branch, pushed_commit=commit)
     step = _build_step(deploy, node or deploy.build_node, needs_grant=node is not None)
-    return ReleasePreview(job, [step], {"branch": job.branch} | ({"commit": commit} if commit else {}))
+    return ReleasePreview(job, [step], {"branch": job.branch} | ({"commit": commit} if commit else {}) | _ref(job, ref))
 
 
 def install(deploy: DeploySet, node: Node, version: str = "", built_by: int | None = None) -> ReleasePreview:
@@ -91,7 +91,7 @@ def rollback(deploy: DeploySet, node: Node | None = None) -> ReleasePreview:
     return ReleasePreview(job, steps)
 
 
-def run(pipeline: Pipeline, pushed_commit: str = "") -> ReleasePreview:
+def run(pipeline: Pipeline, pushed_commit: str = "", ref: str = "") -> ReleasePreview:
     deploy = pipeline.deploy
     job = _job(Job.Kind.PIPELINE, deploy, pipeline=pipeline, branch=pipeline.branch_in_use, pushed_commit=pushed_commit)
     steps = [_build_step(deploy, pipeline.build_node or deploy.build_node, needs_grant=False)]
@@ -100,7 +100,7 @@ def run(pipeline: Pipeline, pushed_commit: str = "") -> ReleasePreview:
         targets = _targets(deploy)
         job.warnings = _skipped(targets, None, deploy=deploy)
         steps += _shipping_steps(targets, pipeline.batch_size, first_batch=1)
-    return ReleasePreview(job, steps, {"branch": job.branch, "commit": pushed_commit})
+    return ReleasePreview(job, steps, {"branch": job.branch, "commit": pushed_commit} | _ref(job, ref))
 
 
 def control(kind: Job.Kind, app: App, node: Node | None = None, deploy: DeploySet | None = None) -> ReleasePreview:
@@ -207,6 +207,16 @@ def _job(kind: Job.Kind, deploy: DeploySet, **fields: Any) -> Job:
 
 def _step(kind: Step.Kind, target: Install, batch: int, **fields: Any) -> Step:
     return Step(kind=kind, install=target, node=target.node, batch=batch, **fields)
+
+
+def _ref(job: Job, asked: str) -> dict[str, str]:
+    """Notes in the job what it builds in place of its branch's head, and returns that."""
+    assert job.deploy is not None
+    if asked and job.kind == Job.Kind.PACKAGE:
+        raise InvalidParams("Package-Upload fetches nothing, so it takes no 'ref'.", field="ref")
+    noted = {"ref": ref} if (ref := refs.accept(asked, job.branch, job.deploy.allowed_refs)) else {}
+    job.spec |= noted
+    return noted
 
 
 def _build_step(deploy: DeploySet, node: Node | None, *, needs_grant: bool) -> Step:

@@ -12,7 +12,7 @@ from stardust_mcp.jobs.queue import wait_for as wait_for_job
 from stardust_mcp.jobs.runner import MAX_BATCH
 from stardust_mcp.releases.app_commands import receivers as command_receivers
 from stardust_mcp.releases.app_commands import send as send_app_command
-from stardust_mcp.releases.execution.building import read_commit
+from stardust_mcp.releases.commits import read_commit, show_commit, show_pushed_commit
 from stardust_mcp.releases.installs import client_name, nodes_involved
 from stardust_mcp.releases.installs import loaded as all_installs
 from stardust_mcp.releases.models import DeploySet, History, Install, Pipeline, Run
@@ -68,6 +68,8 @@ __all__ = [
     "read_install_log",
     "send_app_command",
     "send_instance_command",
+    "show_commit",
+    "show_pushed_commit",
     "wait_for_command",
     "wait_for_instance_commands",
     "wait_for_job",

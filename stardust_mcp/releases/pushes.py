@@ -15,20 +15,20 @@ from stardust_mcp.dispatch.dispatcher import Caller, dispatch
 from stardust_mcp.jobs import queue
 from stardust_mcp.protocol.failures import ApprovalRequired, Failed, Failure, Forbidden
 from stardust_mcp.releases import previews
-from stardust_mcp.releases.execution.building import read_commit
+from stardust_mcp.releases.commits import read_commit, subject_of
 from stardust_mcp.releases.models import Job, Pipeline
 
 
 @transaction.atomic
-def renew_secret(actor: Actor, pipeline: Pipeline) -> str:
-    pipeline.secret = new_secret("sdhook_")
+def renew_secret(actor: Actor, pipeline: Pipeline, given: str = "") -> str:
+    pipeline.secret = given or new_secret("sdhook_")
     pipeline.save(update_fields=["secret"])
     record_change(actor, "pipeline_new_secret", {"name": pipeline.name}, [pipeline])
     return pipeline.secret
 
 
-def start_run(pipeline: Pipeline, commit: str, body_digest: str, base_url: str) -> tuple[Job, bool]:
-    """The run, and whether it is new. A delivery is known by its body, since the signature covers no header."""
+def start_run(pipeline: Pipeline, commit: str, body_digest: str, base_url: str, message: str = "") -> tuple[Job, bool]:
+    """The run, and whether it is new. A delivery is known by its body, since most signatures cover no header."""
     actor = Actor(ActorKind.WEBHOOK, f"webhook of {pipeline}", pipeline.pk)
     if not commit:  # an approval needs one, and a node must not be asked under the queue's lock
         preview = previews.run(pipeline)
@@ -41,7 +41,9 @@ def start_run(pipeline: Pipeline, commit: str, body_digest: str, base_url: str) 
         if earlier := pipeline.runs.filter(fingerprint=body_digest).first():
             return earlier, False
         auth = AuthContext(actor, "pipeline_trigger", "deploy", Level.OPERATE)
-        job = queue.enqueue(auth, previews.run(pipeline, commit), body_digest, held=True)
+        preview = previews.run(pipeline, commit)
+        preview.job.spec |= {"pushed_subject": subject_of(message)}
+        job = queue.enqueue(auth, preview, body_digest, held=True)
         try:
             _trigger(job, base_url)
         except Failure as failure:  # caught inside the transaction, so that the audit keeps the refusal

@@ -25,6 +25,7 @@ def describe_run(job: Job) -> dict[str, Any]:
         "job_status": job.status,
         "trigger_source": {"token": "mcp", "user": "admin"}.get(job.actor_kind, job.actor_kind),
         "branch": job.branch,
+        "ref": job.spec.get("ref"),
         "commit_id": version.commit_id if version else job.pushed_commit or None,
         "commit_message": version and version.commit_log,
     }

@@ -34,6 +34,7 @@ def describe_deploy(deploy: DeploySet) -> dict[str, Any]:
         "has_release_command": bool(deploy.release_command),
         "repository": deploy.shown_repository,
         "branch": deploy.branch,
+        "allowed_refs": deploy.allowed_refs,
         "build_node_id": deploy.build_node_id,
         "has_upload_secret": bool(deploy.upload_secret_digest),
         "runner": deploy.runner,

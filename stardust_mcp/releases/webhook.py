@@ -1,7 +1,6 @@
-"""POST /hooks/pipelines/<id>: push events, signed as GitHub, Gitea and Forgejo sign them."""
+"""POST /hooks/pipelines/<id>: the push events of GitHub, GitLab, Gitea and Forgejo."""
 
 import hashlib
-import hmac
 import json
 import re
 from typing import Any
@@ -18,9 +17,9 @@ from stardust_mcp.core.addresses import caller_address, public_url
 from stardust_mcp.protocol.failures import Busy, Failure
 from stardust_mcp.releases import pushes
 from stardust_mcp.releases.models import Pipeline
+from stardust_mcp.releases.webhook_auth import first_header, is_authentic
 
-_SIGNATURE_HEADERS = ("X-Hub-Signature-256", "X-Gitea-Signature", "X-Forgejo-Signature")
-_EVENT_HEADERS = ("X-GitHub-Event", "X-Gitea-Event", "X-Forgejo-Event")
+_EVENT_HEADERS = ("X-GitHub-Event", "X-Gitea-Event", "X-Forgejo-Event", "X-Gitlab-Event")
 _COMMIT = re.compile(r"[0-9a-f]{40,64}")
 
 
@@ -34,10 +33,12 @@ def receive_push(request: HttpRequest, pipeline_id: int) -> JsonResponse:
             413, f"The body is larger than {settings.STARDUST_MAX_BODY_BYTES} bytes (STARDUST_MAX_BODY_BYTES)."
         )
     pipeline = Pipeline.objects.filter(pk=pipeline_id).select_related("deploy__app").first()
-    if pipeline is None or not _is_signed(request, body, pipeline.secret):
+    if pipeline is None or not is_authentic(request, body, pipeline.secret):
         count_failure(caller_address(request), "A webhook's signature did not match.")
-        return _reply(401, "The signature does not match, or there is no such pipeline with a secret.")
-    if _header(request, _EVENT_HEADERS) not in ("", "push"):
+        return _reply(
+            401, "The signature or token does not match or is out of date, or there is no such pipeline with a secret."
+        )
+    if first_header(request, _EVENT_HEADERS) not in ("", "push", "push hook"):
         return _reply(200, "Ignored: it is not a push.")
     if (push := _parse(body)) is None:
         return _reply(400, "The body is not a JSON object.")
@@ -46,10 +47,9 @@ def receive_push(request: HttpRequest, pipeline_id: int) -> JsonResponse:
         return _reply(200, f"Ignored: this pipeline follows {pipeline.branch_in_use}.")
     if push.get("deleted") is True or set(commit) == {"0"}:
         return _reply(200, "Ignored: the branch was deleted.")
+    commit, message = (commit, _message_of(push, commit)) if _COMMIT.fullmatch(commit) else ("", "")
     try:
-        run, is_new = pushes.start_run(
-            pipeline, commit if _COMMIT.fullmatch(commit) else "", hashlib.sha256(body).hexdigest(), public_url(request)
-        )
+        run, is_new = pushes.start_run(pipeline, commit, hashlib.sha256(body).hexdigest(), public_url(request), message)
     except Failure as refusal:
         return _reply(429 if isinstance(refusal, Busy) else 409, refusal.message)
     if not is_new:
@@ -57,14 +57,13 @@ def receive_push(request: HttpRequest, pipeline_id: int) -> JsonResponse:
     return _reply(202, run.message or "A run was submitted.", run_id=run.pk)
 
 
-def _is_signed(request: HttpRequest, body: bytes, secret: str) -> bool:
-    given = _header(request, _SIGNATURE_HEADERS).removeprefix("sha256=")
-    expected = hmac.new(secret.encode(), body, "sha256").hexdigest()
-    return bool(secret) and hmac.compare_digest(given.encode(errors="replace"), expected.encode())
-
-
-def _header(request: HttpRequest, names: tuple[str, ...]) -> str:
-    return next((request.headers[name] for name in names if name in request.headers), "").strip().lower()
+def _message_of(push: dict[str, Any], commit: str) -> str:
+    """GitLab sends no `head_commit`, and the others cut `commits` short."""
+    listed = push.get("commits")
+    for each in [push.get("head_commit"), *(listed if isinstance(listed, list) else [])]:
+        if isinstance(each, dict) and each.get("id") == commit and isinstance(message := each.get("message"), str):
+            return message
+    return ""
 
 
 def _parse(body: bytes) -> dict[str, Any] | None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from stardust_mcp.access import approvals
 from tests.plans.site import decide, finish, run, search, statuses, step, submit
 
 pytestmark = pytest.mark.usefixtures("worker")
@@ -36,6 +37,19 @@ def test_a_rollout_takes_what_the_plan_built_and_the_way_back_ends_with_the_old_
     plan = run(agent, greeting("bad"), ROLLOUT, FAILING)
     assert statuses(plan) == ("reverted", ["reverted", "reverted", "failed"])
     assert serving(shop) == [("one", "hello")]
+
+
+def test_a_plan_shows_a_refs_commit_and_goes_stale_once_that_moves(open_shop, held_agent):
+    shop = open_shop(allowed_refs=["v*"])
+    shop.git("tag", "v1")
+    tagged, _ = shop.git("rev-parse", "HEAD"), shop.commit("two")
+    held = submit(held_agent, step("deploy_compile", deploy_id="checkout", ref="v1"), ROLLOUT)
+    (part, *_) = approvals.pending().get().previews["calls"][0]["parts"]
+    assert (part["title"], part["text"]) == ("Ref v1", f"Commit {tagged}\nEdition one")
+    shop.git("tag", "--force", "v1")
+    decide(held)
+
+    assert "changed after the preview: commit." in finish(held_agent, held)["message"]
 
 
 def test_a_commit_pushed_after_the_preview_makes_the_plan_stale(open_shop, held_agent):

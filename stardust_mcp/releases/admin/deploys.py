@@ -60,6 +60,10 @@ class RolloutForm(forms.Form):
         choice.label_from_instance = lambda version: f"{version}: {version.commit_log[:80] or 'uploaded'}"
 
 
+class RefForm(forms.Form):
+    ref = forms.CharField(help_text="A commit of the set's branch, or a tag or branch among its allowed refs.")
+
+
 class UploadForm(forms.Form):
     archive = forms.FileField(help_text="A tar, tar.gz or zip file. Its top level becomes the release folder.")
     version = forms.CharField(required=False, max_length=64, help_text="Empty: the next number.")
@@ -116,7 +120,7 @@ class DeploySetAdmin(ui.ModelAdmin):
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         repository = "repository" if self.permits(request, "change" if obj else "add", obj) else "shown_repository"
-        build = (repository, "branch"), ("build_node", "output_path"), "build_command", "build_timeout"
+        build = (repository, "branch"), "allowed_refs", ("build_node", "output_path"), "build_command", "build_timeout"
         run = ("runner", "directory"), "start_command", ("stop_command", "status_command"), ("unit", "container")
         serve = ("port", "service"), "health_check", ("health_timeout", "config_scope")
         rollout = "release_command", ("alternate_port", "drain_seconds"), ("drain_command", "resume_command")
@@ -170,6 +174,15 @@ class DeploySetAdmin(ui.ModelAdmin):
     )
     def build(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:
         return submit(request, "deploy_compile", deploy_id=deploy.pk)
+
+    @ui.page("Build a ref", action="deploy_compile", on_row=True, when=lambda deploy: deploy.repository)
+    def build_ref(self, request: HttpRequest, deploy: DeploySet) -> Outcome:
+        form = RefForm(request.POST or None)
+
+        def done() -> Outcome:
+            return submit(request, "deploy_compile", deploy_id=deploy.pk, ref=form.cleaned_data["ref"])
+
+        return self.form_page(request, form, done, f"Build {deploy}", deploy, submit="Build")
 
     @ui.page("Roll out", action="deploy_rollout", on_row=True, when=lambda deploy: deploy.versions.exists())
     def roll_out(self, request: HttpRequest, deploy: DeploySet) -> Outcome:

@@ -1,15 +1,28 @@
 from typing import Any
 
+from django import forms
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponseBase
 from django.urls import reverse
 
 from stardust_mcp.admin_ui import ui
+from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.addresses import public_url
 from stardust_mcp.releases import pushes
 from stardust_mcp.releases.admin.components import recent_jobs, submit
 from stardust_mcp.releases.models import Pipeline, Run
+from stardust_mcp.releases.webhook_auth import SIGNING_TOKEN
+
+
+class SigningTokenForm(forms.Form):
+    signing_token = forms.RegexField(
+        rf"^{SIGNING_TOKEN.pattern}$",
+        strip=True,
+        widget=forms.PasswordInput(attrs={"autocomplete": "off"}),
+        help_text="From Generate signing token, on the webhook's page in GitLab. It replaces the pipeline's secret.",
+        error_messages={"invalid": "Paste all of it: whsec_ and 44 more characters."},
+    )
 
 
 @admin.register(Pipeline)
@@ -47,6 +60,17 @@ class PipelineAdmin(ui.ModelAdmin):
         secret = pushes.renew_secret(Actor.of_request(request), pipeline)
         snippets = {"Payload URL, for push events": _webhook_url(request, pipeline)}
         return self.show_secret(request, secret, f"Webhook secret of {pipeline}", pipeline, snippets)
+
+    @ui.page("GitLab signing token", permission="change", on_row=True)
+    def signing_token(self, request: HttpRequest, pipeline: Pipeline) -> Outcome:
+        form = SigningTokenForm(request.POST or None)
+
+        def done() -> Outcome:
+            pushes.renew_secret(Actor.of_request(request), pipeline, form.cleaned_data["signing_token"])
+            return f"{pipeline} now takes the pushes that GitLab signs with this token."
+
+        intro = f"The webhook's URL is {_webhook_url(request, pipeline)}"
+        return self.form_page(request, form, done, f"GitLab signing token of {pipeline}", pipeline, intro=intro)
 
 
 def _webhook_url(request: HttpRequest, pipeline: Pipeline) -> str:

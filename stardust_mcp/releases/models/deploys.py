@@ -17,6 +17,7 @@ from stardust_mcp.core.masking import MASK
 from stardust_mcp.core.models import Named
 from stardust_mcp.fleet.models import PORT_RANGE, Node
 from stardust_mcp.protocol.failures import Forbidden
+from stardust_mcp.releases.refs import validate_globs
 from stardust_mcp.remote.gates import is_name
 
 MAX_SHARED_PATHS = 50
@@ -184,6 +185,10 @@ class DeploySet(Resource, Named):
             validate_shared_paths(self.shared_paths)
         except ValidationError as error:
             raise ValidationError({"shared_paths": error}) from None
+        try:
+            validate_globs(self.allowed_refs)
+        except ValidationError as error:
+            raise ValidationError({"allowed_refs": error}) from None
         if self.drain_command and not self.resume_command:
             raise ValidationError({"resume_command": "A drain_command needs this, or each node would stay drained."})
         if self.alternate_port:

@@ -25,6 +25,7 @@ apps:
 deploys:
   - name: checkout
     build_node: this-machine
+    allowed_refs: [refs/tags/v*]
     health_check: http://127.0.0.1:{port}/health
     service: checkout-api
     targets:
