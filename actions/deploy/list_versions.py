@@ -3,7 +3,9 @@ from stardust_mcp.sdk import Action, Call, Level, Need, Result, equal_to, filter
 
 
 class DeployListVersions(Action):
-    """A deploy set's built and uploaded versions, newest first. `hash` is the archive's SHA-256."""
+    """A deploy set's built and uploaded versions, newest first. `hash` is the archive's SHA-256. `rejected` says why
+    one was found bad: it failed health or verification, or someone rolled back from it.
+    """
 
     name = "deploy_list_versions"
     module = "deploy"

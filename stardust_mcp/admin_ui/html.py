@@ -27,7 +27,7 @@ _WORDS = {
     "success": "ok online active enabled on done success succeeded approved healthy recovered published passed",
     "danger": "failed error offline denied alarming unhealthy rollback_failed revert_failed critical shell off",
     "warning": "held timeout expired invalid pending interrupted rolled_back reverted stale degraded warning "
-    "staged operate",
+    "staged operate inconclusive",
     "info": "running reverting open ready submitted building deploying used read",
 }
 _BEYOND_PLAIN = re.compile(r"[^\n -~]+")

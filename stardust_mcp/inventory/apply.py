@@ -24,7 +24,8 @@ def apply(actor: Actor, document: Any, *, dry_run: bool = False) -> list[Change]
     with _blaming("the top level"):
         document = plain_keys(document)
         refuse_unknown_keys(document, tuple(sections))
-    checked = {section: _checked_rows(section, document.get(key) or []) for key, section in sections.items()}
+    order = dict.fromkeys(key for section in sections.values() for key in (*section.refers_to, section.key))
+    checked = {sections[key]: _checked_rows(sections[key], document.get(key) or []) for key in order}
     with transaction.atomic():  # on SQLite, this takes the write lock
         changes = [change for section, rows in checked.items() for change in _apply_section(section, rows)]
         if made := [f"{each.verb} {each.section}/{each.name}" for each in changes if each.created or each.keys]:

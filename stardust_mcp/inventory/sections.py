@@ -36,6 +36,7 @@ class Section(Generic[N]):
     model: type[N]
     fields: ClassVar[tuple[str, ...]]  # keys that are fields of the model; a relation is written as a name
     child_keys: ClassVar[tuple[str, ...]] = ()  # keys that `complete` or `apply_children` reads
+    refers_to: ClassVar[tuple[str, ...]] = ()  # sections of later apps, which must be applied before it
     default_relations: ClassVar[Mapping[str, Callable[[], Named]]] = {}  # for a relation that is left empty
     # For a model with `bulk_save`, whose only constraint is its name and whose validation reads no other of its rows.
     saves_in_bulk: ClassVar[bool] = False

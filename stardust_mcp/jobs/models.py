@@ -161,6 +161,7 @@ class Step(models.Model):
         BUILD = "Build", "build"
         RELEASE = "Release", "release"  # the set's release command
         DEPLOY = "Deploy", "install"
+        VERIFY = "Verify", "verify"  # watches what the steps before it have installed
         ROLLBACK = "Rollback", "rollback"  # undoes an earlier step of the same job
         START = "Start", "start"
         STOP = "Stop", "stop"

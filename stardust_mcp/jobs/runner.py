@@ -60,7 +60,7 @@ class JobRunner:
             self._end(JobStatus.FAILED, refusal.message)
             return
         failed = self.job.steps.filter(status=Status.FAILED)
-        for _, batch in groupby(self.job.steps.all(), lambda step: step.batch):
+        for _, batch in groupby(self.job.steps.all(), lambda step: (step.batch, step.kind)):
             if self._should_stop() or (self.handler.stops_on_failure and failed.exists()):
                 break
             self._run_batch(list(batch), self._run_step, self._should_stop)

@@ -10,6 +10,7 @@ from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.releases import downtime
 from stardust_mcp.releases.execution.previous_state import PreviousState
 from stardust_mcp.releases.models import Install, Job, Step, Version
+from stardust_mcp.releases.verification import steps as verification
 
 REVERTER = "release"
 
@@ -21,8 +22,10 @@ def show(job: Job, steps: Sequence[Step]) -> Preview:
     """From the database alone: for a push, it is called under the queue's lock."""
     versions = dict.fromkeys(step.version for step in steps if step.version)
     parts = [PreviewPart(f"Version {each}", _commit_of(each)) for each in versions]
-    parts.append(PreviewPart("Steps", _describe_steps(steps)))
+    parts.append(PreviewPart("Steps", _describe_steps([step for step in steps if step.kind != Kind.VERIFY])))
     parts += [_release_command(step.install) for step in steps if step.kind == Kind.RELEASE and step.install]
+    if promise := verification.announce(steps):
+        parts.append(PreviewPart("Verification", promise))
     notes = [
         *downtime.describe(steps),
         *([f"It starts with config version {job.config_version}."] if job.config_version else []),

@@ -21,8 +21,10 @@ class Deploys(Section[DeploySet]):
         *("container", "directory", "port", "health_check", "health_timeout", "config_scope", "service"),
         *("shared_paths", "restart"),
         *("drain_seconds", "drain_command", "resume_command", "alternate_port", "release_command"),
+        "verify",
     )
     child_keys = ("targets",)
+    refers_to = ("metric_sources",)
 
     def complete(self, instance: DeploySet, row: Row) -> None:
         instance.app_id = instance.app_id or App.by_name(instance.name).pk

@@ -22,6 +22,8 @@ from stardust_mcp.releases import changes, installs, refs
 from stardust_mcp.releases.execution import release_command
 from stardust_mcp.releases.execution.previous_state import PreviousState
 from stardust_mcp.releases.models import DeploySet, Install, Job, Pipeline, Step, Version
+from stardust_mcp.releases.verification import rejections
+from stardust_mcp.releases.verification import steps as verification
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class ReleasePreview(JobPreview):
             ],
             "archives": sorted({each.sha256 for each in versions if each}),
             "config_version": self.job.config_version,
+            "verify": verification.announce(self.steps),
             "warnings": self.job.warnings.splitlines(),
         }
         return {name: value for name, value in resolved.items() if value}
@@ -85,9 +88,11 @@ def rollback(deploy: DeploySet, node: Node | None = None) -> ReleasePreview:
     ]
     if not steps:
         raise Failed(f"{deploy} has no previous version on {node or 'any target'} to return to.")
+    for version in returning.values():
+        rejections.refuse_unnamed(deploy, version)
     job = _job(Job.Kind.ROLLBACK, deploy, config_version=published.latest_number(deploy.app))
     job.warnings = _skipped(returning, node, "it has no previous version", deploy=deploy)
-    job.warnings += release_command.rollback_warning(deploy)
+    job.warnings += release_command.rollback_warning(deploy) + rejections.warnings(steps)
     return ReleasePreview(job, steps)
 
 
@@ -134,16 +139,18 @@ def _ship(
     job = _job(kind, deploy, version=version, config_version=published.latest_number(deploy.app))
     job.warnings = _skipped(targets, node, deploy=deploy)
     steps = _shipping_steps(targets, batch_size, first_batch=0, version=version, needs_grant=True)
+    job.warnings += rejections.warnings(steps)
     return ReleasePreview(job, steps, built_by=built_by)
 
 
 def _shipping_steps(targets: list[Install], batch_size: int, *, first_batch: int, **fields: Any) -> list[Step]:
-    """The release command, the canary, and then the other targets in batches."""
+    """The release command, the canary, and then the other targets in batches. Verification follows both."""
     canary = targets[0]
     steps = [_step(Step.Kind.RELEASE, canary, first_batch, **fields)] if canary.deploy.release_command else []
     start = first_batch + len(steps)
     batches = _canary_first(targets, batch_size)
-    return steps + [_step(Step.Kind.DEPLOY, target, start + batch, **fields) for batch, target in batches]
+    installing = [_step(Step.Kind.DEPLOY, target, start + batch, **fields) for batch, target in batches]
+    return steps + verification.add_to(canary.deploy, installing)
 
 
 def _skipped(chosen: Iterable[Install], node: Node | None, reason: str = "", **within: Any) -> str:
@@ -188,6 +195,8 @@ def _targets(deploy: DeploySet, node: Node | None = None) -> list[Install]:
 def _version(deploy: DeploySet, name: str) -> Version:
     enabled = deploy.versions.filter(enable=True).order_by("-pk")
     if version := (deploy.versions.filter(name=name) if name else enabled).first():
+        if not name:
+            rejections.refuse_unnamed(deploy, version)
         return _enabled(version)
     if not name:
         raise Failed(f"{deploy} has no enabled version yet. Build one with deploy_compile, or upload one.")

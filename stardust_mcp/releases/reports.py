@@ -6,6 +6,7 @@ from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.jobs.reports import describe_job
 from stardust_mcp.releases import downtime
 from stardust_mcp.releases.models import Job, Step
+from stardust_mcp.releases.verification import steps as verification
 
 _RUN_STATUSES = {
     Job.Status.SUBMITTED.value: "Pending",
@@ -55,5 +56,6 @@ def describe_effects(preview: JobPreview) -> dict[str, Any]:
     release = next((step for step in preview.steps if step.kind == Step.Kind.RELEASE), None)
     return {
         "downtime": " ".join(downtime.reasons(preview.steps)) or None,
+        "verify": verification.announce(preview.steps) or None,
         "release_command": release and f"Runs once on {release.node}, before any node switches. No rollback undoes it.",
     }

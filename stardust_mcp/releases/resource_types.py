@@ -1,3 +1,4 @@
+from dataclasses import asdict
 from typing import Any
 
 from django.db.models import Count, OuterRef, Prefetch, QuerySet, Subquery
@@ -6,6 +7,7 @@ from stardust_mcp.access.resource_types import ResourceType
 from stardust_mcp.access.scope import Scope
 from stardust_mcp.core.times import iso
 from stardust_mcp.releases.models import DeploySet, Install, Pipeline, Version
+from stardust_mcp.releases.verification import policy
 
 DEPLOY_SEARCH_FIELDS = ("name", "shown_repository", "remark")
 
@@ -42,6 +44,7 @@ def describe_deploy(deploy: DeploySet) -> dict[str, Any]:
         "shared_paths": deploy.shared_paths,
         "health_check": deploy.health_check,
         "service": deploy.service,
+        "verify": (limits := policy.parse(deploy.verify)) and asdict(limits),
         "remark": deploy.remark,
         "create_time": iso(deploy.create_time),
     }
@@ -53,6 +56,7 @@ def describe_version(version: Version) -> dict[str, Any]:
         "deploy_id": version.deploy_id,
         "version": version.name,
         "enable": version.enable,
+        "rejected": version.rejected or None,
         "size": version.size,
         "hash": version.sha256,
         "commit_id": version.commit_id,

@@ -13,6 +13,7 @@ from stardust_mcp.releases.execution.handler import require_unchanged
 from stardust_mcp.releases.execution.previous_state import PreviousState
 from stardust_mcp.releases.models import Job, Step
 from stardust_mcp.releases.previews import ReleasePreview
+from stardust_mcp.releases.verification import rejections
 
 Kind = Step.Kind
 _OPPOSITE = {Job.Kind.START.value: Job.Kind.STOP, Job.Kind.STOP.value: Job.Kind.START}
@@ -42,7 +43,9 @@ class ReleaseReverter(Reverter):
         )
         if job.deploy and job.kind == Job.Kind.ROLLBACK:
             job.warnings += release_command.rollback_warning(job.deploy)
-        return ReleasePreview(job, [_undoing(step, batch) for batch, step in enumerate(done)], reverts=self.change)
+        steps = [_undoing(step, batch) for batch, step in enumerate(done)]
+        job.warnings += rejections.warnings(steps)
+        return ReleasePreview(job, steps, reverts=self.change)
 
     def _job(self) -> Job:
         for job in Job.objects.filter(change=self.change).select_related("app", "deploy"):

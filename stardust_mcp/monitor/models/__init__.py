@@ -1,5 +1,5 @@
 from stardust_mcp.monitor.models.alarms import Alarm, Thresholds
 from stardust_mcp.monitor.models.metrics import MetricSource
-from stardust_mcp.monitor.models.traces import Figure, Fragment, Label, Sample
+from stardust_mcp.monitor.models.traces import Figure, Fragment, Label, ReleaseTally, Sample
 
-__all__ = ["Alarm", "Figure", "Fragment", "Label", "MetricSource", "Sample", "Thresholds"]
+__all__ = ["Alarm", "Figure", "Fragment", "Label", "MetricSource", "ReleaseTally", "Sample", "Thresholds"]

@@ -84,6 +84,25 @@ class Figure(Resource):
         return 100 * self.errors / self.total
 
 
+class ReleaseTally(models.Model):
+    """The calls of one operation that one release served, for verification. The sums are those of its `Calls`."""
+
+    app = models.ForeignKey(App, models.DO_NOTHING, related_name="+", db_index=False)
+    label = models.CharField(max_length=64)
+    period = models.DateTimeField(db_index=True, help_text="The ten minutes in which they arrived, by our own clock.")
+    name = models.CharField("operation", max_length=MAX_NAME)
+    total = models.BigIntegerField()
+    errors = models.BigIntegerField()
+    log_sum = models.FloatField()
+    log_square_sum = models.FloatField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["app", "label", "period", "name"], name="monitor_tally_once")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class Sample(Resource):
     """The slowest span that failed, or the slowest that did not, of one operation and client in one minute."""
 
@@ -129,5 +148,5 @@ class Fragment(Resource):
 @receiver(pre_delete, sender=App)
 def _forget_traces(instance: App, **_: object) -> None:
     """Not a cascade, for which the admin would load and list every one of these rows."""
-    for model in (Label, Figure, Sample, Fragment):
+    for model in (Label, Figure, ReleaseTally, Sample, Fragment):
         model._base_manager.filter(app=instance).delete()

@@ -12,6 +12,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from stardust_mcp.core.masking import Masker
 from stardust_mcp.core.text import storable
 from stardust_mcp.monitor.models.traces import MAX_CLIENT, MAX_NAME
+from stardust_mcp.releases.verification import labels
 
 UNNAMED = "(unnamed)"
 NANOSECONDS = 10**9
@@ -31,6 +32,8 @@ class Timing:
     error: bool
     is_call: bool
     span: Span
+    release: str  # the label that the platform gave its process
+    service_version: str
 
 
 @dataclass
@@ -43,7 +46,9 @@ def read(request: ExportTraceServiceRequest, masker: Masker) -> Batch:
     batch, latest = Batch(), time.time_ns() + MAX_CLOCK_LEAD * NANOSECONDS
     name_of = cache(lambda written: operation_name(written, masker))
     for resource in request.resource_spans:
-        client = storable(masker.text(_client_of(resource.resource)))[:MAX_CLIENT]
+        client = storable(masker.text(_attribute(resource.resource, *_CLIENT_ATTRIBUTES)))[:MAX_CLIENT]
+        release = _attribute(resource.resource, labels.ATTRIBUTE)
+        service_version = _attribute(resource.resource, "service.version")
         for span in (span for scope in resource.scope_spans for span in scope.spans):
             trace_id, start, end = span.trace_id, span.start_time_unix_nano, span.end_time_unix_nano
             if not (_is_id(trace_id, 16) and _is_id(span.span_id, 8)):
@@ -62,6 +67,8 @@ def read(request: ExportTraceServiceRequest, masker: Masker) -> Batch:
                     error=has_failed(span),
                     is_call=span.kind in _ENTRY_KINDS or not any(span.parent_span_id),
                     span=span,
+                    release=release,
+                    service_version=service_version,
                 )
                 batch.timings.append(timing)
     return batch
@@ -79,6 +86,7 @@ def _is_id(value: bytes, length: int) -> bool:
     return len(value) == length and any(value)
 
 
-def _client_of(resource: Resource) -> str:
-    found = {each.key: each.value.string_value for each in resource.attributes if each.key in _CLIENT_ATTRIBUTES}
-    return next(filter(None, map(found.get, _CLIENT_ATTRIBUTES)), "")
+def _attribute(resource: Resource, *keys: str) -> str:
+    """The first of these that it has."""
+    found = {each.key: each.value.string_value for each in resource.attributes if each.key in keys}
+    return next(filter(None, map(found.get, keys)), "")

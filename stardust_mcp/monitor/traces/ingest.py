@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from stardust_mcp.catalog.models import App
 from stardust_mcp.core.secret_values import current_masker
-from stardust_mcp.monitor.traces import batch, fragments, labels, retention, sampling, stats
+from stardust_mcp.monitor.traces import batch, fragments, labels, release_tallies, retention, sampling, stats
 
 
 def ingest(app: App, request: ExportTraceServiceRequest) -> ExportTraceServiceResponse:
@@ -25,6 +25,7 @@ def ingest(app: App, request: ExportTraceServiceRequest) -> ExportTraceServiceRe
             App.objects.select_for_update(no_key=True).filter(pk=app.pk).values_list("pk").first()
             folded = labels.fold_excess(app, timings)
             stats.add(app, timings)
+            release_tallies.add(app, timings)
             sampling.offer(app, timings)
             fragments.hold(app, packed)
         if folded:

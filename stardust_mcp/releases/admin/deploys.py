@@ -18,12 +18,15 @@ from stardust_mcp.core.masking import MASK
 from stardust_mcp.jobs.runner import MAX_BATCH
 from stardust_mcp.releases import installs, removal, upload_secrets, versions
 from stardust_mcp.releases.admin.components import RECENT, recent_jobs, state_badge, submit
+from stardust_mcp.releases.admin.verification import VerifyField
 from stardust_mcp.releases.models import DeploySet, Install, Version
 from stardust_mcp.releases.models.deploys import COMMAND_FIELDS
 from stardust_mcp.releases.resource_types import with_summary
 
 
 class DeploySetForm(forms.ModelForm[DeploySet]):
+    verify = VerifyField()
+
     class Meta:
         widgets = {
             "repository": UnfoldAdminTextInputWidget,
@@ -57,7 +60,14 @@ class RolloutForm(forms.Form):
         super().__init__(*args)
         choice: Any = self.fields["version"]
         choice.queryset = deploy.versions.filter(enable=True).order_by("-pk")
-        choice.label_from_instance = lambda version: f"{version}: {version.commit_log[:80] or 'uploaded'}"
+        choice.label_from_instance = lambda version: f"{_marked(version)}: {version.commit_log[:80] or 'uploaded'}"
+        choice.initial = choice.queryset.filter(rejected="").first()
+        if choice.initial is None:
+            choice.empty_label = "Choose one"
+
+
+def _marked(version: Version) -> str:
+    return f"{version} (rejected)" if version.rejected else str(version)
 
 
 class RefForm(forms.Form):
@@ -129,6 +139,7 @@ class DeploySetAdmin(ui.ModelAdmin):
             ("Build", {"fields": build}),
             ("Run", {"fields": (*run, *serve, ("shared_paths", "restart"))}),
             ("Rollouts", {"fields": rollout}),
+            ("Verify", {"fields": ("verify",)}),
         )
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[DeploySet]:
@@ -266,6 +277,7 @@ class DeploySetAdmin(ui.ModelAdmin):
                 ui.code(each.commit_log or "uploaded", 40),
                 filesizeformat(each.size),
                 ui.ago(each.create_time),
+                ui.badge("rejected", "danger") if each.rejected else "",
             )
             for each in deploy.versions.order_by("-pk")[:RECENT]
         ]
@@ -274,6 +286,6 @@ class DeploySetAdmin(ui.ModelAdmin):
             "targets": ui.table(
                 ["Node", "State", "Version", "Previous", "Config", "Checked", ""], targets, "Add one below."
             ),
-            "versions": ui.table(["Version", "Commit", "Size", "Created"], stored, "Build or upload one."),
+            "versions": ui.table(["Version", "Commit", "Size", "Created", ""], stored, "Build or upload one."),
             "jobs": recent_jobs(deploy.jobs.all()),
         }

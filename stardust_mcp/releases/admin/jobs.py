@@ -9,6 +9,7 @@ from stardust_mcp.admin_ui import ui
 from stardust_mcp.core.text import visible
 from stardust_mcp.dispatch.work import submitted_by_step
 from stardust_mcp.jobs.handlers import handler_for
+from stardust_mcp.releases.admin import verification
 from stardust_mcp.releases.models import History, Job, Run
 
 _CONFIRM_CANCEL = "Stop it, and undo what it has changed?"
@@ -90,6 +91,7 @@ class JobAdmin(ui.ReadOnlyAdmin):
             .defer("request_json", "preview_json")
             .first(),
             "steps": _steps_of(job),
+            "verification": verification.shown(job),
         }
 
 

@@ -21,6 +21,10 @@ from stardust_mcp.remote import transfer
 TRANSFER_SECONDS = 3600
 
 
+class Unhealthy(Failed):
+    """The app was started, and did not become healthy."""
+
+
 class InstallControl:
     def __init__(self, context: StepContext, install: Install, settle_seconds: float) -> None:
         self.context, self.install, self.settle_seconds = context, install, settle_seconds
@@ -116,13 +120,13 @@ class InstallControl:
             status, now = probe_install(context.connector, launch, context.target), time.monotonic()
             if launch.runner == Runner.PROCESS and not status.running:
                 cause = "It crashed, or went into the background: a start command must stay in the foreground."
-                raise Failed(f"It ended on {node} right after its start. {cause}")
+                raise Unhealthy(f"It ended on {node} right after its start. {cause}")
             crashes.require_no_crash(self.install, status, last)
             if not (status.healthy and last and last.healthy and status.process_id == last.process_id):
                 settled_at = now + settle
                 problem = status.detail or ("It keeps restarting." if last and last.healthy else "")
                 if problem and now - began >= launch.health_timeout:
-                    raise Failed(f"It was not healthy on {node} within {launch.health_timeout} s. {problem}")
+                    raise Unhealthy(f"It was not healthy on {node} within {launch.health_timeout} s. {problem}")
             if status.healthy and now >= settled_at:
                 return status
             last = status

@@ -11,9 +11,13 @@ from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases import changes, installs, reserved_keys
 from stardust_mcp.releases.execution import building, release_command
+from stardust_mcp.releases.execution.control import Unhealthy
 from stardust_mcp.releases.execution.install_steps import InstallSteps
 from stardust_mcp.releases.execution.previous_state import PreviousState
 from stardust_mcp.releases.models import History, Install, Version
+from stardust_mcp.releases.verification import labels, rejections
+from stardust_mcp.releases.verification import steps as verification
+from stardust_mcp.releases.verification.verifier import Verifier
 
 Kind = Step.Kind
 
@@ -37,6 +41,8 @@ class ReleaseHandler(JobHandler):
         step = context.step
         if step.kind == Kind.BUILD:
             return building.build(context)
+        if step.kind == Kind.VERIFY:
+            return Verifier(context).run()
         install = _install_of(step)
         if not (install.enable and install.deploy.enable):
             raise Failed(f"{install} was disabled meanwhile.")
@@ -51,12 +57,19 @@ class ReleaseHandler(JobHandler):
         if warning := reserved_keys.warning(install.configured, environment.variables):
             context.log(warning.strip())  # a start that fails over such a key has no message of ours
         if step.kind in (Kind.START, Kind.RESTART):
+            environment = labels.add_to(environment, install, install.version)
             return (steps.start(environment) if step.kind == Kind.START else steps.restart(environment)) + warning
         if step.version is None or not step.version.enable:
             raise Failed("The version was disabled or removed meanwhile.")
         if step.kind == Kind.RELEASE:
             return steps.release(step.version, environment)
-        return steps.deploy(step.version, environment) + warning
+        if self.job.kind == Job.Kind.PIPELINE:
+            rejections.warn_of_rebuild(context, step.version)
+        try:
+            return steps.deploy(step.version, labels.add_to(environment, install, step.version)) + warning
+        except Unhealthy as failure:
+            rejections.reject_after_failure(context, [step], f"It failed its health check. {failure.message}")
+            raise
 
     def undo_step(self, context: StepContext, original: Step) -> str:
         return InstallSteps(context, _install_of(context.step)).undo(original)
@@ -76,7 +89,7 @@ class ReleaseHandler(JobHandler):
     def step_finished(self, step: Step) -> None:
         job = self.job
         deploy_id = step.install.deploy_id if step.install else job.deploy_id
-        if deploy_id and step.status != Step.Status.SKIPPED and step.kind != Kind.REVERT:
+        if deploy_id and step.status != Step.Status.SKIPPED and step.kind not in (Kind.REVERT, Kind.VERIFY):
             version = step.version or (step.install and step.kind != Kind.ROLLBACK and step.install.version)
             History.objects.create(
                 deploy_id=deploy_id,
@@ -99,6 +112,8 @@ class ReleaseHandler(JobHandler):
     def job_finished(self, status: Job.Status) -> None:
         if self.job.change_id:
             changes.complete(self.job)
+        if status == Job.Status.SUCCEEDED:
+            rejections.settle(self.job)
 
     def describe(self) -> dict[str, Any]:
         job = self.job
@@ -106,6 +121,7 @@ class ReleaseHandler(JobHandler):
             "deploy_id": job.deploy_id,
             "deploy_name": job.deploy and job.deploy.name,
             "version": job.version and job.version.name,
+            **({"verification": report} if (report := verification.report(job)) else {}),
         }
 
     def _environment(self, install: Install) -> published.Environment:

@@ -18,6 +18,7 @@ from stardust_mcp.core.models import Named
 from stardust_mcp.fleet.models import PORT_RANGE, Node
 from stardust_mcp.protocol.failures import Forbidden
 from stardust_mcp.releases.refs import validate_globs
+from stardust_mcp.releases.verification import validation as verify_key
 from stardust_mcp.remote.gates import is_name
 
 MAX_SHARED_PATHS = 50
@@ -193,6 +194,7 @@ class DeploySet(Resource, Named):
             raise ValidationError({"resume_command": "A drain_command needs this, or each node would stay drained."})
         if self.alternate_port:
             self.check_alternate_port()
+        verify_key.check(self.verify, self.app.project_id if self.app_id else None)
         if self.app_id and Service.objects.filter(Service.called(self.service)).exclude(project=self.app.project):
             raise ValidationError({"service": "This service belongs to another project."})
 

@@ -11,6 +11,7 @@ from stardust_mcp.fleet.models import PORT_RANGE, Node
 from stardust_mcp.jobs.models import Job
 from stardust_mcp.releases.models.deploys import DeploySet, Runner, Version, validate_directory
 from stardust_mcp.releases.models.launch import Launch
+from stardust_mcp.releases.verification import validation as verify_key
 
 
 class Install(Resource, Leased):
@@ -94,6 +95,8 @@ class Install(Resource, Leased):
             raise ValidationError({"directory": "Give one here or on the deploy set."})
         if "{port}" in deploy.health_check and not wanted.port:
             raise ValidationError({"port": "The health check uses {port}, so give one here or on the deploy set."})
+        if not wanted.port and verify_key.uses_port(deploy.verify):
+            raise ValidationError({"port": "A URL of verify uses {port}, so give one here or on the deploy set."})
         if self.ports[1]:
             deploy.check_alternate_port()
             if self.ports[0] in (None, self.ports[1]):

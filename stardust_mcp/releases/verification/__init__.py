@@ -1,0 +1,1 @@
+"""Judging a new version by its traffic, and remembering the versions that were found bad."""
