@@ -40,7 +40,9 @@ def _by_set(steps: Sequence[Step]) -> dict[DeploySet, list[Step]]:
 def _reason(deploy: DeploySet, steps: list[Step]) -> str:
     if not (deploy.drain_command or gateways.carrying(deploy.service)):
         why = f"no live proxy routes to its service {deploy.service}" if deploy.service else "it has no service"
-        return f"{deploy} is not drained, since {why} and it has no drain_command. Requests to a node fail as it stops."
+        moves = any(step.install and step.install.second_copy for step in steps)
+        effect = "It moves to its other port, and callers of the old one fail" if moves else "Requests fail as it stops"
+        return f"{deploy} is not drained, since {why} and it has no drain_command. {effect}."
     serving = _serving(deploy)
     for _, batch in groupby(steps, lambda step: step.batch):
         targets = [step.install for step in batch if step.install]

@@ -84,7 +84,7 @@ class ReleasedHome:
         self.folder = folder
         variables = {"STARDUST_EXTRA_APPS": "outside", "PYTHONPATH": Path(__file__).with_name("site")}
         self.machine = Machine(folder / "home", **variables)
-        old = ReleasedMachine(_check_out(folder / "release"), folder / "home", **variables)
+        old = ReleasedMachine(check_out(folder / "release"), folder / "home", **variables)
         old.apply(**self._inventory())
         old.run("mcp", "enable")
         old.python(_ADD_USERS)
@@ -177,7 +177,7 @@ def _git(folder, *arguments):
     return subprocess.run([require("git"), *arguments], cwd=folder, check=True, stdout=subprocess.PIPE).stdout
 
 
-def _check_out(folder):
+def check_out(folder):
     folder.mkdir()
     subprocess.run([require("tar"), "-x"], input=_git(ROOT, "archive", RELEASE), cwd=folder, check=True)
     return folder

@@ -82,7 +82,7 @@ class InstallControl:
 
     def stage_environment(self, launch: Launch, environment: Environment, version: Version | None) -> None:
         content = layout.environment_file(launch, environment, str(version or ""))
-        description = f"write config version {environment.version}"
+        description = f"write config version {environment.version}" + (f" in {launch.slot}/" if launch.slot else "")
         self.context.run(layout.stage_environment(launch), description, stdin=io.BytesIO(content))
 
     def stop_app(self, launch: Launch, description: str = "stop it") -> None:

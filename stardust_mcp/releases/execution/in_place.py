@@ -67,8 +67,7 @@ class InPlace:
             raise NothingToDo("The node is as it was.")
 
         if current.running:
-            with self.traffic.failure_as_warning():
-                self.traffic.take_out(launch)
+            self.traffic.take_out(launch)
         self._stop_before(old, launch, current)
         sharing.move_while_stopped(self.context, self.install)  # in case that was cut short
         changed, release = old, before.release

@@ -10,7 +10,7 @@ from stardust_mcp.releases.execution.in_place import InPlace
 from stardust_mcp.releases.execution.previous_state import PreviousState
 from stardust_mcp.releases.execution.side_by_side import SideBySide
 from stardust_mcp.releases.execution.traffic import Traffic
-from stardust_mcp.releases.models import Install, Step, Version
+from stardust_mcp.releases.models import Install, Runner, Step, Version
 from stardust_mcp.releases.node import health
 from stardust_mcp.releases.node.probe import InstallStatus
 
@@ -68,6 +68,8 @@ class InstallSteps:
             launch = install.launch
             under_lease(self.context.job, installs.mark_changing, install)
             control.stop_app(launch)
+            if (other := install.second_copy) and other.runner == Runner.PROCESS:  # a failed rollback may leave one
+                control.stop_app(other, f"make sure that no copy runs on port {other.port}")
             sharing.move_while_stopped(self.context, install)
         if install.state in (Install.State.HEALTHY, Install.State.UNHEALTHY):
             raise Failed(f"It still runs on {install.node} after it was told to stop.")

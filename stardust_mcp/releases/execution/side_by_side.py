@@ -56,9 +56,8 @@ class SideBySide:
         control.record(status, **before.install_fields())
         try:
             traffic.put_back(old)
-            if self._probe(new).healthy:  # otherwise it has no requests worth waiting for
-                with traffic.failure_as_warning():
-                    traffic.drain(new)
+            if new_serves or self._probe(new).healthy:  # otherwise it has no requests worth waiting for
+                traffic.drain(new)
         finally:
             control.stop_app(new, f"stop the new copy on port {new.port}")
         self._resume_if_drained(old)

@@ -1,12 +1,9 @@
 """Moving requests away from a copy of an app and back: in the gateway, and in any other load balancer."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from stardust_mcp.jobs.context import StepContext, under_lease
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases import gateways, installs
-from stardust_mcp.releases.models import Install, Launch
+from stardust_mcp.releases.models import Install, Job, Launch, Step
 from stardust_mcp.releases.node import layout
 from stardust_mcp.remote.shell import Script
 
@@ -47,7 +44,7 @@ class Traffic:
     def drain(self, launch: Launch) -> None:
         if self.deploy.drain_command:
             self._note(drained=True)  # first, since the command may be cut short after it took effect
-            self._run(launch, self.deploy.drain_command, "run the drain command")
+            self._run_drain_command(launch)
         if (self.gateways or self.deploy.drain_command) and (seconds := self.deploy.drain_seconds):
             self.context.log(f"> wait {seconds} s for requests in flight")
             self.context.cancelled.wait(seconds)
@@ -59,15 +56,16 @@ class Traffic:
         if self.install.drained:
             self._note(drained=False)
 
-    @contextmanager
-    def failure_as_warning(self) -> Iterator[None]:
-        """For the way back, where a command that a bad release brought along must not keep that release running."""
+    def _run_drain_command(self, launch: Launch) -> None:
+        """On the way back it may fail: a script that a bad release brought along must not keep that release running."""
+        context = self.context
         try:
-            yield
+            self._run(launch, self.deploy.drain_command, "run the drain command")
         except Failed as failure:
-            if self.context.cancelled.is_set():
+            going_back = context.step.kind == Step.Kind.ROLLBACK or context.job.kind == Job.Kind.ROLLBACK
+            if context.cancelled.is_set() or not going_back:
                 raise
-            self.context.warn(failure.message)
+            context.warn(f"{failure.message} Requests may have failed.")
 
     def _run(self, launch: Launch, command: str, description: str) -> None:
         self.context.run(layout.in_release(launch, Script.raw(command)), description, timeout=COMMAND_SECONDS)

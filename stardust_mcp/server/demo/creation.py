@@ -47,6 +47,7 @@ def create() -> tuple[App, str]:
     inventory["deploys"][0] |= {
         "repository": str(_create_repository()),
         "directory": str(folder() / "app"),
+        "release_command": f"{python} -m py_compile checkout.py",  # where a real app would migrate its database
         "start_command": f"{python} checkout.py {shlex.quote(str(hours))}",
         "port": str(_free_port()),
     }

@@ -28,6 +28,7 @@ deploys:
     allowed_refs: [refs/tags/v*]
     health_check: http://127.0.0.1:{port}/health
     service: checkout-api
+    drain_seconds: 2  # once a Traefik polls. With alternate_port as well, a release would drop no request through it
     targets:
       - node: this-machine
 
