@@ -101,13 +101,17 @@ def test_another_load_balancer_is_told_and_a_node_left_drained_is_named(open_sho
     assert (control(agent, "restart")["status"], shop.answers()) == ("failed", running)
     assert reported(agent, "state", "detail") == [("healthy", "")]
 
+    job = agent.invoke("deploy_rollback", deploy_id="checkout", timeout=120)
+    assert (job["status"], shop.editions()) == ("succeeded", ["one"])
+    assert "Could not run the drain command" in job["message"]
+
     Path(f"{down}-drain").rename(f"{down}-resume")
     assert "checkout on web-1 is left drained" in control(agent, "restart")["message"]
     assert "resume command has not succeeded" in reported(agent, "detail")[0][0]
 
     Path(f"{down}-resume").unlink()
     assert control(agent, "start")["status"] == "succeeded"
-    assert (told.read_text().splitlines()[-1], reported(agent, "detail")) == ("resume two", [("",)])
+    assert (told.read_text().splitlines()[-1], reported(agent, "detail")) == ("resume one", [("",)])
 
 
 def test_everything_follows_the_port_in_use_until_the_key_is_removed(shop, worker, agent):
