@@ -37,6 +37,15 @@ class DeploySetForm(forms.ModelForm[DeploySet]):
         super().__init__(*args, **kwargs)
         if self.instance.pk:
             self.initial = {**self.initial, "repository": self.instance.shown_repository}
+        for name in {"drain_seconds", "restart"} & self.fields.keys():
+            self.fields[name].required = False  # left empty, they keep their value
+
+    def clean_drain_seconds(self) -> int:
+        typed = self.cleaned_data["drain_seconds"]
+        return int(self.instance.drain_seconds if typed is None else typed)
+
+    def clean_restart(self) -> str:
+        return str(self.cleaned_data["restart"] or self.instance.restart)
 
     def clean_repository(self) -> str:
         if (typed := self.cleaned_data["repository"]) == self.instance.shown_repository:
