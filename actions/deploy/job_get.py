@@ -4,7 +4,7 @@ from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
 
 class JobGet(Action):
     """A job's status, steps and the end of its log. `rolled_back` means that it failed and every node is as it was;
-    `rollback_failed` means that a node needs attention.
+    `rollback_failed` means that a node needs attention. `verification` has the verdict on a new version's traffic.
     """
 
     name = "job_get"

@@ -12,8 +12,9 @@ from stardust_mcp.sdk import Call, Level, Need, Params, Result, schema
 
 
 class DeployRollout(JobAction):
-    """Install a version on every target of a deploy set: one canary, then batches. If a node is not healthy, every
-    node already changed returns to the version it had. A job, which goes on if you disconnect.
+    """Install a version on every target of a deploy set: one canary, then batches. If a node is not healthy, or
+    the set's `verify` finds the version's traffic bad, every node already changed returns to the version it had.
+    A job, which goes on if you disconnect.
     """
 
     name = "deploy_rollout"

@@ -140,6 +140,7 @@ def _ship(
     job.warnings = _skipped(targets, node, deploy=deploy)
     steps = _shipping_steps(targets, batch_size, first_batch=0, version=version, needs_grant=True)
     job.warnings += rejections.warnings(steps)
+    job.spec |= {"names_no_version": not name.strip()}
     return ReleasePreview(job, steps, built_by=built_by)
 
 

@@ -151,8 +151,9 @@ def ship(call):
     assert call.first("deploy_list_versions", **DEPLOY)["version"] == "2"
     assert serving(call("deploy_install", **DEPLOY, **NODE, **WAIT)) == "2"
     assert serving(call("deploy_rollback", **DEPLOY, **WAIT)) == "1"
+    assert "rolled back from it" in call.first("deploy_list_versions", **DEPLOY)["rejected"]
     # Both wait behind the rollout, so they end before they begin.
-    rollout = call("deploy_rollout", **DEPLOY)
+    rollout = call("deploy_rollout", **DEPLOY, version="2")
     assert call("job_cancel", job_id=call("deploy_compile", **DEPLOY)["job_id"])["status"] == "cancelled"
     run = call("pipeline_trigger", pipeline_id="checkout-main")
     assert call("pipeline_cancel", run_id=run["run_id"])["cancelled"]

@@ -133,6 +133,7 @@ def test_urls_pass_a_good_version_and_keep_a_bad_one_on_the_canary(open_shop, wo
     assert roll_out(agent, dry_run=True)["version"] == "2"
 
 
+@pytest.mark.slow
 def test_too_few_calls_are_inconclusive_and_no_rollback_waits_for_a_verification(shop, worker, agent):
     upload(shop, "one")
     assert "verification" not in roll_out(agent)
@@ -168,6 +169,19 @@ def test_without_verify_a_rejected_version_ships_with_a_warning_which_clears_it(
     assert again["status"] == "succeeded" and "Version 2 had been rejected" in again["warnings"][0]
     assert rejected(agent) == {}
     assert "OTEL_RESOURCE_ATTRIBUTES" not in shop.answers()[0]["environment"]
+
+
+def test_a_queued_call_that_named_no_version_does_not_ship_what_was_rejected_meanwhile(open_shop, agent, request):
+    shop = open_shop(verify=BY_URL)
+    upload(shop, "one")
+    queued = roll_out(agent, timeout=0)
+    Version.objects.update(rejected="It failed verification.")
+    request.getfixturevalue("worker")
+
+    job = finish(agent, queued)
+
+    assert (outcome(job), shop.editions()) == (("failed", None), [None])
+    assert "version 1 again, which was rejected" in job["message"]
 
 
 def test_a_dry_run_and_an_approver_are_told_how_long_it_is_verified(open_shop, agent, admin_client):

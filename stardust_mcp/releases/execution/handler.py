@@ -37,6 +37,11 @@ class ReleaseHandler(JobHandler):
     def stops_on_failure(self) -> bool:
         return self.job.kind not in (Job.Kind.START, Job.Kind.STOP)  # their nodes do not depend on each other
 
+    def check_start(self) -> None:
+        job = self.job
+        if job.spec.get("names_no_version") and job.deploy and job.version:  # a job ahead may have rejected it
+            rejections.refuse_unnamed(job.deploy, job.version)
+
     def run_step(self, context: StepContext) -> str:
         step = context.step
         if step.kind == Kind.BUILD:

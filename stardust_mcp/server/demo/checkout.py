@@ -90,7 +90,8 @@ def tell_platform(path: str, body: object) -> Any:
 
 
 def export_spans() -> None:
-    resource = {"attributes": [{"key": "service.instance.id", "value": {"stringValue": CLIENT}}]}
+    names = {"service.instance.id": CLIENT, "service.version": os.environ.get("RELEASE_VERSION", "")}
+    resource = {"attributes": [{"key": key, "value": {"stringValue": name}} for key, name in names.items()]}
     if spans := [finished.get() for _ in range(finished.qsize())]:
         tell_platform("/v1/traces", {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]})
 
@@ -115,6 +116,6 @@ def repeat(work: Callable[[], None], seconds: float) -> None:
 
 if __name__ == "__main__":
     server = ThreadingHTTPServer(("127.0.0.1", PORT), Handler)
-    for task in ((export_spans, 2), (answer_commands, 1), (play_customer, 0.5)):
+    for task in ((export_spans, 1), (answer_commands, 1), (play_customer, 0.5)):
         threading.Thread(target=repeat, args=task, daemon=True).start()
     server.serve_forever()
