@@ -1,12 +1,20 @@
 from actions._earlier_steps import version_to_ship
 from actions._job import JobAction
-from stardust_mcp.releases.public import MAX_BATCH, DeploySet, JobPreview, describe_preview, preview_rollout
+from stardust_mcp.releases.public import (
+    MAX_BATCH,
+    DeploySet,
+    JobPreview,
+    describe_effects,
+    describe_preview,
+    preview_rollout,
+)
 from stardust_mcp.sdk import Call, Level, Need, Params, Result, schema
 
 
 class DeployRollout(JobAction):
     """Install a version on every target of a deploy set. One canary goes first, then batches. If a node is not healthy,
-    every node already changed returns to the version it had. A job, which goes on if you disconnect.
+    or the set's `verify` finds the version's traffic bad, every node already changed returns to the version it had.
+    A job, which goes on if you disconnect.
     """
 
     name = "deploy_rollout"
@@ -16,7 +24,7 @@ class DeployRollout(JobAction):
         deploy_id=schema.ref("deploy set"),
         version=schema.text("Default: the newest enabled"),
         batch_size=schema.integer("Nodes at once, after the canary", default=1, minimum=1, maximum=MAX_BATCH),
-        dry_run=schema.boolean("Only show the plan", default=False),
+        dry_run=schema.boolean("Only show the plan, and any downtime", default=False),
         timeout=schema.timeout(0),
     )
     needs = [Need(DeploySet, "deploy_id")]
@@ -40,5 +48,6 @@ class DeployRollout(JobAction):
             "version": str(preview.job.version),
             "config_version": preview.job.config_version,
             "warnings": preview.job.warnings.splitlines(),
+            **describe_effects(preview),
             "plan": describe_preview(preview),
         }

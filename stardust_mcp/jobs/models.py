@@ -159,7 +159,9 @@ class Job(Resource, Work, Leased):
 class Step(models.Model):
     class Kind(models.TextChoices):
         BUILD = "Build", "build"
+        RELEASE = "Release", "release"  # the set's release command
         DEPLOY = "Deploy", "install"
+        VERIFY = "Verify", "verify"  # watches what the steps before it have installed
         ROLLBACK = "Rollback", "rollback"  # undoes an earlier step of the same job
         START = "Start", "start"
         STOP = "Stop", "stop"

@@ -8,7 +8,7 @@ from stardust_mcp.fleet.models import Node
 from stardust_mcp.inventory.sections import Row, Section, assign, plain_keys, refuse_unknown_keys
 from stardust_mcp.releases.models import DeploySet, Install, Pipeline
 
-_TARGET_FIELDS = ("port", "directory", "enable")
+_TARGET_FIELDS = ("port", "alternate_port", "directory", "enable")
 
 
 class Deploys(Section[DeploySet]):
@@ -16,10 +16,15 @@ class Deploys(Section[DeploySet]):
     model = DeploySet
     fields = (
         *("app", "category", "enable", "remark", "repository", "branch", "build_node", "build_command"),
+        "allowed_refs",
         *("build_timeout", "output_path", "runner", "start_command", "stop_command", "status_command", "unit"),
         *("container", "directory", "port", "health_check", "health_timeout", "config_scope", "service"),
+        *("shared_paths", "restart"),
+        *("drain_seconds", "drain_command", "resume_command", "alternate_port", "release_command"),
+        "verify",
     )
     child_keys = ("targets",)
+    refers_to = ("metric_sources",)
 
     def complete(self, instance: DeploySet, row: Row) -> None:
         instance.app_id = instance.app_id or App.by_name(instance.name).pk

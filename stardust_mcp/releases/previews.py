@@ -18,9 +18,12 @@ from stardust_mcp.fleet.models import Node
 from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.jobs.runner import MAX_BATCH
 from stardust_mcp.protocol.failures import Failed, Forbidden, InvalidParams
-from stardust_mcp.releases import changes, installs
-from stardust_mcp.releases.execution.install_steps import PreviousState
+from stardust_mcp.releases import changes, installs, refs
+from stardust_mcp.releases.execution import release_command
+from stardust_mcp.releases.execution.previous_state import PreviousState
 from stardust_mcp.releases.models import DeploySet, Install, Job, Pipeline, Step, Version
+from stardust_mcp.releases.verification import rejections
+from stardust_mcp.releases.verification import steps as verification
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class ReleasePreview(JobPreview):
             ],
             "archives": sorted({each.sha256 for each in versions if each}),
             "config_version": self.job.config_version,
+            "verify": verification.announce(self.steps),
             "warnings": self.job.warnings.splitlines(),
         }
         return {name: value for name, value in resolved.items() if value}
@@ -61,11 +65,11 @@ class ReleasePreview(JobPreview):
 
 
 def build(
-    deploy: DeploySet, node: Node | None = None, *, package_only: bool = False, commit: str = ""
+    deploy: DeploySet, node: Node | None = None, *, package_only: bool = False, commit: str = "", ref: str = ""
 ) -> ReleasePreview:
     job = _job(Job.Kind.PACKAGE if package_only else Job.Kind.BUILD, deploy, branch=deploy.branch, pushed_commit=commit)
     step = _build_step(deploy, node or deploy.build_node, needs_grant=node is not None)
-    return ReleasePreview(job, [step], {"branch": job.branch} | ({"commit": commit} if commit else {}))
+    return ReleasePreview(job, [step], {"branch": job.branch} | ({"commit": commit} if commit else {}) | _ref(job, ref))
 
 
 def install(deploy: DeploySet, node: Node, version: str = "", built_by: int | None = None) -> ReleasePreview:
@@ -84,12 +88,15 @@ def rollback(deploy: DeploySet, node: Node | None = None) -> ReleasePreview:
     ]
     if not steps:
         raise Failed(f"{deploy} has no previous version on {node or 'any target'} to return to.")
+    for version in returning.values():
+        rejections.refuse_unnamed(deploy, version)
     job = _job(Job.Kind.ROLLBACK, deploy, config_version=published.latest_number(deploy.app))
     job.warnings = _skipped(returning, node, "it has no previous version", deploy=deploy)
+    job.warnings += release_command.rollback_warning(deploy) + rejections.warnings(steps)
     return ReleasePreview(job, steps)
 
 
-def run(pipeline: Pipeline, pushed_commit: str = "") -> ReleasePreview:
+def run(pipeline: Pipeline, pushed_commit: str = "", ref: str = "") -> ReleasePreview:
     deploy = pipeline.deploy
     job = _job(Job.Kind.PIPELINE, deploy, pipeline=pipeline, branch=pipeline.branch_in_use, pushed_commit=pushed_commit)
     steps = [_build_step(deploy, pipeline.build_node or deploy.build_node, needs_grant=False)]
@@ -97,9 +104,8 @@ def run(pipeline: Pipeline, pushed_commit: str = "") -> ReleasePreview:
         job.config_version = published.latest_number(deploy.app)
         targets = _targets(deploy)
         job.warnings = _skipped(targets, None, deploy=deploy)
-        batches = _canary_first(targets, pipeline.batch_size)
-        steps += [_step(Step.Kind.DEPLOY, target, batch + 1) for batch, target in batches]
-    return ReleasePreview(job, steps, {"branch": job.branch, "commit": pushed_commit})
+        steps += _shipping_steps(targets, pipeline.batch_size, first_batch=1)
+    return ReleasePreview(job, steps, {"branch": job.branch, "commit": pushed_commit} | _ref(job, ref))
 
 
 def control(kind: Job.Kind, app: App, node: Node | None = None, deploy: DeploySet | None = None) -> ReleasePreview:
@@ -132,9 +138,20 @@ def _ship(
     targets, version = _targets(deploy, node), None if built_by and not name else _version(deploy, name.strip())
     job = _job(kind, deploy, version=version, config_version=published.latest_number(deploy.app))
     job.warnings = _skipped(targets, node, deploy=deploy)
-    batches = _canary_first(targets, batch_size)
-    steps = [_step(Step.Kind.DEPLOY, each, batch, version=version, needs_grant=True) for batch, each in batches]
+    steps = _shipping_steps(targets, batch_size, first_batch=0, version=version, needs_grant=True)
+    job.warnings += rejections.warnings(steps)
+    job.spec |= {"names_no_version": not name.strip()}
     return ReleasePreview(job, steps, built_by=built_by)
+
+
+def _shipping_steps(targets: list[Install], batch_size: int, *, first_batch: int, **fields: Any) -> list[Step]:
+    """The release command, the canary, and then the other targets in batches. Verification follows both."""
+    canary = targets[0]
+    steps = [_step(Step.Kind.RELEASE, canary, first_batch, **fields)] if canary.deploy.release_command else []
+    start = first_batch + len(steps)
+    batches = _canary_first(targets, batch_size)
+    installing = [_step(Step.Kind.DEPLOY, target, start + batch, **fields) for batch, target in batches]
+    return steps + verification.add_to(canary.deploy, installing)
 
 
 def _skipped(chosen: Iterable[Install], node: Node | None, reason: str = "", **within: Any) -> str:
@@ -179,6 +196,8 @@ def _targets(deploy: DeploySet, node: Node | None = None) -> list[Install]:
 def _version(deploy: DeploySet, name: str) -> Version:
     enabled = deploy.versions.filter(enable=True).order_by("-pk")
     if version := (deploy.versions.filter(name=name) if name else enabled).first():
+        if not name:
+            rejections.refuse_unnamed(deploy, version)
         return _enabled(version)
     if not name:
         raise Failed(f"{deploy} has no enabled version yet. Build one with deploy_compile, or upload one.")
@@ -198,6 +217,16 @@ def _job(kind: Job.Kind, deploy: DeploySet, **fields: Any) -> Job:
 
 def _step(kind: Step.Kind, target: Install, batch: int, **fields: Any) -> Step:
     return Step(kind=kind, install=target, node=target.node, batch=batch, **fields)
+
+
+def _ref(job: Job, asked: str) -> dict[str, str]:
+    """Notes in the job what it builds in place of its branch's head, and returns that."""
+    assert job.deploy is not None
+    if asked and job.kind == Job.Kind.PACKAGE:
+        raise InvalidParams("Package-Upload fetches nothing, so it takes no 'ref'.", field="ref")
+    noted = {"ref": ref} if (ref := refs.accept(asked, job.branch, job.deploy.allowed_refs)) else {}
+    job.spec |= noted
+    return noted
 
 
 def _build_step(deploy: DeploySet, node: Node | None, *, needs_grant: bool) -> Step:

@@ -12,7 +12,7 @@ from stardust_mcp.jobs.queue import wait_for as wait_for_job
 from stardust_mcp.jobs.runner import MAX_BATCH
 from stardust_mcp.releases.app_commands import receivers as command_receivers
 from stardust_mcp.releases.app_commands import send as send_app_command
-from stardust_mcp.releases.execution.building import read_commit
+from stardust_mcp.releases.commits import read_commit, show_commit, show_pushed_commit
 from stardust_mcp.releases.installs import client_name, nodes_involved
 from stardust_mcp.releases.installs import loaded as all_installs
 from stardust_mcp.releases.models import DeploySet, History, Install, Pipeline, Run
@@ -27,7 +27,7 @@ from stardust_mcp.releases.previews import rollback as preview_rollback
 from stardust_mcp.releases.previews import rollout as preview_rollout
 from stardust_mcp.releases.previews import run as preview_run
 from stardust_mcp.releases.pushes import admit as admit_pushed_run
-from stardust_mcp.releases.reports import describe_preview, describe_run
+from stardust_mcp.releases.reports import describe_effects, describe_preview, describe_run
 from stardust_mcp.releases.resource_types import DEPLOY_SEARCH_FIELDS, describe_deploy, describe_version, with_summary
 
 __all__ = [
@@ -49,6 +49,7 @@ __all__ = [
     "command_receivers",
     "command_result",
     "describe_deploy",
+    "describe_effects",
     "describe_instance_command",
     "describe_preview",
     "describe_run",
@@ -67,6 +68,8 @@ __all__ = [
     "read_install_log",
     "send_app_command",
     "send_instance_command",
+    "show_commit",
+    "show_pushed_commit",
     "wait_for_command",
     "wait_for_instance_commands",
     "wait_for_job",

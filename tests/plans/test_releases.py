@@ -2,6 +2,7 @@
 
 import pytest
 
+from stardust_mcp.access import approvals
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.releases.models import Install
 from tests.plans.site import NOTHING_FOUND, decide, finish, run, statuses, step, submit
@@ -38,6 +39,19 @@ def test_a_rollout_takes_what_the_plan_built_and_the_way_back_ends_with_the_old_
     assert statuses(plan) == ("reverted", ["succeeded", "reverted", "reverted", "failed"])
     assert "Step 1 (deploy_compile) changed nothing that runs. A version that it built is kept." in plan["message"]
     assert serving(shop) == [("one", "hello")]
+
+
+def test_a_plan_shows_a_refs_commit_and_goes_stale_once_that_moves(open_shop, held_agent):
+    shop = open_shop(allowed_refs=["v*"])
+    shop.git("tag", "v1")
+    tagged, _ = shop.git("rev-parse", "HEAD"), shop.commit("two")
+    held = submit(held_agent, step("deploy_compile", deploy_id="checkout", ref="v1"), ROLLOUT)
+    (part, *_) = approvals.pending().get().previews["calls"][0]["parts"]
+    assert (part["title"], part["text"]) == ("Ref v1", f"Commit {tagged}\nEdition one")
+    shop.git("tag", "--force", "v1")
+    decide(held)
+
+    assert "changed after the preview: commit." in finish(held_agent, held)["message"]
 
 
 def test_a_commit_pushed_after_the_preview_makes_the_plan_stale(open_shop, held_agent):

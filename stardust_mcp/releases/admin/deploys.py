@@ -1,3 +1,4 @@
+import shlex
 from typing import Any
 
 from django import forms
@@ -6,32 +7,45 @@ from django.core.exceptions import ValidationError
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest, HttpResponseBase
 from django.template.defaultfilters import filesizeformat
+from django.urls import reverse
 from unfold.widgets import UnfoldAdminTextareaWidget, UnfoldAdminTextInputWidget
 
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.bases import Outcome
 from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.addresses import public_url
 from stardust_mcp.core.masking import MASK
 from stardust_mcp.jobs.runner import MAX_BATCH
-from stardust_mcp.releases import installs, removal, versions
+from stardust_mcp.releases import installs, removal, upload_secrets, versions
 from stardust_mcp.releases.admin.components import RECENT, recent_jobs, state_badge, submit
+from stardust_mcp.releases.admin.verification import VerifyField
 from stardust_mcp.releases.models import DeploySet, Install, Version
+from stardust_mcp.releases.models.deploys import COMMAND_FIELDS
 from stardust_mcp.releases.resource_types import with_summary
-
-_COMMAND_FIELDS = ("build_command", "start_command", "stop_command", "status_command", "health_check", "remark")
 
 
 class DeploySetForm(forms.ModelForm[DeploySet]):
+    verify = VerifyField()
+
     class Meta:
         widgets = {
             "repository": UnfoldAdminTextInputWidget,
-            **{name: UnfoldAdminTextareaWidget(attrs={"rows": 2}) for name in _COMMAND_FIELDS},
+            **{name: UnfoldAdminTextareaWidget(attrs={"rows": 2}) for name in (*COMMAND_FIELDS, "remark")},
         }
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if self.instance.pk:
             self.initial = {**self.initial, "repository": self.instance.shown_repository}
+        for name in {"drain_seconds", "restart"} & self.fields.keys():
+            self.fields[name].required = False  # left empty, they keep their value
+
+    def clean_drain_seconds(self) -> int:
+        typed = self.cleaned_data["drain_seconds"]
+        return int(self.instance.drain_seconds if typed is None else typed)
+
+    def clean_restart(self) -> str:
+        return str(self.cleaned_data["restart"] or self.instance.restart)
 
     def clean_repository(self) -> str:
         if (typed := self.cleaned_data["repository"]) == self.instance.shown_repository:
@@ -55,7 +69,18 @@ class RolloutForm(forms.Form):
         super().__init__(*args)
         choice: Any = self.fields["version"]
         choice.queryset = deploy.versions.filter(enable=True).order_by("-pk")
-        choice.label_from_instance = lambda version: f"{version}: {version.commit_log[:80] or 'uploaded'}"
+        choice.label_from_instance = lambda version: f"{_marked(version)}: {version.commit_log[:80] or 'uploaded'}"
+        choice.initial = choice.queryset.filter(rejected="").first()
+        if choice.initial is None:
+            choice.empty_label = "Choose one"
+
+
+def _marked(version: Version) -> str:
+    return f"{version} (rejected)" if version.rejected else str(version)
+
+
+class RefForm(forms.Form):
+    ref = forms.CharField(help_text="A commit of the set's branch, or a tag or branch among its allowed refs.")
 
 
 class UploadForm(forms.Form):
@@ -84,7 +109,7 @@ class TargetFormSet(ui.Inline.formset):  # type: ignore[valid-type,misc]
 class TargetInline(ui.Inline):
     model = Install
     formset = TargetFormSet
-    fields = ("node", "port", "directory", "enable")
+    fields = ("node", "port", "alternate_port", "directory", "enable")
 
 
 def _remarks(target: Install) -> str:
@@ -114,13 +139,16 @@ class DeploySetAdmin(ui.ModelAdmin):
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         repository = "repository" if self.permits(request, "change" if obj else "add", obj) else "shown_repository"
-        build = (repository, "branch"), ("build_node", "output_path"), "build_command", "build_timeout"
+        build = (repository, "branch"), "allowed_refs", ("build_node", "output_path"), "build_command", "build_timeout"
         run = ("runner", "directory"), "start_command", ("stop_command", "status_command"), ("unit", "container")
         serve = ("port", "service"), "health_check", ("health_timeout", "config_scope")
+        rollout = "release_command", ("alternate_port", "drain_seconds"), ("drain_command", "resume_command")
         return (
             (None, {"fields": (("name", "app"), ("category", "enable"), "remark")}),
             ("Build", {"fields": build}),
-            ("Run", {"fields": (*run, *serve)}),
+            ("Run", {"fields": (*run, *serve, ("shared_paths", "restart"))}),
+            ("Rollouts", {"fields": rollout}),
+            ("Verify", {"fields": ("verify",)}),
         )
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[DeploySet]:
@@ -167,6 +195,15 @@ class DeploySetAdmin(ui.ModelAdmin):
     def build(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:
         return submit(request, "deploy_compile", deploy_id=deploy.pk)
 
+    @ui.page("Build a ref", action="deploy_compile", on_row=True, when=lambda deploy: deploy.repository)
+    def build_ref(self, request: HttpRequest, deploy: DeploySet) -> Outcome:
+        form = RefForm(request.POST or None)
+
+        def done() -> Outcome:
+            return submit(request, "deploy_compile", deploy_id=deploy.pk, ref=form.cleaned_data["ref"])
+
+        return self.form_page(request, form, done, f"Build {deploy}", deploy, submit="Build")
+
     @ui.page("Roll out", action="deploy_rollout", on_row=True, when=lambda deploy: deploy.versions.exists())
     def roll_out(self, request: HttpRequest, deploy: DeploySet) -> Outcome:
         form = RolloutForm(deploy, request.POST or None)
@@ -197,6 +234,22 @@ class DeploySetAdmin(ui.ModelAdmin):
             return f"Stored version {version}. It is not installed yet."
 
         return self.form_page(request, form, done, f"Upload a version of {deploy}", deploy, submit="Upload")
+
+    @ui.button("New upload secret", confirm="Any earlier one stops working. Go on?")
+    def new_upload_secret(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:
+        secret = upload_secrets.issue(Actor.of_request(request), deploy)
+        url = public_url(request) + reverse("version-upload", args=[deploy.name, "VERSION"])
+        curl = f'curl --fail-with-body -T dist.tar.gz -H "Authorization: Bearer $UPLOAD_SECRET" {shlex.quote(url)}'
+        return self.show_secret(request, secret, f"Upload secret of {deploy}", deploy, {"In CI": curl})
+
+    @ui.button(
+        "Revoke upload secret",
+        when=lambda deploy: deploy.upload_secret_digest,
+        confirm="CI can then upload no more. Go on?",
+    )
+    def revoke_upload_secret(self, request: HttpRequest, deploy: DeploySet) -> str:
+        upload_secrets.revoke(Actor.of_request(request), deploy)
+        return f"Revoked the upload secret of {deploy}."
 
     @ui.button("Start", action="app_start", when=_has_targets, confirm="Start it on every target?")
     def start(self, request: HttpRequest, deploy: DeploySet) -> HttpResponseBase:
@@ -233,6 +286,7 @@ class DeploySetAdmin(ui.ModelAdmin):
                 ui.code(each.commit_log or "uploaded", 40),
                 filesizeformat(each.size),
                 ui.ago(each.create_time),
+                ui.badge("rejected", "danger") if each.rejected else "",
             )
             for each in deploy.versions.order_by("-pk")[:RECENT]
         ]
@@ -241,6 +295,6 @@ class DeploySetAdmin(ui.ModelAdmin):
             "targets": ui.table(
                 ["Node", "State", "Version", "Previous", "Config", "Checked", ""], targets, "Add one below."
             ),
-            "versions": ui.table(["Version", "Commit", "Size", "Created"], stored, "Build or upload one."),
+            "versions": ui.table(["Version", "Commit", "Size", "Created", ""], stored, "Build or upload one."),
             "jobs": recent_jobs(deploy.jobs.all()),
         }

@@ -10,9 +10,14 @@ from stardust_mcp.jobs.handlers import JobHandler
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases import changes, installs, reserved_keys
-from stardust_mcp.releases.execution import building
-from stardust_mcp.releases.execution.install_steps import InstallSteps, PreviousState
+from stardust_mcp.releases.execution import building, release_command
+from stardust_mcp.releases.execution.control import Unhealthy
+from stardust_mcp.releases.execution.install_steps import InstallSteps
+from stardust_mcp.releases.execution.previous_state import PreviousState
 from stardust_mcp.releases.models import History, Install, Version
+from stardust_mcp.releases.verification import labels, rejections
+from stardust_mcp.releases.verification import steps as verification
+from stardust_mcp.releases.verification.verifier import Verifier
 
 Kind = Step.Kind
 
@@ -32,10 +37,17 @@ class ReleaseHandler(JobHandler):
     def stops_on_failure(self) -> bool:
         return self.job.kind not in (Job.Kind.START, Job.Kind.STOP)  # their nodes do not depend on each other
 
+    def check_start(self) -> None:
+        job = self.job
+        if job.spec.get("names_no_version") and job.deploy and job.version:  # a job ahead may have rejected it
+            rejections.refuse_unnamed(job.deploy, job.version)
+
     def run_step(self, context: StepContext) -> str:
         step = context.step
         if step.kind == Kind.BUILD:
             return building.build(context)
+        if step.kind == Kind.VERIFY:
+            return Verifier(context).run()
         install = _install_of(step)
         if not (install.enable and install.deploy.enable):
             raise Failed(f"{install} was disabled meanwhile.")
@@ -49,11 +61,20 @@ class ReleaseHandler(JobHandler):
         environment = self._environment(install)
         if warning := reserved_keys.warning(install.configured, environment.variables):
             context.log(warning.strip())  # a start that fails over such a key has no message of ours
-        if step.kind != Kind.DEPLOY:
+        if step.kind in (Kind.START, Kind.RESTART):
+            environment = labels.add_to(environment, install, install.version)
             return (steps.start(environment) if step.kind == Kind.START else steps.restart(environment)) + warning
         if step.version is None or not step.version.enable:
             raise Failed("The version was disabled or removed meanwhile.")
-        return steps.deploy(step.version, environment) + warning
+        if step.kind == Kind.RELEASE:
+            return steps.release(step.version, environment)
+        if self.job.kind == Job.Kind.PIPELINE:
+            rejections.warn_of_rebuild(context, step.version)
+        try:
+            return steps.deploy(step.version, labels.add_to(environment, install, step.version)) + warning
+        except Unhealthy as failure:
+            rejections.reject_after_failure(context, [step], f"It failed its health check. {failure.message}")
+            raise
 
     def undo_step(self, context: StepContext, original: Step) -> str:
         return InstallSteps(context, _install_of(context.step)).undo(original)
@@ -73,7 +94,7 @@ class ReleaseHandler(JobHandler):
     def step_finished(self, step: Step) -> None:
         job = self.job
         deploy_id = step.install.deploy_id if step.install else job.deploy_id
-        if deploy_id and step.status != Step.Status.SKIPPED and step.kind != Kind.REVERT:
+        if deploy_id and step.status != Step.Status.SKIPPED and step.kind not in (Kind.REVERT, Kind.VERIFY):
             version = step.version or (step.install and step.kind != Kind.ROLLBACK and step.install.version)
             History.objects.create(
                 deploy_id=deploy_id,
@@ -87,9 +108,17 @@ class ReleaseHandler(JobHandler):
                 actor_name=job.actor_name,
             )
 
+    def conclude(self, status: Job.Status, message: str) -> tuple[Job.Status, str]:
+        notes = [] if status == Job.Status.SUCCEEDED else [release_command.what_stays(self.job)]
+        drained = installs.loaded().filter(drained=True, pk__in=self.job.steps.values("install"))
+        notes += [f"{install} is left drained: app_start runs its resume command." for install in drained]
+        return status, " ".join(filter(None, [message, *notes]))
+
     def job_finished(self, status: Job.Status) -> None:
         if self.job.change_id:
             changes.complete(self.job)
+        if status == Job.Status.SUCCEEDED:
+            rejections.settle(self.job)
 
     def describe(self) -> dict[str, Any]:
         job = self.job
@@ -97,6 +126,7 @@ class ReleaseHandler(JobHandler):
             "deploy_id": job.deploy_id,
             "deploy_name": job.deploy and job.deploy.name,
             "version": job.version and job.version.name,
+            **({"verification": report} if (report := verification.report(job)) else {}),
         }
 
     def _environment(self, install: Install) -> published.Environment:

@@ -12,12 +12,16 @@ from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import GrantType, Level
 from stardust_mcp.catalog.models import App, Service
 from stardust_mcp.catalog.models.services import validate_service_name
-from stardust_mcp.core.fields import EncryptedTextField
+from stardust_mcp.core.fields import EncryptedTextField, LinesField
 from stardust_mcp.core.masking import MASK
 from stardust_mcp.core.models import Named
 from stardust_mcp.fleet.models import PORT_RANGE, Node
 from stardust_mcp.protocol.failures import Forbidden
+from stardust_mcp.releases.refs import validate_globs
+from stardust_mcp.releases.verification import validation as verify_key
 from stardust_mcp.remote.gates import is_name
+
+MAX_SHARED_PATHS = 50
 
 # A password, or a user name so long that it is a token.
 _URL_CREDENTIAL = re.compile(r"(?i)https?://(?:([^/:]{20,})|[^/:]*)(?::([^/]*))?@")
@@ -39,6 +43,22 @@ def validate_output_path(path: str) -> None:
         raise ValidationError("Give a folder inside the checkout, such as dist.")
 
 
+def validate_shared_paths(paths: list[str]) -> None:
+    if len(paths) > MAX_SHARED_PATHS:
+        raise ValidationError(f"Give at most {MAX_SHARED_PATHS} paths.")
+    seen: dict[PurePosixPath, str] = {}
+    for written in paths:
+        parts = written.removesuffix("/").split("/")
+        if written.startswith("/") or ".." in parts:
+            raise ValidationError(f"{written[:200]!r} leaves the release. Give a path inside it, such as uploads/.")
+        if {"", "."} & set(parts) or set("*?[\\") & set(written) or not written.isprintable() or len(written) > 500:
+            raise ValidationError(f"{written[:200]!r} is not a plain path such as uploads/ or data/db.sqlite3.")
+        path = PurePosixPath(written.casefold())  # as some file systems compare names
+        if other := next((seen[each] for each in seen if each.is_relative_to(path) or path.is_relative_to(each)), ""):
+            raise ValidationError(f"{other!r} and {written!r} overlap. Keep one of them.")
+        seen[path] = written
+
+
 def validate_unit_or_container(name: str) -> None:
     if not is_name(name):
         raise ValidationError("Use letters, digits and _.:@- and start with a letter or digit.")
@@ -51,6 +71,15 @@ class Runner(models.TextChoices):
     COMMAND = "command", "command"
 
 
+class Restart(models.TextChoices):
+    NEVER = "never", "never"
+    ALWAYS = "always", "always"
+
+
+COMMAND_FIELDS = (
+    *("build_command", "release_command", "start_command", "stop_command", "status_command"),
+    *("drain_command", "resume_command", "health_check"),
+)
 _RUNNER_NEEDS: dict[str, tuple[str, ...]] = {
     Runner.PROCESS: ("start_command",),
     Runner.SYSTEMD: ("unit",),
@@ -107,6 +136,33 @@ class DeploySet(Resource, Named):
     service = models.CharField(
         max_length=100, blank=True, validators=[validate_service_name], help_text="Each healthy install provides it."
     )
+
+    drain_seconds = models.PositiveIntegerField(
+        default=5, validators=[MaxValueValidator(3600)], help_text="How long requests in flight get before a stop."
+    )
+    drain_command = models.TextField(blank=True, help_text="Takes the node out of another load balancer.")
+    resume_command = models.TextField(blank=True, help_text="Puts it back, once the app is healthy.")
+    alternate_port = models.PositiveIntegerField(
+        null=True, blank=True, validators=PORT_RANGE, help_text="With it, a new release starts beside the old one."
+    )
+    release_command = models.TextField(
+        blank=True, help_text="Runs once for a rollout, in the new release, before any node switches. For migrations."
+    )
+
+    shared_paths = LinesField(
+        default=list, blank=True, help_text="Folders (ending in /) and files that outlive releases, such as uploads/."
+    )
+    restart = models.CharField(
+        max_length=10, choices=Restart, default=Restart.NEVER, help_text="After a crash or a reboot."
+    )
+
+    verify = models.JSONField(default=dict, blank=True, help_text="How a new version is judged by its traffic.")
+
+    allowed_refs = LinesField(
+        default=list, blank=True, help_text="Tags and branches that may be built besides its branch, such as v*."
+    )
+    upload_secret_digest = models.CharField(max_length=64, blank=True, editable=False)
+
     create_time = models.DateTimeField("created", auto_now_add=True)
 
     class Meta(Named.Meta):
@@ -119,12 +175,43 @@ class DeploySet(Resource, Named):
         super().save(*args, **kwargs)
 
     def clean(self) -> None:
-        for name in ("build_command", "start_command", "stop_command", "status_command", "health_check"):
+        for name in COMMAND_FIELDS:
             setattr(self, name, getattr(self, name).replace("\r\n", "\n"))  # as browsers send a text area
         if missing := [name for name in _RUNNER_NEEDS.get(self.runner, ()) if not getattr(self, name)]:
             raise ValidationError(dict.fromkeys(missing, f"The {self.runner} runner needs this."))
+        if self.restart == Restart.ALWAYS and self.runner != Runner.PROCESS:
+            reason = f"Only the process runner restarts an app. With the {self.runner} runner, set that up on the node."
+            raise ValidationError({"restart": reason})
+        try:
+            validate_shared_paths(self.shared_paths)
+        except ValidationError as error:
+            raise ValidationError({"shared_paths": error}) from None
+        try:
+            validate_globs(self.allowed_refs)
+        except ValidationError as error:
+            raise ValidationError({"allowed_refs": error}) from None
+        if self.drain_command and not self.resume_command:
+            raise ValidationError({"resume_command": "A drain_command needs this, or each node would stay drained."})
+        if self.alternate_port:
+            self.check_alternate_port()
+        verify_key.check(self.verify, self.app.project_id if self.app_id else None)
         if self.app_id and Service.objects.filter(Service.called(self.service)).exclude(project=self.app.project):
             raise ValidationError({"service": "This service belongs to another project."})
+
+    def check_alternate_port(self) -> None:
+        """Raises ValidationError unless two copies of the app can run on one node."""
+        if self.runner in (Runner.SYSTEMD, Runner.DOCKER):
+            what = "unit" if self.runner == Runner.SYSTEMD else "container"
+            problem = f"A {self.runner} {what} cannot run twice. Use the process runner, or two targets."
+        elif not self.service:
+            problem = "It needs a service, through which a proxy learns which port is in use."
+        elif (
+            self.health_check.strip().lower().startswith(("http://", "https://")) and "{port}" not in self.health_check
+        ):
+            problem = "It needs {port} in the health_check, or the old copy would answer for the new one."
+        else:
+            return
+        raise ValidationError({"alternate_port": problem})
 
     @property
     def credentials(self) -> list[str]:
@@ -138,7 +225,7 @@ class DeploySet(Resource, Named):
 
 
 class Version(Resource):
-    """An archive that can be installed. Only `enable` ever changes."""
+    """An archive that can be installed. Only `enable` and `rejected` ever change."""
 
     resource_type = "version"
     grant_paths = {GrantType.PROJECT: "deploy__app__project_id"}
@@ -146,6 +233,7 @@ class Version(Resource):
     deploy = models.ForeignKey(DeploySet, models.CASCADE, related_name="versions")
     name = models.CharField("version", max_length=64, validators=[validate_version])
     enable = models.BooleanField("enabled", default=True, help_text="A disabled version is not installed again.")
+    rejected = models.TextField(blank=True, editable=False, help_text="Why it should not be shipped again.")
     archive = models.FileField(max_length=200)
     size = models.BigIntegerField()
     sha256 = models.CharField("SHA-256", max_length=64)

@@ -1,4 +1,4 @@
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -11,6 +11,7 @@ from stardust_mcp.fleet.models import PORT_RANGE, Node
 from stardust_mcp.jobs.models import Job
 from stardust_mcp.releases.models.deploys import DeploySet, Runner, Version, validate_directory
 from stardust_mcp.releases.models.launch import Launch
+from stardust_mcp.releases.verification import validation as verify_key
 
 
 class Install(Resource, Leased):
@@ -26,6 +27,8 @@ class Install(Resource, Leased):
 
     ACTIVE = models.Q(enable=True, node__enable=True)
     DOWN = ACTIVE & models.Q(should_run=True, state__in=[State.UNHEALTHY, State.STOPPED])
+    CRASH_LOOP = 3  # crashes in a row
+    CRASHING = ACTIVE & models.Q(should_run=True, crashes__gte=CRASH_LOOP)
 
     resource_type = "install"
     grant_paths = {GrantType.PROJECT: "deploy__app__project_id"}
@@ -36,18 +39,32 @@ class Install(Resource, Leased):
         "enabled", default=True, help_text="A disabled target is left alone and gets no traffic."
     )
     port = models.PositiveIntegerField(null=True, blank=True, validators=PORT_RANGE, help_text="Empty: the set's.")
+    alternate_port = models.PositiveIntegerField(
+        null=True, blank=True, validators=PORT_RANGE, help_text="Empty: the set's."
+    )
     directory = models.CharField(
         max_length=500, blank=True, validators=[validate_directory], help_text="Empty: the set's."
     )
 
     should_run = models.BooleanField(null=True, editable=False, help_text="Unset until it first runs or is stopped.")
     started_with = models.JSONField(null=True, editable=False, help_text="A Launch, for as long as the app may run.")
+    active_port = models.PositiveIntegerField(
+        null=True, editable=False, help_text="Which of its two ports it is on. Unset until it first changes ports."
+    )
+    drained = models.BooleanField(
+        default=False,
+        editable=False,
+        help_text="The drain command ran, and the resume command has not succeeded since.",
+    )
     state = models.CharField(max_length=10, choices=State, default=State.UNKNOWN, editable=False)
     detail = models.TextField(blank=True, editable=False, help_text="Why it is not healthy. Masked.")
     version = models.ForeignKey(Version, models.RESTRICT, null=True, editable=False, related_name="installs")
     previous_version = models.ForeignKey(Version, models.SET_NULL, null=True, editable=False, related_name="former")
     config_version = models.PositiveIntegerField(null=True, editable=False)
     process_id = models.PositiveIntegerField(null=True, editable=False)
+    crashes = models.PositiveIntegerField(
+        default=0, db_default=0, editable=False, help_text="In a row, if it restarts."
+    )
     installed_at = models.DateTimeField(null=True, editable=False)
     checked_at = models.DateTimeField(null=True, editable=False)
     last_active = models.DateTimeField(null=True, editable=False, help_text="When it was last seen running.")
@@ -78,6 +95,12 @@ class Install(Resource, Leased):
             raise ValidationError({"directory": "Give one here or on the deploy set."})
         if "{port}" in deploy.health_check and not wanted.port:
             raise ValidationError({"port": "The health check uses {port}, so give one here or on the deploy set."})
+        if not wanted.port and verify_key.uses_port(deploy.verify):
+            raise ValidationError({"port": "A URL of verify uses {port}, so give one here or on the deploy set."})
+        if self.ports[1]:
+            deploy.check_alternate_port()
+            if self.ports[0] in (None, self.ports[1]):
+                raise ValidationError({"alternate_port": "It needs another port as well, here or on the deploy set."})
         for other in Install.objects.filter(node_id=self.node_id).exclude(pk=self.pk).select_related("deploy"):
             taken = other.configured.folder, other.launch.folder
             if wanted.folder and wanted.folder in taken and other.deploy_id != deploy.pk:
@@ -86,11 +109,21 @@ class Install(Resource, Leased):
     @property
     def configured(self) -> Launch:
         """How the next start will be."""
-        deploy, own = self.deploy, ("folder", "port")
+        deploy, own = self.deploy, ("folder", "port", "slot")
         inherited = {field.name: getattr(deploy, field.name) for field in fields(Launch) if field.name not in own}
-        return Launch(
-            folder=(self.directory or deploy.directory).rstrip("/"), port=self.port or deploy.port, **inherited
-        )
+        launch = Launch(folder=(self.directory or deploy.directory).rstrip("/"), port=self.ports[0], **inherited)
+        return _on(launch, self.active_port) if all(self.ports) and self.active_port in self.ports else launch
+
+    @property
+    def ports(self) -> tuple[int | None, int | None]:
+        """Its port and its alternate port."""
+        return self.port or self.deploy.port, self.alternate_port or self.deploy.alternate_port
+
+    @property
+    def second_copy(self) -> Launch | None:
+        """How a copy can be started beside the one that runs, if it can."""
+        (port, alternate), taken = self.ports, self.launch.port
+        return _on(self.configured, alternate if taken == port else port) if port and alternate and taken else None
 
     @property
     def launch(self) -> Launch:
@@ -110,3 +143,7 @@ class Install(Resource, Leased):
     def pending_changes(self) -> list[str]:
         """The settings that were edited since its start, and take effect at the next."""
         return Launch(**self.started_with).differences(self.configured) if self.started_with else []
+
+
+def _on(launch: Launch, port: int | None) -> Launch:
+    return replace(launch, port=port, slot=f"port-{port}")
