@@ -11,16 +11,20 @@ from stardust_mcp.access.scope import Level
 from stardust_mcp.catalog import credentials
 from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.fleet.models import Node
+from stardust_mcp.fleet.targets import new_connector
 from stardust_mcp.inventory.apply import apply
 from stardust_mcp.monitor.models import MetricSource, ReleaseTally
 from stardust_mcp.monitor.traces.ingest import ingest
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases import versions
 from stardust_mcp.releases.models import DeploySet, Install, Job, Pipeline, Step, Version
+from stardust_mcp.releases.verification.fetches import Fetches
+from stardust_mcp.releases.verification.policy import Policy
 from tests.releases.archive_files import tar
 from tests.releases.calls import control, finish, publish, roll_out, steps
-from tests.support import rows, traffic
-from tests.support.programs import eventually, free_port
+from tests.releases.test_health import other_program
+from tests.support import rows, stand_ins, traffic
+from tests.support.programs import eventually, free_port, require
 from tests.support.prometheus import Prometheus
 from tests.support.server import Process
 from tests.support.traefik import Traefik
@@ -196,6 +200,30 @@ def test_a_dry_run_and_an_approver_are_told_how_long_it_is_verified(open_shop, a
     Node.objects.update(approval=Level.OPERATE)
     assert agent.refusal("deploy_rollout", deploy_id="checkout").kind == "approval_required"
     assert promise in admin_client.get(f"/admin/access/approval/{Approval.objects.get().pk}/change/").text
+
+
+def test_busybox_alone_fetches_and_a_node_without_a_tool_is_inconclusive(shop, tmp_path, monkeypatch):
+    folder = stand_ins.busybox(tmp_path / "bin")
+    (folder / "sh").unlink()
+    (folder / "sh").symlink_to(require("dash"))  # BusyBox's own finds its wget without the PATH
+    monkeypatch.setenv("PATH", str(folder))
+
+    def fetched():
+        urls = ("http://127.0.0.1:{port}/200", "http://127.0.0.1:{port}/500")
+        fetches = Fetches(Policy(urls=urls), [Install.objects.get()], new_connector())
+        for _ in range(5):
+            fetches.make_round()
+        return fetches.finding(final=True)
+
+    with other_program(shop.installs[0].port):
+        found = fetched()
+        (folder / "wget").unlink()
+        without_a_tool = fetched()
+
+    assert found.figures["errors"] == found.figures["calls"] // 2 > 0
+    assert "/500 on web-1: it answered 500" in found.message
+    assert (without_a_tool.verdict, without_a_tool.figures["calls"]) == ("inconclusive", 0)
+    assert "it has no curl, wget or python3" in without_a_tool.message
 
 
 def test_spans_count_by_the_platforms_label_or_else_by_their_service_version(shop):
