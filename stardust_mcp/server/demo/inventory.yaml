@@ -28,10 +28,10 @@ deploys:
     allowed_refs: [refs/tags/v*]
     health_check: http://127.0.0.1:{port}/health
     service: checkout-api
-    verify:  # every fourth payment fails on purpose; with FAIL_EVERY=1 a rollout is rolled back
+    verify:
       seconds: 4
       urls: ["http://127.0.0.1:{port}/"]
-      max_error_rate: 40
+      max_error_rate: 40  # every fourth payment fails on purpose
       min_calls: 3
     drain_seconds: 2  # once a Traefik polls. With alternate_port as well, a release would drop no request through it
     targets:
