@@ -249,7 +249,8 @@ def test_spans_count_by_the_platforms_label_or_else_by_their_service_version(sho
 
 
 @pytest.mark.slow
-def test_spans_of_the_real_sdk_pass_fail_and_are_too_few(open_shop, server, worker, agent):
+def test_spans_of_the_real_sdk_pass_fail_and_are_too_few(server, open_shop, worker, agent):
+    """`server` comes first, so that the apps stop exporting before it waits for its last requests."""
     shop = open_shop(2, start_command=f"{shlex.quote(sys.executable)} server.py", health_timeout=90)
     publish(
         agent,
