@@ -13,9 +13,12 @@ from stardust_mcp.gateway.models import Proxy, Route
 
 class Traefik:
     def carries(self, service: str) -> bool:
-        followed = Service.objects.filter(Service.called(service))
-        routes = Route.objects.filter(enable=True, cluster__enable=True, cluster__service__in=followed)
-        return routes.exists() and proxies.live().exists()
+        return _is_routed(service) and proxies.live().exists()
+
+    def out_of_touch(self, service: str) -> list[str]:
+        if proxies.live().exists() or not _is_routed(service):
+            return []
+        return [str(proxy) for proxy in Proxy.objects.order_by("pk")]
 
     def await_applied(self, cancelled: threading.Event) -> list[str]:
         wanted = retrying(proxies.next_revision)
@@ -33,6 +36,11 @@ class Traefik:
             f"{proxy} ({'it stopped polling' if proxy.revision < wanted else 'it fetched the change'})"
             for proxy in waiting.values()
         ]
+
+
+def _is_routed(service: str) -> bool:
+    followed = Service.objects.filter(Service.called(service))
+    return Route.objects.filter(enable=True, cluster__enable=True, cluster__service__in=followed).exists()
 
 
 GATEWAYS = [Traefik()]

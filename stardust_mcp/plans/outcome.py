@@ -24,8 +24,10 @@ class Leftover:
 
 
 _NOT_ROLLED_BACK = (Step.Kind.START, Step.Kind.STOP)
+_NEVER_SWITCH_A_NODE = (Step.Kind.RELEASE, Step.Kind.VERIFY)
 _FINAL = Leftover(Severity.STAYS, "stays in effect, and cannot be undone.")
 _RESTARTED = Leftover(Severity.NAMED, "is a restart or a reload: what it started keeps running.")
+_RELEASED = "ran its release command. What that did, such as a migration, is not undone."
 
 
 def conclude(plan: Job) -> tuple[Job.Status, str]:
@@ -40,7 +42,9 @@ def conclude(plan: Job) -> tuple[Job.Status, str]:
     sentences = [cause]
     if undone := [str(step.batch) for step, undo in steps if undo and undo.status == Status.SUCCESS]:
         sentences.append(f"Reverted: step {', '.join(undone)}.")
-    sentences += [f"{step} {each.text}" for step, each in leftovers.items()] or ["Nothing stays changed."]
+    stays = [f"{step} {each.text}" for step, each in leftovers.items()]
+    stays += [f"{step} {_RELEASED}" for step, _ in steps if _ran_release_command(step)]
+    sentences += stays or ["Nothing stays changed."]
     if worst == Severity.STUCK:
         status = Job.Status.ROLLBACK_FAILED
     elif plan.cancelled_by and not failed:
@@ -55,6 +59,10 @@ def steps_and_undos(plan: Job) -> list[tuple[Step, Step | None]]:
     steps = list(plan.steps.defer("log"))
     undos = {step.batch: step for step in steps if step.kind == Step.Kind.ROLLBACK}
     return [(step, undos.get(step.batch)) for step in steps if step.kind == Step.Kind.CALL]
+
+
+def _ran_release_command(step: Step) -> bool:
+    return step.submitted_jobs.filter(steps__kind=Step.Kind.RELEASE, steps__result__isnull=False).exists()
 
 
 def _left_by(plan: Job, step: Step, undo: Step | None) -> Leftover | None:
@@ -81,7 +89,8 @@ def _left_by_change(plan: Job, step: Step, planned: PlannedStep, change: Change)
         return _left_by_unfinished(step)
     if job.status == Job.Status.ROLLBACK_FAILED:
         return Leftover(Severity.STUCK, f"could not undo its own work: see job {job.pk}.")
-    began = list(job.steps.filter(status__in=[Status.SUCCESS, Status.FAILED, Status.CANCELLED]).defer("log"))
+    ended = job.steps.filter(status__in=[Status.SUCCESS, Status.FAILED, Status.CANCELLED])
+    began = list(ended.exclude(kind__in=_NEVER_SWITCH_A_NODE).defer("log"))
     restored = {each.target_key for each in began if each.kind == Step.Kind.ROLLBACK and each.status == Status.SUCCESS}
     # A job that can be undone notes what to return to ahead of its first change, unless it only starts or stops.
     changing = [

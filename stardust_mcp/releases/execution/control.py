@@ -15,14 +15,11 @@ from stardust_mcp.releases.execution import crashes, sharing
 from stardust_mcp.releases.execution.previous_state import PreviousState
 from stardust_mcp.releases.models import Install, Launch, Runner, Version
 from stardust_mcp.releases.node import health, layout, runners, supervisor
+from stardust_mcp.releases.node.health import Unhealthy
 from stardust_mcp.releases.node.probe import InstallStatus, another_program_answers, probe_install
 from stardust_mcp.remote import transfer
 
 TRANSFER_SECONDS = 3600
-
-
-class Unhealthy(Failed):
-    """The app was started, and did not become healthy."""
 
 
 class InstallControl:

@@ -1,9 +1,9 @@
 """A supervisor hides a crash from the health check, so a job asks for its count."""
 
 from stardust_mcp.jobs.context import StepContext
-from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases import installs
 from stardust_mcp.releases.models import Install, Job, Restart, Step
+from stardust_mcp.releases.node.health import Unhealthy
 from stardust_mcp.releases.node.probe import InstallStatus
 
 
@@ -12,7 +12,7 @@ def require_no_crash(install: Install, status: InstallStatus, earlier: InstallSt
     again = earlier is not None and status.crashes > earlier.crashes
     if again or status.restarting or status.crashes >= Install.CRASH_LOOP:
         cause = "It crashes, or goes into the background: a start command must stay in the foreground."
-        raise Failed(f"It keeps ending on {install.node} after its start. {cause}")
+        raise Unhealthy(f"It keeps ending on {install.node} after its start. {cause}")
 
 
 def require_steady_canary(context: StepContext, install: Install) -> None:
@@ -23,4 +23,4 @@ def require_steady_canary(context: StepContext, install: Install) -> None:
     if canary := installs.loaded().filter(pk=done.values_list("install", flat=True).first() or 0).first():
         status = installs.try_probe(canary, context.cancelled)
         if isinstance(status, InstallStatus) and status.crashes:
-            raise Failed(f"The new version has crashed on the canary {canary.node} since it was installed there.")
+            raise Unhealthy(f"The new version has crashed on the canary {canary.node} since it was installed there.")

@@ -11,10 +11,10 @@ from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases import changes, installs, reserved_keys
 from stardust_mcp.releases.execution import building, release_command
-from stardust_mcp.releases.execution.control import Unhealthy
 from stardust_mcp.releases.execution.install_steps import InstallSteps
 from stardust_mcp.releases.execution.previous_state import PreviousState
 from stardust_mcp.releases.models import History, Install, Version
+from stardust_mcp.releases.node.health import Unhealthy
 from stardust_mcp.releases.verification import labels, rejections
 from stardust_mcp.releases.verification import steps as verification
 from stardust_mcp.releases.verification.verifier import Verifier

@@ -32,7 +32,7 @@ class SideBySide:
         healthy = control.start_app(new)
         control.record(healthy, should_run=True, started_with=asdict(new), active_port=new.port)
         traffic.resume(new)
-        traffic.await_proxies(f"send requests to port {new.port}", required=True)
+        traffic.leave_port(old, new)
         traffic.drain(old)
         control.save_before(before, stop_sent=True)
         control.stop_app(old, f"stop the old copy on port {old.port}")

@@ -41,6 +41,14 @@ class Traffic:
         context.log(problem)
         context.warn(f"{problem} Requests through it may have failed.")
 
+    def leave_port(self, old: Launch, new: Launch) -> None:
+        self.await_proxies(f"send requests to port {new.port}", required=True)
+        for proxy in gateways.out_of_touch(self.deploy.service):
+            self.context.warn(
+                f"{self.install.node} moves to port {new.port}, but {proxy} has stopped polling. "
+                f"If that still runs, it knows only port {old.port}, and its requests fail."
+            )
+
     def drain(self, launch: Launch) -> None:
         if self.deploy.drain_command:
             self._note(drained=True)  # first, since the command may be cut short after it took effect

@@ -6,6 +6,7 @@ their time-outs and in what they call an error, so they only fetch, and the verd
 
 from urllib.parse import urlsplit
 
+from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.releases.models import Launch
 from stardust_mcp.releases.node import layout
 from stardust_mcp.remote.shell import Script, sh
@@ -40,6 +41,10 @@ case $?:$(printf '%s\n' "$said" | sed -n 's|^ *HTTP/[0-9.]* \([0-9]*\).*|\1|p' |
   *) echo "no answer:" "$(printf '%s\n' "$said" | grep -v '^HTTP/' | grep . | tail -n 1)" ;;
 esac
 exit 1"""
+
+
+class Unhealthy(Failed):
+    """The app was started, and did not become healthy, or did not keep running."""
 
 
 def check(launch: Launch) -> Script:

@@ -112,6 +112,9 @@ class Verifier:
                 return [
                     Finding("health", Verdict.FAILED, f"It is no longer healthy on {install.node}. {install.detail}")
                 ]
+            elif install.crashes:  # counted since this job started it
+                message = f"It has crashed on {install.node} since it was installed there, and was started again."
+                return [Finding("health", Verdict.FAILED, message, {"crashes": install.crashes})]
         return found
 
     def _stop_if_cancelled(self, wait: float = 0) -> None:
