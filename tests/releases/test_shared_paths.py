@@ -1,6 +1,7 @@
 import os
 import sqlite3
 import subprocess
+import tempfile
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.releases import versions
 from stardust_mcp.releases.models import DeploySet, Install
 from stardust_mcp.releases.node import layout, shared_paths
+from stardust_mcp.remote.shell import join, sh
 from tests.releases.archive_files import tar
 from tests.releases.calls import control, roll_out
 from tests.support import stand_ins
@@ -87,6 +89,39 @@ def test_nothing_moves_under_a_running_app_and_its_release_is_not_pruned(folder)
     folder.run(layout.prune(folder.launch, new))
     assert not (folder.path / "releases" / old).exists()
     assert folder.read("shared/my files/shipped") == old
+
+
+@pytest.fixture
+def other_disk(tmp_path):
+    memory = Path("/dev/shm")
+    if not memory.is_dir() or memory.stat().st_dev == tmp_path.stat().st_dev:
+        pytest.skip("needs a second file system")
+    with tempfile.TemporaryDirectory(dir=memory) as path:
+        yield Path(path)
+
+
+def test_shared_may_be_a_link_to_another_disk_which_runs_full(folder, other_disk):
+    orders = "order" * 10_000
+    folder.write("releases/1/db", orders)
+    folder.write("releases/1/uploads/photo")
+    folder.write("releases/2/run")
+    (folder.path / "shared").symlink_to(other_disk)
+
+    def assert_seen_by_both():
+        for release in "12":
+            assert folder.read(f"releases/{release}/db") == orders
+            assert folder.read(f"releases/{release}/uploads/photo") == "x"
+
+    assert folder.link(["db", "uploads/"], "2", "1") == ""
+    assert_seen_by_both()
+
+    assert folder.run(join(sh("trap '' XFSZ; ulimit -f 8"), shared_paths.move_out_of_releases(folder.launch)))
+    assert_seen_by_both()
+
+    assert folder.move() == folder.move() == ""
+    assert_seen_by_both()
+    assert names(other_disk) == names(folder.path / "releases/1") == ["db", "uploads"]
+    assert not any(path.is_symlink() for path in other_disk.iterdir())
 
 
 def test_a_file_that_the_app_renames_over_its_link_is_kept(folder):

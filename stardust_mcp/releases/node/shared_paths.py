@@ -6,15 +6,18 @@ The file .to-move lists these as `RELEASE PATH`, and such a release is not prune
 """
 
 from stardust_mcp.releases.models import Launch
+from stardust_mcp.releases.node.layout import DISCARD
 from stardust_mcp.remote.shell import Script, join, sh
 
-# Links are relative, so that they hold in a container that mounts the directory elsewhere.
+# Links are relative, so that they hold in a container that mounts the directory elsewhere. But if shared/ is itself a
+# link, no relative one leads back out of it.
 _FUNCTIONS = r"""fail() { printf '%s\n' "$*" >&2; exit 1; }
 link() { ln -s "$(printf '%s\n' "$1" | sed 's|[^/]*$||; s|[^/]*/|../|g')$2" "$1"; }
+link_back() { link "$1" "$2" && { [ "$1" -ef "$2" ] || { rm "$1" && ln -s "$PWD/$2" "$1"; }; }; }
 present() { [ -e "$1" ] || [ -L "$1" ]; }"""
 _LINK = r"""cd @folder@ || exit
 take() {
-  printf '%s %s\n' "$release" "$path" >>.to-move && link "$shared" "$own" || exit
+  printf '%s %s\n' "$release" "$path" >>.to-move && link_back "$shared" "$own" || exit
   printf '%s\n' "$shared takes what $own holds."
 }
 share() {
@@ -56,19 +59,28 @@ for entry in @paths@; do
   [ "$entry" = "$path" ] || mkdir -p "$shared" || exit
 done"""
 # It can be cut short anywhere, and repeated. SQLite keeps its journal beside the real file.
+# To another disk the files are copied under another name, so that no release ever sees a part of them.
 _MOVE = r"""cd @folder@ 2>/dev/null && [ -f .to-move ] || exit 0
+same_disk() { ln .to-move "$1.$$" 2>/dev/null && rm "$1.$$"; }
 while read -r release path; do
-  own=releases/$release/$path shared=shared/$path
+  own=releases/$release/$path shared=shared/$path copy=shared/$path.being-moved moved=releases/$release/$path.was-moved
   [ -d "releases/$release" ] || continue
   if [ -e "$own" ] && [ ! -L "$own" ]; then
-    if [ -L "$shared" ]; then [ "$shared" -ef "$own" ] || continue; rm "$shared" || exit; fi
-    [ ! -e "$shared" ] || fail "$PWD/$shared and $PWD/$own both exist."
-    mv "$own" "$shared" || { present "$shared" || link "$shared" "$own"; exit 1; }
+    if [ -L "$shared" ]; then [ "$shared" -ef "$own" ] || continue
+    elif [ -e "$shared" ]; then fail "$PWD/$shared and $PWD/$own both exist."; fi
+    if same_disk "$copy"; then
+      rm -f "$shared" && mv "$own" "$shared" || { present "$shared" || link_back "$shared" "$own"; exit 1; }
+    else
+      [ ! -e "$moved" ] || fail "$PWD/$moved and $PWD/$own both exist."
+      discard "$copy" && cp -pRP "$own" "$copy" && mv "$own" "$moved" || { discard "$copy"; exit 1; }
+    fi
   fi
+  [ ! -e "$moved" ] || [ ! -e "$copy" ] || { rm -f "$shared" && mv "$copy" "$shared"; } || exit
   for journal in -wal -shm -journal; do
     [ ! -f "$shared" ] || [ ! -f "$own$journal" ] || mv "$own$journal" "$shared$journal" || exit
   done
   present "$own" || link "$own" "$shared" || exit
+  discard "$moved"
 done <.to-move
 rm .to-move"""
 
@@ -81,4 +93,4 @@ def link(launch: Launch, release: str, running: str) -> Script:
 
 def move_out_of_releases(launch: Launch) -> Script:
     """Only for when no copy of the app runs."""
-    return join(sh(_FUNCTIONS), sh(_MOVE, folder=launch.folder))
+    return join(DISCARD, sh(_FUNCTIONS), sh(_MOVE, folder=launch.folder))
