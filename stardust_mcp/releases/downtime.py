@@ -52,6 +52,8 @@ def _reason(deploy: DeploySet, steps: list[Step]) -> str:
             remedy = "a smaller batch_size" if len(down) > 1 else "a second healthy target"
             return f"Nothing else serves {deploy} while it restarts on {names}. That takes alternate_port, or {remedy}."
         serving |= {target.pk for target in targets if target.state != Install.State.HEALTHY}
+    if not deploy.health_check.strip():
+        return f"{deploy} has no health_check, so requests reach the new copy whether or not it is ready for them."
     return ""
 
 

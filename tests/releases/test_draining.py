@@ -30,6 +30,8 @@ TWO_PORTS = {"port": "80", "alternate_port": "81", "service": "api"}
         (TWO_PORTS | {"service": ""}, "alternate_port: It needs a service"),
         (TWO_PORTS | {"port": "81"}, "alternate_port: It needs another port"),
         (TWO_PORTS | {"health_check": "http://127.0.0.1:80/"}, "alternate_port: It needs {port}"),
+        (TWO_PORTS | {"health_check": "curl -f localhost:80/up"}, "alternate_port: The health_check asks localhost:80"),
+        (TWO_PORTS | {"verify": {"urls": ["http://127.0.0.1:81/"]}}, "alternate_port: A URL of verify asks 127.0.0.1"),
         ({"port": "80", "targets": [{"node": "local", "alternate_port": "81"}]}, "alternate_port: It needs a service"),
         ({"drain_command": "true"}, "resume_command: A drain_command needs this"),
     ],
@@ -62,6 +64,11 @@ def test_a_dry_run_and_an_approver_are_told_of_downtime_and_the_migration(open_s
     shown = Approval.objects.get().preview_json
     assert f"Downtime: {dry_run['downtime']}" in shown
     assert "DB_PASSWORD=[MASKED] ./migrate" in shown
+
+    shop.configure(alternate_port=free_port())
+    assert roll_out(agent, dry_run=True)["downtime"] is None
+    shop.configure(health_check="")
+    assert "has no health_check" in roll_out(agent, dry_run=True)["downtime"]
 
 
 def test_a_release_command_runs_once_with_the_new_config_and_its_failure_changes_nothing(

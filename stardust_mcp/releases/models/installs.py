@@ -1,3 +1,4 @@
+import re
 from dataclasses import fields, replace
 
 from django.core.exceptions import ValidationError
@@ -95,16 +96,28 @@ class Install(Resource, Leased):
             raise ValidationError({"directory": "Give one here or on the deploy set."})
         if "{port}" in deploy.health_check and not wanted.port:
             raise ValidationError({"port": "The health check uses {port}, so give one here or on the deploy set."})
-        if not wanted.port and verify_key.uses_port(deploy.verify):
+        if not wanted.port and any("{port}" in url for url in verify_key.urls(deploy.verify)):
             raise ValidationError({"port": "A URL of verify uses {port}, so give one here or on the deploy set."})
         if self.ports[1]:
             deploy.check_alternate_port()
             if self.ports[0] in (None, self.ports[1]):
                 raise ValidationError({"alternate_port": "It needs another port as well, here or on the deploy set."})
+            self._refuse_checks_of_one_port()
         for other in Install.objects.filter(node_id=self.node_id).exclude(pk=self.pk).select_related("deploy"):
             taken = other.configured.folder, other.launch.folder
             if wanted.folder and wanted.folder in taken and other.deploy_id != deploy.pk:
                 raise ValidationError({"directory": f"The deploy set {other.deploy} uses this folder on that node."})
+
+    def _refuse_checks_of_one_port(self) -> None:
+        """Every other release is on the other port, where such a check would judge the old copy, or nothing."""
+        fixed = re.compile(r"(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]):(?:{}|{})\b".format(*self.ports))
+        checks = {
+            "The health_check": self.deploy.health_check,
+            "A URL of verify": " ".join(verify_key.urls(self.deploy.verify)),
+        }
+        for name, text in checks.items():
+            if found := fixed.search(text):
+                raise ValidationError({"alternate_port": f"{name} asks {found[0]}. Write {{port}} for the one in use."})
 
     @property
     def configured(self) -> Launch:

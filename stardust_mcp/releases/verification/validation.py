@@ -20,9 +20,9 @@ def check(written: Any, project_id: int | None) -> None:
             )
 
 
-def uses_port(written: Any) -> bool:
+def urls(written: Any) -> tuple[str, ...]:
     try:
         limits = policy.parse(written)
     except ValidationError:  # the set's own check reports it
-        return False
-    return bool(limits and any("{port}" in url for url in limits.urls))
+        return ()
+    return limits.urls if limits else ()
