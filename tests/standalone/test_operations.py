@@ -51,7 +51,7 @@ async def containers(call, engine, **_):
     assert (await call("remote_docker", operation="logs", container="web"))["output"] == "hello\n"
     for operation in ("stop", "start", "pause", "unpause", "restart"):
         await call("remote_docker", operation=operation, container="web")
-        assert engine.requests[-1][:2] == ("POST", f"/containers/web/{operation}")
+        assert [each[1] for each in engine.requests if each[0] == "POST"][-1] == f"/containers/web/{operation}"
 
 
 async def services(call, **_):
