@@ -13,7 +13,12 @@ MAX_BYTES = 16 * 1024 * 1024
 MAX_VALUES = 2_000_000  # counted after aliases are expanded
 
 _MERGE = "tag:yaml.org,2002:merge"
-_BAD_CHARACTER = " Indent with spaces, not tabs; remove any ``` fence; and quote a value that starts with @, % or `."
+_HINTS = {
+    "cannot start any token": (
+        " Indent with spaces, not tabs; remove any ``` fence; and quote a value that starts with @, % or `."
+    ),
+    "found unexpected ':'": " Inside [ ] or { }, put quotes around a URL.",
+}
 
 
 class _TextLoader(yaml.CSafeLoader):
@@ -50,7 +55,7 @@ def parse(content: bytes, source: str, *, is_json: bool = False) -> Any:
         return _as_text(document, iter(range(MAX_VALUES)))
     except yaml.MarkedYAMLError as error:
         where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = _BAD_CHARACTER if "cannot start any token" in str(error.problem) else ""
+        hint = next((hint for problem, hint in _HINTS.items() if problem in str(error.problem)), "")
         raise Failed(f"{source}{where}: {error.problem}.{hint}") from None
     except (yaml.reader.ReaderError, UnicodeDecodeError):
         raise Failed(f"{source} is not UTF-8 text. Save it as UTF-8.") from None

@@ -6,6 +6,11 @@ import shutil
 import pytest
 
 from docs.generate_actions import reference
+from stardust_mcp.core.actor import SYSTEM
+from stardust_mcp.inventory import inventory_file
+from stardust_mcp.inventory.apply import apply
+from stardust_mcp.protocol.failures import Failed
+from stardust_mcp.releases.models import Install
 from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.load import post
@@ -35,6 +40,17 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize("page", ["releases.md", "zero-downtime.md"])
+def test_the_first_inventory_of_a_page_applies_to_an_empty_server(db, page):
+    printed = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1].encode()
+
+    apply(SYSTEM, inventory_file.parse(printed, page))
+
+    assert Install.objects.get().node.name == "web-1"
+    with pytest.raises(Failed, match="put quotes around a URL"):
+        inventory_file.parse(printed.replace(b'"', b""), page)
 
 
 def as_dropped_file(folder):

@@ -101,7 +101,8 @@ class Install(Resource, Leased):
         if self.ports[1]:
             deploy.check_alternate_port()
             if self.ports[0] in (None, self.ports[1]):
-                raise ValidationError({"alternate_port": "It needs another port as well, here or on the deploy set."})
+                problem = "It needs another port as well: give a different `port`, here or on the deploy set."
+                raise ValidationError({"alternate_port": problem})
             self._refuse_checks_of_one_port()
         for other in Install.objects.filter(node_id=self.node_id).exclude(pk=self.pk).select_related("deploy"):
             taken = other.configured.folder, other.launch.folder
