@@ -9,14 +9,15 @@ import pytest
 from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.gateway import proxies
 from stardust_mcp.gateway.models import Proxy
+from stardust_mcp.jobs.context import StepContext
 from stardust_mcp.releases import versions
 from tests.plans.site import NOTHING_FOUND, run, step
 from tests.releases.archive_files import tar
-from tests.releases.calls import finish, reported, roll_out
-from tests.releases.test_verification import BY_URL, checks, outcome, rejected, until_verifying
+from tests.releases.calls import reported, roll_out
+from tests.releases.test_verification import BY_URL, checks, outcome, rejected
 from tests.releases.test_zero_downtime import copies
 from tests.support import rows
-from tests.support.programs import free_port
+from tests.support.programs import eventually, free_port
 from tests.support.traffic import route_to, upload
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("worker")]
@@ -47,14 +48,18 @@ def test_every_way_back_keeps_the_uploads_and_names_the_migration(open_shop, ssh
     assert {path.name for path in uploads.iterdir()} == {"before", "migrated-2", "migrated-3"}
 
 
-def test_a_restart_does_not_hide_a_crash_from_a_verification(open_shop, agent):
-    shop = open_shop(restart="always", verify=BY_URL | {"seconds": 3, "max_error_rate": 99})
+def test_a_restart_does_not_hide_a_crash_from_a_verification(open_shop, agent, monkeypatch):
+    shop, log = open_shop(restart="always", verify=BY_URL), StepContext.log
     upload(shop, "one")
 
-    job = roll_out(agent, timeout=0)
-    until_verifying(job)
-    os.kill(shop.answers()[0]["pid"], signal.SIGKILL)
-    job = finish(agent, job)
+    def log_and_crash(context, text):
+        log(context, text)
+        if text.startswith("> watch version"):
+            os.kill(pid := shop.answers()[0]["pid"], signal.SIGKILL)
+            eventually(lambda: (shop.answers()[0] or {}).get("pid", pid) != pid, 60)
+
+    monkeypatch.setattr(StepContext, "log", log_and_crash)
+    job = roll_out(agent)
 
     assert (outcome(job), list(rejected(agent))) == (("failed", "failed"), ["1"])
     assert "It has crashed on web-1" in checks(job)["health"]["message"]
