@@ -1,5 +1,7 @@
 import hashlib
 
+import pytest
+from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import SimpleUploadedFile
 from playwright.sync_api import expect
 
@@ -112,3 +114,23 @@ def test_a_set_can_be_deleted_with_all_it_has_but_not_under_a_running_job(shop, 
     Job.objects.update(status="failed")
     admin_client.post(f"{SETS}/{shop.deploy.pk}/delete/", {"post": "yes"})
     assert not DeploySet.objects.exists()
+
+
+def test_a_dry_run_names_the_migration_and_submits_nothing(shop, admin_client):
+    shop.configure(release_command="true")
+    upload(shop, "one")
+    form = {"version": Version.objects.get().pk, "batch_size": 1, "dry_run": ""}
+
+    page = admin_client.post(f"{SETS}/{shop.deploy.pk}/roll-out/", form).content.decode()
+
+    assert "Runs once on web-1" in page
+    assert "web-1: 1 in place of nothing" in page
+    assert not Job.objects.exists()
+
+
+def test_no_set_takes_another_ones_alternate_port(shop):
+    shop.configure(alternate_port=8081)
+    other = DeploySet.objects.create(name="other", app=shop.app, port=8081, directory="/srv/other")
+
+    with pytest.raises(ValidationError, match="checkout uses port 8081"):
+        Install(deploy=other, node=shop.installs[0].node).clean()

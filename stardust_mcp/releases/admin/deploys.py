@@ -12,6 +12,7 @@ from unfold.widgets import UnfoldAdminTextareaWidget, UnfoldAdminTextInputWidget
 
 from stardust_mcp.admin_ui import ui
 from stardust_mcp.admin_ui.bases import Outcome
+from stardust_mcp.admin_ui.theme import apply_theme
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.addresses import public_url
 from stardust_mcp.core.masking import MASK
@@ -208,12 +209,18 @@ class DeploySetAdmin(ui.ModelAdmin):
     def roll_out(self, request: HttpRequest, deploy: DeploySet) -> Outcome:
         form = RolloutForm(deploy, request.POST or None)
 
-        def done() -> Outcome:
-            version, size = form.cleaned_data["version"].name, form.cleaned_data["batch_size"]
-            return submit(request, "deploy_rollout", deploy_id=deploy.pk, version=version, batch_size=size)
-
         intro = "The first target is the canary. If any is not healthy, all that were changed return to what they ran."
-        return self.form_page(request, form, done, f"Roll out {deploy}", deploy, submit="Roll out", intro=intro)
+        title, template = f"Roll out {deploy}", "releases/roll_out.html"
+
+        def done() -> Outcome:
+            given = form.cleaned_data
+            params = {"deploy_id": deploy.pk, "version": given["version"].name, "batch_size": given["batch_size"]}
+            if "dry_run" not in request.POST:
+                return submit(request, "deploy_rollout", **params)
+            shown = {"intro": intro, "dry_run": ui.run_action(request, "deploy_rollout", params | {"dry_run": True})}
+            return self.render(request, template, title, deploy, form=apply_theme(form), submit="Roll out", **shown)
+
+        return self.form_page(request, form, done, title, deploy, submit="Roll out", template=template, intro=intro)
 
     @ui.button(
         "Roll back",

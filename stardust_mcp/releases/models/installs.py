@@ -108,6 +108,10 @@ class Install(Resource, Leased):
             taken = other.configured.folder, other.launch.folder
             if wanted.folder and wanted.folder in taken and other.deploy_id != deploy.pk:
                 raise ValidationError({"directory": f"The deploy set {other.deploy} uses this folder on that node."})
+            shared = set(filter(None, self.ports)) & set(other.ports)
+            if shared and (self.ports[1] or other.ports[1]) and other.deploy_id != deploy.pk:
+                problem = f"The deploy set {other.deploy} uses port {min(shared)} on that node, too."
+                raise ValidationError({"alternate_port" if self.ports[1] in shared else "port": problem})
 
     def _refuse_checks_of_one_port(self) -> None:
         """Every other release is on the other port, where such a check would judge the old copy, or nothing."""
