@@ -410,3 +410,14 @@ def test_one_inventory_brings_a_set_and_its_source_and_the_admin_edits_it_as_yam
 
     shown = agent.tool("get_resource", resource_type="deploy", resource_id="checkout")["verify"]
     assert (shown["seconds"], shown["max_error_rate"], shown["min_calls"], shown["queries"][0]["max"]) == (30, 2, 20, 1)
+
+
+def test_a_rollback_does_not_clear_the_rejection_of_a_verified_set(shop, worker, agent):
+    for edition in "one", "two":
+        upload(shop, edition)
+        back = roll_out(agent)
+    back = agent.invoke("change_revert", change_id=back["change_id"], timeout=120)
+    shop.configure(verify={"seconds": 3600})
+
+    assert agent.invoke("change_revert", change_id=back["change_id"], timeout=120)["status"] == "succeeded"
+    assert "2" in rejected(agent)

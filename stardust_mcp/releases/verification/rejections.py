@@ -32,7 +32,9 @@ def settle(job: Job) -> None:
         reason = f"{job.actor_name} rolled back from it (job {job.pk})."
         Version.objects.filter(pk__in=left, rejected="").update(rejected=reason)
     verification = verification_steps.report(job)
-    if done and (verification is None or verification["verdict"] == Verdict.PASSED):
+    # A rollback is not verified, so it proves nothing in a set whose versions are.
+    proved = verification["verdict"] == Verdict.PASSED if verification else not (job.deploy and job.deploy.verify)
+    if done and proved:
         version = done[0].version
         if version and not Install.objects.filter(Install.ACTIVE, deploy=version.deploy_id).exclude(version=version):
             Version.objects.filter(pk=version.pk).update(rejected="")
