@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from stardust_mcp.audit.models import Entry
 from stardust_mcp.fleet.models import Health
 from stardust_mcp.protocol.failures import Forbidden
 from tests.admin.pages import model_at, paths_of
@@ -77,11 +78,12 @@ def test_so_do_the_ids_of_the_platforms_rows_and_of_those_that_span_both_teams(t
 
 
 def is_refusal(answer, refusals):
+    body = "" if model_at(answer.url) is Entry else answer.body  # the audit lists earlier refusals
     return (
         answer.status >= 400
         or "/login/" in answer.location
         or any("Perhaps it was deleted" in message for message in answer.messages)
-        or any(refusal in message for refusal in refusals for message in [*answer.messages, answer.body])
+        or any(refusal in message for refusal in refusals for message in [*answer.messages, body])
     )
 
 

@@ -97,7 +97,7 @@ def test_too_many_nodes_are_refused(db):
 
 
 def test_authorizing_takes_as_many_queries_for_forty_nodes_as_for_two(db, monkeypatch):
-    monkeypatch.setattr(deadline, "run", lambda _action, _call, _seconds, held, _ref: held.close() or {})
+    monkeypatch.setattr(deadline, "run", lambda _action, _call, _seconds, held, *_: held.close() or {})
     nodes, agent = crowd(40), Agent.with_everything()
 
     def queries(references):

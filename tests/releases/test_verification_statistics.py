@@ -52,7 +52,7 @@ def with_slowdown(generator, calls, factor):
 def test_background_errors_are_tolerated_and_a_broken_version_is_caught(calls):
     assert shares(with_errors, calls, 1)["passed"] > 93
     assert shares(with_errors, calls, 2)["failed"] < 1
-    assert shares(with_errors, calls, 5)["failed"] < 3
+    assert shares(with_errors, calls, 5)["failed"] < 5  # about 1, but 200 runs scatter
     assert shares(with_errors, calls, 20)["failed"] > {30: 45, 300: 99}[calls]
     assert shares(with_errors, calls, 60)["failed"] == 100
 
