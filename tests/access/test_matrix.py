@@ -166,6 +166,7 @@ def test_an_expired_token_is_not_let_in(matrix):
         assert expired.rpc("tools/call", {"name": "invoke_action", "arguments": arguments}).status_code == 401
 
 
+@pytest.mark.slow
 def test_people_without_a_right_in_the_project_are_kept_out(matrix):
     people = {
         "no role": user(is_staff=True),
@@ -198,7 +199,7 @@ def test_a_webhook_reaches_its_own_project_alone(matrix):
 
 
 @pytest.mark.parametrize(
-    "role", ["viewer", "operator", *(pytest.param(role, marks=pytest.mark.slow) for role in ("approver", "admin"))]
+    "role", ["operator", *(pytest.param(role, marks=pytest.mark.slow) for role in ("viewer", "approver", "admin"))]
 )
 def test_a_role_may_what_a_grant_of_its_level_may_and_nothing_higher(matrix, role):
     project, other, level = matrix.project, matrix.other, LEVEL_OF_ROLE[role]

@@ -1,5 +1,6 @@
 """Scoped querysets against a plain statement of the rules."""
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -30,6 +31,7 @@ def level_on(row, grants):
     return max((g.level for g in grants if g.enable and (g.resource_type, g.resource_id) in names), default=0)
 
 
+@pytest.mark.slow
 def test_restrict_follows_the_rules(db):
     projects = [rows.project(f"p{number}") for number in range(3)]
     things = {

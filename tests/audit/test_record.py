@@ -110,6 +110,7 @@ def test_a_change_is_recorded_before_it_runs_and_completed_after(node, add_actio
     assert len(entry.output) < 4100
 
 
+@pytest.mark.slow
 def test_a_call_whose_agent_hangs_up_is_recorded_to_its_end(node, server):
     secret = Agent(node, level="shell").secret
     with closing(load.send(server, secret, "node_send_command", node_id=node.pk, command="id", timeout=2)):

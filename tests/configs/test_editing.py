@@ -109,6 +109,7 @@ def test_a_rollback_to_a_version_that_does_not_exist_names_the_latest(writer):
     assert writer.refusal("config_rollback", version=2**62).message.endswith("Its latest is 1.")
 
 
+@pytest.mark.slow
 def test_concurrent_writers_lose_no_key(server, app, writer):
     def publish(number):
         return load.post(server, writer.secret, "config_set", app_id=app.pk, configs={f"K{number}": "x"}, publish=True)

@@ -80,6 +80,7 @@ def test_another_token_cannot_follow_a_command(db):
     assert Agent(node, level="shell").refusal("node_get_command", command_id=sent["command_id"]).kind == "forbidden"
 
 
+@pytest.mark.slow
 def test_a_command_waits_for_an_unreachable_node_and_runs_once(worker, tmp_path):
     sshd = Sshd(tmp_path / "sshd")
     node = rows.ssh_node(sshd)

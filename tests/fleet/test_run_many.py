@@ -38,6 +38,7 @@ def test_all_nodes_run_at_the_same_time(agent, logs):
     assert agent.invoke("node_run_many", project_id="shop", command=meet)["succeeded"] == 3
 
 
+@pytest.mark.slow
 def test_a_dead_node_and_a_slow_one_cost_only_their_own_results(agent, box):
     rows.ssh_node(box, "dead", port=free_port(), tags=["web"])
     agent.invoke("remote_exec", target="web-1", command="true")  # so that connecting takes none of the time

@@ -32,6 +32,7 @@ def test_a_build_stores_the_checkout_without_git_with_its_hash_and_commit(shop, 
     assert shop.editions() == [None]
 
 
+@pytest.mark.slow
 def test_each_build_starts_clean_and_package_upload_takes_the_last_finished_one(shop, agent):
     shop.configure(build_command='mkdir -p "out dir" && touch "out dir/$(cat edition)"', output_path="out dir")
     build(agent)

@@ -94,6 +94,7 @@ def test_a_release_command_runs_once_with_the_new_config_and_its_failure_changes
     assert not (folder / ".release-command").exists()
 
 
+@pytest.mark.slow
 def test_another_load_balancer_is_told_and_a_node_left_drained_is_named(open_shop, worker, agent, tmp_path):
     told, down = tmp_path / "told", tmp_path / "down"
     drain, resume = (f"[ ! -e {down}-{verb} ] && echo {verb} $(cat edition) >>{told}" for verb in ("drain", "resume"))
@@ -121,6 +122,7 @@ def test_another_load_balancer_is_told_and_a_node_left_drained_is_named(open_sho
     assert (told.read_text().splitlines()[-1], reported(agent, "detail")) == ("resume one", [("",)])
 
 
+@pytest.mark.slow
 def test_everything_follows_the_port_in_use_until_the_key_is_removed(shop, worker, agent):
     port, alternate = shop.installs[0].port, free_port()
     App.objects.update(commands={"where": "echo $PORT $(cat edition)"})

@@ -11,6 +11,7 @@ def revert(agent, job):
     return agent.invoke("change_revert", change_id=job["change_id"], timeout=120)
 
 
+@pytest.mark.slow
 def test_a_rollout_is_one_change_and_each_node_returns_to_its_own_version(open_shop, agent):
     shop = open_shop(2)
     deploy, first = {"deploy_id": shop.deploy.pk, "timeout": 120}, shop.ship(agent)

@@ -28,6 +28,7 @@ def test_a_dry_run_shows_a_canary_then_batches_and_submits_nothing(open_shop, ag
     assert not Job.objects.exists()
 
 
+@pytest.mark.slow
 def test_after_a_failure_each_node_returns_to_its_own_version_and_config(open_shop, worker, agent):
     shop = open_shop(3)
     upload(shop, "one")
@@ -59,6 +60,7 @@ def test_after_a_failure_each_node_returns_to_its_own_version_and_config(open_sh
     assert reported(agent, "version", "previous_version", "config_version") == [("2", "1", 1), *[("1", None, 0)] * 2]
 
 
+@pytest.mark.slow
 def test_a_rollback_that_fails_is_reported_as_that_and_people_are_told(shop, worker, agent, monkeypatch):
     upload(shop, "one")
     roll_out(agent)

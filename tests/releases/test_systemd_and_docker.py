@@ -26,6 +26,7 @@ def systemd(systemd, tmp_path, monkeypatch):
     return systemd
 
 
+@pytest.mark.slow
 def test_the_systemd_runner_controls_a_unit_that_is_there_already(systemd, open_shop, agent, request):
     systemd.add_running("web")
     shop = open_shop(runner="systemd", unit="web", repository="", health_check="")

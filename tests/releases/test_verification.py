@@ -159,6 +159,7 @@ def test_too_few_calls_are_inconclusive_and_no_rollback_waits_for_a_verification
     assert "version 2 again" in agent.refusal("deploy_rollback", deploy_id="checkout").message
 
 
+@pytest.mark.slow
 def test_without_verify_a_rejected_version_ships_with_a_warning_which_clears_it(shop, worker, agent):
     traffic.upload(shop, "one")
     roll_out(agent)
@@ -412,6 +413,7 @@ def test_one_inventory_brings_a_set_and_its_source_and_the_admin_edits_it_as_yam
     assert (shown["seconds"], shown["max_error_rate"], shown["min_calls"], shown["queries"][0]["max"]) == (30, 2, 20, 1)
 
 
+@pytest.mark.slow
 def test_a_rollback_does_not_clear_the_rejection_of_a_verified_set(shop, worker, agent):
     for edition in "one", "two":
         upload(shop, edition)

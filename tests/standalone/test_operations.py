@@ -113,6 +113,7 @@ def secret(server, sshd):
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
+@pytest.mark.slow
 def test_through_the_bridge(drive, server, secret, mode):
     client = official_client([*BRIDGE, server.url], {"STARDUST_TOKEN": secret}, mode)
     anyio.run(drive, client, mode, "ssh", True)
