@@ -70,7 +70,7 @@ def _left_by(plan: Job, step: Step, undo: Step | None) -> Leftover | None:
     if undo and undo.status == Status.FAILED:
         return Leftover(Severity.STUCK, f"could not be reverted: {undo.message}")
     if planned.repeats_after_revert and undo and undo.status == Status.SUCCESS:
-        return _RESTARTED
+        return Leftover(Severity.NAMED, "ran again after the reverts, and what it started keeps running.")
     changes = Change.objects.filter(plan_step_id=step.pk)
     found = [_left_by_change(plan, step, planned, each) for each in changes] or [_left_unrecorded(step, planned)]
     return max(filter(None, found), key=lambda each: each.severity, default=None)

@@ -32,7 +32,8 @@ def prometheus(tmp_path_factory):
         **{f'queue_length{{queue="q{n}"}}': [(each, n) for each in HOUR] for n in range(30)},
         **{f"app_counter_{n}": [(END, n)] for n in range(120)},
     }
-    with Prometheus(tmp_path_factory.mktemp("prometheus"), history) as started:
+    flags = ["--query.lookback-delta=1h"]  # END is when the tests were collected, which may be long ago by now
+    with Prometheus(tmp_path_factory.mktemp("prometheus"), history, flags) as started:
         yield started
 
 

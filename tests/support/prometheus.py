@@ -12,7 +12,7 @@ from tests.support.programs import eventually, free_port, require
 class Prometheus:
     """`history` is what it holds from the start: {'node_load1{instance="web-1"}': [(unix time, value), …]}."""
 
-    def __init__(self, folder, history=None):
+    def __init__(self, folder, history=None, flags=()):
         self._folder, self._address = Path(folder), f"127.0.0.1:{free_port()}"
         self.url = f"http://{self._address}"
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -25,6 +25,7 @@ class Prometheus:
             f"--config.file={self._folder}/prometheus.yml",
             f"--storage.tsdb.path={self._folder}/data",
             f"--web.listen-address={self._address}",
+            *flags,
         ]
         with self._log.open("w") as log:
             self._process = subprocess.Popen(argv, env={}, stdout=log, stderr=log)
