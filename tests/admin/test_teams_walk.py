@@ -95,6 +95,12 @@ def shape(url):
     return path, frozenset(query.items())
 
 
+def is_followed(link, teams):
+    """The audit rows of the walk's own requests are undone as it goes, and may be gone before their turn comes."""
+    entry = re.match(r"/admin/audit/entry/(\d+)/", link)
+    return int(entry[1]) in teams.start.rows[Entry] if entry else not link.startswith("/static/")
+
+
 def crawl(teams, visitor, refusals):
     """Opens every URL with our ids and follows the links. Also sends every form as it is shown."""
     faults, answers, sent = [], {}, set()
@@ -117,7 +123,7 @@ def crawl(teams, visitor, refusals):
             queue.append((answer.location, shown_on))
         if answer.status != 200:
             continue
-        queue += [(link, url) for link in answer.page.links if not link.startswith("/static/")]
+        queue += [(link, url) for link in answer.page.links if is_followed(link, teams)]
         for form in answer.page.forms:
             if form.method == "get":
                 queue.append((form.url, url))
