@@ -62,7 +62,9 @@ class PlanSubmit(Action):
     parameters = Parameters(input_schema, quotes_values=False)
 
     def conceal(self, params: object) -> object:
-        return params | {"steps": conceal_steps(params.get("steps"))} if isinstance(params, dict) else MASK
+        if not isinstance(params, dict):
+            return MASK
+        return {name: conceal_steps(value) if name == "steps" else value for name, value in params.items()}
 
     def wait_seconds(self, params: Params) -> float:
         return float(params["timeout"]) + _PREVIEW_SECONDS

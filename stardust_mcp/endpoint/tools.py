@@ -134,6 +134,6 @@ class McpTools:
 
 def _without_secrets(name: str, params: object) -> object:
     if action := registry.actions.get(name):
-        return concealed(params, action.secret_params)
+        return action.conceal(params)
     # Only its row says which parameters are secret, so all count until the dispatcher has found that.
     return concealed(params, list(params)) if isinstance(params, dict) else MASK

@@ -15,7 +15,7 @@ from stardust_mcp.plans import admission
 from stardust_mcp.plans.models import Plan
 from tests.plans.site import UNCHANGED, decide, search, step, submit
 from tests.support import rows
-from tests.support.agent import Agent
+from tests.support.agent import Agent, Refused
 
 
 def refusal(agent, *steps):
@@ -191,3 +191,13 @@ def test_the_same_plan_in_other_words_is_not_held_twice_on_one_approval(site, he
     by_id = step("config_set", **by_name["params"] | {"app_id": site.app.pk})
 
     assert submit(held_agent, by_name)["plan_id"] == submit(held_agent, by_id)["plan_id"]
+
+
+def test_nor_does_it_when_the_call_is_refused_before_its_action_is_reached(site, held_agent):
+    steps = [step("config_set", app_id="checkout", configs={"WORD": {"value": "hunter2-x", "secret": True}})]
+
+    with pytest.raises(Refused):
+        held_agent.tool("invoke_action", action_name="plan_submit", params={"title": "Fix", "steps": steps}, stray=1)
+
+    assert "config_set" in Entry.objects.latest("pk").arguments
+    assert "hunter2-x" not in json.dumps(list(Entry.objects.values()), default=str)
