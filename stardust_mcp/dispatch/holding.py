@@ -24,9 +24,9 @@ def require_approval(caller: Caller, authorized: AuthorizedCall) -> Approval | N
     call = authorized.call
     if step := caller.plan_step:
         as_approved = replace(call.auth, approval_id=step.approval_id)
-        holds = call.auth.level == caller.approved_level
+        at_approved_level = call.auth.level == caller.approved_level
         if authorized.needs_approval and not (
-            holds and approvals.still_holds(authorized.principal, as_approved, call.affected)
+            at_approved_level and approvals.still_holds(authorized.principal, as_approved, call.affected)
         ):
             raise Forbidden(f"It now needs an approval at level {call.auth.level.label}, which the plan does not have.")
         return Approval.objects.filter(pk=step.approval_id or 0).first() or authorized.window

@@ -2,7 +2,7 @@
 
 from stardust_mcp.jobs.queue import wait_for as wait_for_plan
 from stardust_mcp.plans.admission import cancel as cancel_plan
-from stardust_mcp.plans.models import Plan, PlanStatus, status_of
+from stardust_mcp.plans.models import Plan
 from stardust_mcp.plans.reports import STEP_BYTES, describe_plan, describe_preview
 from stardust_mcp.plans.submission import MAX_STEPS, Submission
 from stardust_mcp.plans.submission import authorize as authorize_plan
@@ -15,7 +15,6 @@ __all__ = [
     "MAX_STEPS",
     "STEP_BYTES",
     "Plan",
-    "PlanStatus",
     "Submission",
     "authorize_plan",
     "cancel_plan",
@@ -23,7 +22,6 @@ __all__ = [
     "describe_plan",
     "describe_preview",
     "preview_plan",
-    "status_of",
     "submit_plan",
     "unfinished_plan",
     "wait_for_plan",
