@@ -148,6 +148,11 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "axes",
+    "allauth",
+    "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    "stardust_mcp.signin",
     "rest_framework",
     "drf_spectacular",
     "stardust_mcp.core",
@@ -183,6 +188,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "axes.middleware.AxesMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
 ]
 ROOT_URLCONF = "stardust_mcp.urls"
 TEMPLATES = [
@@ -195,6 +201,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "stardust_mcp.signin.context_processors.admin_theme",
             ]
         },
     }
@@ -240,6 +247,13 @@ AXES_LOCKOUT_PARAMETERS = ["ip_address"]
 AXES_CLIENT_IP_CALLABLE = "stardust_mcp.core.addresses.caller_address"
 AXES_VERBOSE = AXES_ENABLE_ADMIN = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_LOCKOUT_TEMPLATE = "console/locked_out.html"
+
+ACCOUNT_ADAPTER = "stardust_mcp.signin.adapters.AccountAdapter"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_RATE_LIMITS = False  # they would count in each process alone; the lockout counts in the database
+MFA_ADAPTER = "stardust_mcp.signin.adapters.MFAAdapter"
+MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
+MFA_ALLOW_UNVERIFIED_EMAIL = True  # an address opens nothing here
 
 UNFOLD: dict[str, Any] = {
     "SITE_TITLE": "Stardust MCP",

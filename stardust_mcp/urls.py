@@ -8,6 +8,7 @@ admin.autodiscover()
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
+    path("", include("stardust_mcp.signin.urls")),
     path("admin/", admin.site.urls),
     path("", include("stardust_mcp.catalog.urls")),
     path("", include("stardust_mcp.configs.urls")),
