@@ -1,5 +1,6 @@
 """Django's settings, read from the environment. docs/settings.md describes each variable."""
 
+import os
 from datetime import timedelta
 from ipaddress import ip_network
 from typing import Any
@@ -10,6 +11,7 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from stardust_mcp.home import CHECKOUT, PACKAGE, prepare_home, stored_secret_key
+from stardust_mcp.signin.sso import config as sso_config
 
 django_stubs_ext.monkeypatch()  # lets Django's generic classes take type arguments at run time
 env = environ.Env()
@@ -237,6 +239,7 @@ AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contri
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+    {"NAME": "stardust_mcp.signin.sso.passwords.NoPasswordValidator"},
 ]
 LOGIN_URL = "/admin/login/"
 LOGIN_REDIRECT_URL = "/admin/"
@@ -254,6 +257,17 @@ ACCOUNT_RATE_LIMITS = False  # they would count in each process alone; the locko
 MFA_ADAPTER = "stardust_mcp.signin.adapters.MFAAdapter"
 MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
 MFA_ALLOW_UNVERIFIED_EMAIL = True  # an address opens nothing here
+
+STARDUST_OIDC_ISSUER = env.str("STARDUST_OIDC_ISSUER", "").strip().rstrip("/")
+STARDUST_OIDC_CLIENT_ID = env.str("STARDUST_OIDC_CLIENT_ID", "").strip()
+STARDUST_OIDC_CLIENT_SECRET = os.environ.get("STARDUST_OIDC_CLIENT_SECRET", "").strip()  # `env` expands a leading $
+STARDUST_OIDC_GROUPS_CLAIM = env.str("STARDUST_OIDC_GROUPS_CLAIM", "").strip() or "groups"
+STARDUST_OIDC_ADMIN_GROUP = env.str("STARDUST_OIDC_ADMIN_GROUP", "").strip()
+sso_config.validate(
+    STARDUST_OIDC_ISSUER, STARDUST_OIDC_CLIENT_ID, STARDUST_OIDC_CLIENT_SECRET, STARDUST_OIDC_ADMIN_GROUP
+)
+SOCIALACCOUNT_ADAPTER = "stardust_mcp.signin.sso.adapter.SocialAccountAdapter"
+SOCIALACCOUNT_REQUESTS_TIMEOUT = 10
 
 UNFOLD: dict[str, Any] = {
     "SITE_TITLE": "Stardust MCP",

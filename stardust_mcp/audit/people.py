@@ -24,6 +24,13 @@ def record_refused_page(request: HttpRequest) -> None:
     recorder.record_failure(Forbidden("The user has no right to this page."))
 
 
+def record_refused_login(request: HttpRequest, user: User, details: dict[str, str], reason: str) -> None:
+    """For someone who has proved who they are. A stranger's `user` is unsaved."""
+    recorder = _recorder(request, user, "login")
+    recorder.arguments = details
+    recorder.record_failure(Forbidden(reason))
+
+
 @receiver([user_logged_in, user_logged_out])
 def record_login_or_logout(signal: object, request: HttpRequest, user: User | None, **_: Any) -> None:
     if user:
@@ -48,5 +55,5 @@ def _recorder(request: HttpRequest, user: Any, action: str) -> AuditRecorder:
     origin = {"caller_ip": caller_address(request), "user_agent": request.headers.get("User-Agent", "")}
     recorder = AuditRecorder(Actor(ActorKind.USER, user.get_username(), user.pk), Kind.SESSION, None, **origin)
     recorder.note_action(action)
-    recorder.note_rows([user])
+    recorder.note_rows([user] if user.pk else [])
     return recorder

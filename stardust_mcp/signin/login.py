@@ -3,6 +3,7 @@
 from typing import Any
 
 from allauth.account.utils import perform_login
+from django.conf import settings
 from django.contrib import admin, auth
 from django.contrib.auth import views
 from django.http import HttpRequest, HttpResponse
@@ -23,6 +24,7 @@ class LoginView(views.LoginView):
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         return super().get_context_data(**kwargs) | {
             "title": "Log in",
+            "has_sso": bool(settings.STARDUST_OIDC_ISSUER),
             "app_path": self.request.get_full_path(),
             "username": self.request.user.get_username(),
         }

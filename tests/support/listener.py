@@ -22,6 +22,7 @@ class Listener:
             def do_GET(self):
                 reply = answer(Heard(self.path, self.rfile.read(int(self.headers.get("Content-Length", 0)))))
                 self.send_response(reply if isinstance(reply, int) else 200)
+                self.send_header("Content-Type", "text/plain")
                 self.end_headers()
                 self.wfile.write(reply.encode() if isinstance(reply, str) else b"")
 
