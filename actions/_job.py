@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from actions._earlier_steps import config_steps
-from stardust_mcp.jobs.public import Job, JobPreview, describe_job, submit_job, wait_for_job
-from stardust_mcp.sdk import Action, AffectedResources, Call, DataResult, Failed, Level, Preview, Result, Work
+from stardust_mcp.jobs.public import Job, JobPreview, describe_job, job_ended, submit_job
+from stardust_mcp.sdk import Action, AffectedResources, Call, DataResult, Failed, Level, Preview, Result, Wait, Work
 
 
 class JobAction(Action):
     level = Level.OPERATE
+    returns_wait = True
 
     @abstractmethod
     def preview(self, call: Call) -> JobPreview:
@@ -37,18 +38,20 @@ class JobAction(Action):
         job = cast(Job, accepted[0])
         return DataResult(self.describe(job), is_error=job.status != Job.Status.SUCCEEDED)
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: Call) -> Result | Wait:
         preview = self.preview(call)
         if preview.affected.resolved != call.affected.resolved:
             raise Failed("The targets, the version or the config changed just now. Nothing was done; repeat the call.")
         return self.submit(call, preview)
 
-    def submit(self, call: Call, preview: JobPreview) -> Result:
+    def submit(self, call: Call, preview: JobPreview) -> Wait:
         job, is_new = submit_job(call.auth, preview)
         return self.follow(call, job, repeated=not is_new)
 
-    def follow(self, call: Call, job: Job, *, repeated: bool) -> Result:
+    def follow(self, call: Call, job: Job, *, repeated: bool) -> Wait:
+        def result() -> DataResult:
+            went_wrong = job.status not in (*Job.OPEN, Job.Status.SUCCEEDED)
+            return DataResult(self.describe(job) | {"repeated": repeated}, is_error=went_wrong)
+
         call.accepted.append(job)
-        job = wait_for_job(job, call.params["timeout"], call.cancelled)
-        went_wrong = job.status not in (*Job.OPEN, Job.Status.SUCCEEDED)
-        return DataResult(self.describe(job) | {"repeated": repeated}, is_error=went_wrong)
+        return Wait(job_ended(job), result)

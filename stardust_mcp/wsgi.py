@@ -1,4 +1,4 @@
-"""The WSGI application."""
+"""The WSGI application, for another server than `serve`. Under it, every waiting caller holds a thread."""
 
 import io
 import os
@@ -9,6 +9,8 @@ from wsgiref.types import InputStream, StartResponse, WSGIEnvironment
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
+from stardust_mcp.server.uploads import is_upload
+
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "stardust_mcp.settings")
 _django = get_wsgi_application()
 
@@ -18,7 +20,7 @@ _CHUNK = 256 * 1024
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
     stream = environ["wsgi.input"]
     # Django reads a chunked body as empty. One byte past the limit is enough for the views to refuse it.
-    if "HTTP_TRANSFER_ENCODING" in environ and environ.get("wsgi.input_terminated") and not _is_upload(environ):
+    if "HTTP_TRANSFER_ENCODING" in environ and environ.get("wsgi.input_terminated") and not is_upload(environ):
         body = stream.read(settings.STARDUST_MAX_BODY_BYTES + 1)
         environ["wsgi.input"] = io.BytesIO(body)
         environ["CONTENT_LENGTH"] = str(len(body))
@@ -27,11 +29,6 @@ def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iter
         announced = int(environ.get("CONTENT_LENGTH") or 0)
         _discard(stream, at_most=4 * settings.STARDUST_MAX_BODY_BYTES, announced=announced)
     return response
-
-
-def _is_upload(environ: WSGIEnvironment) -> bool:
-    """An archive may be far larger than any other body, so its view reads the stream itself."""
-    return environ["REQUEST_METHOD"] == "PUT" and str(environ["PATH_INFO"]).startswith("/api/v1/deploys/")
 
 
 def _discard(stream: InputStream, *, at_most: int, announced: int) -> None:

@@ -1,5 +1,5 @@
-from stardust_mcp.catalog.public import InstanceCommand, describe_instance_command, wait_for_instance_commands
-from stardust_mcp.sdk import Action, Call, DataResult, Level, Need, Result, schema
+from stardust_mcp.catalog.public import InstanceCommand, describe_instance_command, instance_commands_ended
+from stardust_mcp.sdk import Action, Call, DataResult, Level, Need, Wait, schema
 
 
 class AppGetCommand(Action):
@@ -8,6 +8,7 @@ class AppGetCommand(Action):
     name = "app_get_command"
     module = "app"
     level = Level.READ
+    returns_wait = True
     input_schema = schema.params(
         "command_id",
         command_id=schema.integer("From an instance in app_send_command's result"),
@@ -16,7 +17,10 @@ class AppGetCommand(Action):
     needs = [Need(InstanceCommand, "command_id")]
     follows_up = True
 
-    def run(self, call: Call) -> Result:
-        (command,) = wait_for_instance_commands([call.one(InstanceCommand)], call.params["timeout"], call.cancelled)
+    def run(self, call: Call) -> Wait:
+        command = call.one(InstanceCommand)
         data = {"app_id": command.app_id, "command": command.command, "args": command.args}
-        return DataResult(data | describe_instance_command(command), is_error=command.failed)
+        return Wait(
+            instance_commands_ended(command),
+            lambda: DataResult(data | describe_instance_command(command), is_error=command.failed),
+        )

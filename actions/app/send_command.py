@@ -1,5 +1,4 @@
 import shlex
-import time
 from typing import Any
 
 from actions._commands import preview_command, record_command
@@ -8,12 +7,12 @@ from stardust_mcp.releases.public import (
     client_name,
     command_receivers,
     command_result,
+    commands_ended,
     describe_instance_command,
+    instance_commands_ended,
     nodes_of,
     send_app_command,
     send_instance_command,
-    wait_for_command,
-    wait_for_instance_commands,
 )
 from stardust_mcp.sdk import (
     Action,
@@ -26,6 +25,7 @@ from stardust_mcp.sdk import (
     Node,
     Preview,
     Result,
+    Wait,
     schema,
 )
 
@@ -40,6 +40,7 @@ class AppSendCommand(Action):
     name = "app_send_command"
     module = "app"
     level = Level.OPERATE
+    returns_wait = True
     input_schema = schema.params(
         "app_id",
         "command",
@@ -66,21 +67,24 @@ class AppSendCommand(Action):
         nodes = [node for node in call.affected.touched if isinstance(node, Node)]
         return preview_command(f"Run the command {name} of {app}", _line(call), nodes)
 
-    def run(self, call: Call) -> Result:
-        app, name = call.one(App), call.params["command"]
-        results = _run_on_installs(call, app) if name in app.commands else _send_to_pollers(call, app)
-        status = min((result["status"] for result in results), key=_WORST_FIRST.index)
-        data = {
-            "app_id": app.pk,
-            "app_name": app.name,
-            "command": name,
-            "args": call.params.get("args", ""),
-            "status": status,
-            "reply": next(result["reply"] for result in results if result["status"] == status),
-            "change_id": call.changes[0].pk,
-            "instances": results,
-        }
-        return DataResult(data, is_error=status not in (*Command.OPEN, Command.Status.DONE))
+    def run(self, call: Call) -> Wait:
+        app = call.one(App)
+        return _run_on_installs(call, app) if call.params["command"] in app.commands else _send_to_pollers(call, app)
+
+
+def _result(call: Call, app: App, instances: list[dict[str, Any]]) -> Result:
+    status = min((each["status"] for each in instances), key=_WORST_FIRST.index)
+    data = {
+        "app_id": app.pk,
+        "app_name": app.name,
+        "command": call.params["command"],
+        "args": call.params.get("args", ""),
+        "status": status,
+        "reply": next(each["reply"] for each in instances if each["status"] == status),
+        "change_id": call.changes[0].pk,
+        "instances": instances,
+    }
+    return DataResult(data, is_error=status not in (*Command.OPEN, Command.Status.DONE))
 
 
 def _line(call: Call) -> str:
@@ -89,7 +93,7 @@ def _line(call: Call) -> str:
     return f"{code} {shlex.quote(args)}" if args else code
 
 
-def _run_on_installs(call: Call, app: App) -> list[dict[str, Any]]:
+def _run_on_installs(call: Call, app: App) -> Wait:
     params = call.params
     receivers = command_receivers(app, params.get("client_id") or None)
     targets = [install for install in receivers if install.node in call.affected.touched]
@@ -97,21 +101,18 @@ def _run_on_installs(call: Call, app: App) -> list[dict[str, Any]]:
     call.accepted += sent
     nodes = [install.node for install in targets]
     record_command(call, f"Command {params['command']} of {app}", _line(call), nodes, app=app, queued=sent)
-    deadline = time.monotonic() + params["timeout"]
-    return [
-        {"client": client_name(install)}
-        | command_result(wait_for_command(command, deadline - time.monotonic(), call.cancelled)).data
-        for install, command in zip(targets, sent, strict=True)
-    ]
+
+    def result() -> Result:
+        pairs = zip(targets, sent, strict=True)
+        return _result(call, app, [{"client": client_name(to)} | command_result(each).data for to, each in pairs])
+
+    return Wait(commands_ended(*sent), result)
 
 
-def _send_to_pollers(call: Call, app: App) -> list[dict[str, Any]]:
+def _send_to_pollers(call: Call, app: App) -> Wait:
     params = call.params
     options = {"args": params.get("args", ""), "client": params.get("client_id"), "expire": params["expire"]}
     sent = send_instance_command(call.auth, app, params["command"], **options)
     call.accepted += sent
     record_command(call, f"Command to the instances of {app}", _line(call), [], app=app, queued=sent)
-    return [
-        describe_instance_command(command)
-        for command in wait_for_instance_commands(sent, params["timeout"], call.cancelled)
-    ]
+    return Wait(instance_commands_ended(*sent), lambda: _result(call, app, list(map(describe_instance_command, sent))))

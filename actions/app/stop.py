@@ -1,5 +1,6 @@
 from actions.app._control import Control
 from stardust_mcp.releases.public import Job
+from stardust_mcp.sdk import Params
 
 
 class AppStop(Control):
@@ -7,3 +8,6 @@ class AppStop(Control):
 
     name = "app_stop"
     kind = Job.Kind.STOP
+
+    def is_urgent(self, params: Params) -> bool:
+        return True

@@ -15,6 +15,7 @@ from stardust_mcp.sdk import (
     Params,
     Preview,
     Result,
+    Wait,
     schema,
 )
 
@@ -37,6 +38,9 @@ class ChangeRevert(JobAction):
         timeout=schema.timeout(30),
     )
     needs = [Need(Change, "change_id")]
+
+    def is_urgent(self, params: Params) -> bool:
+        return not params["dry_run"]
 
     def level_for(self, params: Params) -> Level:
         return Level.READ if params["dry_run"] else Level.OPERATE
@@ -66,7 +70,7 @@ class ChangeRevert(JobAction):
     def preview_change(self, call: Call) -> Preview:
         return self.preview(call).show() or Preview(f"Revert: {call.one(Change).summary}")
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: Call) -> Result | Wait:
         if call.params["dry_run"]:
             shown = self.preview_change(call)
             return {"dry_run": True, "summary": shown.summary, "preview": [asdict(part) for part in shown.parts]}

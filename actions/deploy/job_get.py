@@ -1,5 +1,5 @@
-from stardust_mcp.jobs.public import LOG_TAIL_BYTES, Job, describe_job, wait_for_job
-from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
+from stardust_mcp.jobs.public import LOG_TAIL_BYTES, Job, describe_job, job_ended
+from stardust_mcp.sdk import Action, Call, Level, Need, Wait, schema
 
 
 class JobGet(Action):
@@ -10,6 +10,7 @@ class JobGet(Action):
     name = "job_get"
     module = "deploy"
     level = Level.READ
+    returns_wait = True
     input_schema = schema.params(
         "job_id",
         job_id=schema.integer("From the action that made the job"),
@@ -19,6 +20,6 @@ class JobGet(Action):
     needs = [Need(Job, "job_id")]
     follows_up = True
 
-    def run(self, call: Call) -> Result:
-        job = wait_for_job(call.one(Job), call.params["timeout"], call.cancelled)
-        return describe_job(job, call.params["max_bytes"])
+    def run(self, call: Call) -> Wait:
+        job = call.one(Job)
+        return Wait(job_ended(job), lambda: describe_job(job, call.params["max_bytes"]))

@@ -1,5 +1,5 @@
-from stardust_mcp.releases.public import Run, describe_run, wait_for_job
-from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
+from stardust_mcp.releases.public import Run, describe_run, job_ended
+from stardust_mcp.sdk import Action, Call, Level, Need, Wait, schema
 
 
 class PipelineGetRun(Action):
@@ -10,9 +10,11 @@ class PipelineGetRun(Action):
     name = "pipeline_get_run"
     module = "deploy"
     level = Level.READ
+    returns_wait = True
     input_schema = schema.params("run_id", run_id=schema.integer("From pipeline_trigger"), timeout=schema.timeout(0))
     needs = [Need(Run, "run_id")]
     follows_up = True
 
-    def run(self, call: Call) -> Result:
-        return describe_run(wait_for_job(call.one(Run), call.params["timeout"], call.cancelled))
+    def run(self, call: Call) -> Wait:
+        run = call.one(Run)
+        return Wait(job_ended(run), lambda: describe_run(run))

@@ -1,6 +1,6 @@
 from actions._job import JobAction
 from stardust_mcp.releases.public import DeploySet, JobPreview, preview_rollback
-from stardust_mcp.sdk import Call, Need, Node, schema
+from stardust_mcp.sdk import Call, Need, Node, Params, schema
 
 
 class DeployRollback(JobAction):
@@ -16,6 +16,9 @@ class DeployRollback(JobAction):
     )
     needs = [Need(DeploySet, "deploy_id"), Need(Node, "node_id")]
     permissions = ["releases.change_deployset"]
+
+    def is_urgent(self, params: Params) -> bool:
+        return True
 
     def preview(self, call: Call) -> JobPreview:
         return preview_rollback(call.one(DeploySet), call.maybe(Node))

@@ -8,7 +8,7 @@ from stardust_mcp.releases.public import (
     describe_preview,
     preview_rollout,
 )
-from stardust_mcp.sdk import Call, Level, Need, Params, Result, schema
+from stardust_mcp.sdk import Call, Level, Need, Params, Result, Wait, schema
 
 
 class DeployRollout(JobAction):
@@ -37,7 +37,7 @@ class DeployRollout(JobAction):
         version, built_by = version_to_ship(call)
         return preview_rollout(call.one(DeploySet), version, call.params["batch_size"], built_by)
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: Call) -> Result | Wait:
         if not call.params["dry_run"]:
             return super().run(call)
         deploy, preview = call.one(DeploySet), self.preview(call)

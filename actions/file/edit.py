@@ -29,6 +29,7 @@ from stardust_mcp.sdk import (
     Params,
     Preview,
     Result,
+    Wait,
     schema,
 )
 
@@ -117,7 +118,7 @@ class FileEdit(JobAction):
     def describe(self, job: Job) -> dict[str, Any]:
         return describe_edit(job)
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: Call) -> Result | Wait:
         if call.params["dry_run"]:
             return {"dry_run": True, "path": call.params["path"], "nodes": describe_dry_run(self.preview(call).edits)}
         if job := unfinished_repeat(call.auth, _request(call.params), selected_nodes(call)):

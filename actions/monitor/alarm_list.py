@@ -1,7 +1,7 @@
 from typing import Any
 
 from actions.monitor._period import period, period_params
-from stardust_mcp.monitor.public import Alarm
+from stardust_mcp.monitor.public import Alarm, alarm_exists
 from stardust_mcp.sdk import (
     Action,
     App,
@@ -10,6 +10,7 @@ from stardust_mcp.sdk import (
     Need,
     Node,
     Result,
+    Wait,
     containing,
     equal_to,
     filtered_out,
@@ -28,6 +29,7 @@ class MonitorAlarmList(Action):
     name = "monitor_alarm_list"
     module = "monitor"
     level = Level.READ
+    returns_wait = True
     input_schema = schema.paged(
         app_id=schema.ref("app"),
         node_id=schema.ref("node"),
@@ -40,16 +42,18 @@ class MonitorAlarmList(Action):
     )
     needs = [Need(App, "app_id"), Need(Node, "node_id")]
 
-    def run(self, call: Call) -> Result:
-        after_id = call.params.get("after_id")
-        if call.params["timeout"]:
-            call.wait_until(lambda: _matching(call).exists())
-        # Oldest first, so that a watcher who moves on from last_id misses none of several pages.
-        order = ("-start_time", "-pk") if after_id is None else ("pk",)
-        page = call.page(_matching(call).order_by(*order), _describe, why_empty=lambda: _why_empty(call))
-        if after_id is None:
-            return page
-        return page | {"last_id": page["records"][-1]["id"] if page["records"] else after_id}
+    def run(self, call: Call) -> Wait:
+        return Wait(alarm_exists(lambda: _matching(call)), lambda: _page(call))
+
+
+def _page(call: Call) -> Result:
+    after_id = call.params.get("after_id")
+    # Oldest first, so that a watcher who moves on from last_id misses none of several pages.
+    order = ("-start_time", "-pk") if after_id is None else ("pk",)
+    page = call.page(_matching(call).order_by(*order), _describe, why_empty=lambda: _why_empty(call))
+    if after_id is None:
+        return page
+    return page | {"last_id": page["records"][-1]["id"] if page["records"] else after_id}
 
 
 def _matching(call: Call) -> Any:

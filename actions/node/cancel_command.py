@@ -1,5 +1,5 @@
-from stardust_mcp.fleet.public import Command, cancel_command, wait_for_kill
-from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
+from stardust_mcp.fleet.public import Command, cancel_command, kill_reported, was_killed
+from stardust_mcp.sdk import Action, Call, Level, Need, Params, Result, Wait, schema
 
 
 class NodeCancelCommand(Action):
@@ -10,6 +10,7 @@ class NodeCancelCommand(Action):
     name = "node_cancel_command"
     module = "node"
     level = Level.OPERATE
+    returns_wait = True
     input_schema = schema.params(
         "command_id",
         command_id=schema.integer("From node_send_command or node_upgrade"),
@@ -18,15 +19,21 @@ class NodeCancelCommand(Action):
     needs = [Need(Command, "command_id")]
     permissions = ["fleet.change_command"]
 
-    def run(self, call: Call) -> Result:
+    def is_urgent(self, params: Params) -> bool:
+        return True
+
+    def run(self, call: Call) -> Wait:
         command = call.one(Command)
         call.audited += command.acts_on
         withdrawn = cancel_command(call.auth.actor, command)
-        killed = wait_for_kill(command, call.params["timeout"], call.cancelled)
-        return {
-            "command_id": command.pk,
-            "cancelled": withdrawn and command.status == Command.Status.CANCELLED,
-            "killed": killed,
-            "status": command.status,
-            "message": command.message,
-        }
+
+        def result() -> Result:
+            return {
+                "command_id": command.pk,
+                "cancelled": withdrawn and command.status == Command.Status.CANCELLED,
+                "killed": was_killed(command),
+                "status": command.status,
+                "message": command.message,
+            }
+
+        return Wait(kill_reported(command), result)

@@ -1,5 +1,5 @@
-from stardust_mcp.fleet.public import Command, command_result, wait_for_command
-from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
+from stardust_mcp.fleet.public import Command, command_result, commands_ended
+from stardust_mcp.sdk import Action, Call, Level, Need, Wait, schema
 
 
 class NodeGetCommand(Action):
@@ -8,11 +8,13 @@ class NodeGetCommand(Action):
     name = "node_get_command"
     module = "node"
     level = Level.READ
+    returns_wait = True
     input_schema = schema.params(
         "command_id", command_id=schema.integer("From node_send_command or node_upgrade"), timeout=schema.timeout(0)
     )
     needs = [Need(Command, "command_id")]
     follows_up = True
 
-    def run(self, call: Call) -> Result:
-        return command_result(wait_for_command(call.one(Command), call.params["timeout"], call.cancelled))
+    def run(self, call: Call) -> Wait:
+        command = call.one(Command)
+        return Wait(commands_ended(command), lambda: command_result(command))

@@ -1,6 +1,6 @@
 from actions._commands import preview_command, record_command
-from stardust_mcp.fleet.public import command_result, submit_command, wait_for_command
-from stardust_mcp.sdk import Action, Call, Level, Need, Node, Params, Preview, Result, Script, schema
+from stardust_mcp.fleet.public import command_result, commands_ended, submit_command
+from stardust_mcp.sdk import Action, Call, Level, Need, Node, Params, Preview, Script, Wait, schema
 
 
 class NodeSendCommand(Action):
@@ -11,6 +11,7 @@ class NodeSendCommand(Action):
     name = "node_send_command"
     module = "node"
     level = Level.SHELL
+    returns_wait = True
     input_schema = schema.params(
         "node_id",
         "command",
@@ -26,7 +27,7 @@ class NodeSendCommand(Action):
     def preview_change(self, call: Call) -> Preview:
         return preview_command("Run a command", _line(call.params), [call.one(Node)])
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: Call) -> Wait:
         params = call.params
         command = submit_command(
             call.auth,
@@ -39,7 +40,7 @@ class NodeSendCommand(Action):
         )
         call.accepted.append(command)
         change = record_command(call, "Command", _line(params), [call.one(Node)], queued=[command])
-        return command_result(wait_for_command(command, params["timeout"], call.cancelled), change_id=change.pk)
+        return Wait(commands_ended(command), lambda: command_result(command, change_id=change.pk))
 
 
 def _line(params: Params) -> str:

@@ -1,5 +1,5 @@
 from actions._commands import preview_command, record_command
-from stardust_mcp.fleet.public import command_result, submit_command, wait_for_command
+from stardust_mcp.fleet.public import command_result, commands_ended, submit_command
 from stardust_mcp.sdk import (
     Action,
     AffectedResources,
@@ -9,8 +9,8 @@ from stardust_mcp.sdk import (
     Need,
     Node,
     Preview,
-    Result,
     Script,
+    Wait,
     schema,
     sh,
 )
@@ -39,6 +39,7 @@ class NodeUpgrade(Action):
     name = "node_upgrade"
     module = "node"
     level = Level.OPERATE
+    returns_wait = True
     input_schema = schema.params(
         "node_id",
         node_id=schema.ref("node"),
@@ -61,7 +62,7 @@ class NodeUpgrade(Action):
             return preview_command(f"Upgrade by the channel {call.params['channel']}", own, [node])
         return Preview(f"List the pending upgrades of {node}. It changes nothing", revertible=True)
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: Call) -> Wait:
         params, own = call.params, call.affected.resolved.get("command")
         command = submit_command(
             call.auth,
@@ -73,5 +74,5 @@ class NodeUpgrade(Action):
         call.accepted.append(command)
         summary, node = f"Upgrade by the channel {params.get('channel')}", call.one(Node)
         change_id = record_command(call, summary, own, [node], queued=[command]).pk if own else None
-        finished = wait_for_command(command, params["timeout"], call.cancelled)
-        return command_result(finished, channel=params.get("channel"), change_id=change_id)
+        extra = {"channel": params.get("channel"), "change_id": change_id}
+        return Wait(commands_ended(command), lambda: command_result(command, **extra))

@@ -1,5 +1,5 @@
-from stardust_mcp.plans.public import Plan, cancel_plan, describe_plan, wait_for_plan
-from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
+from stardust_mcp.plans.public import Plan, cancel_plan, describe_plan, plan_ended
+from stardust_mcp.sdk import Action, Call, Level, Need, Params, Result, Wait, schema
 
 
 class PlanCancel(Action):
@@ -8,6 +8,7 @@ class PlanCancel(Action):
     name = "plan_cancel"
     module = "plan"
     level = Level.OPERATE
+    returns_wait = True
     exempt_from_approval = True  # the way back was approved with the plan
     input_schema = schema.params(
         "plan_id",
@@ -18,7 +19,14 @@ class PlanCancel(Action):
     follows_up = True
     permissions = ["releases.change_job"]
 
-    def run(self, call: Call) -> Result:
-        was_open = cancel_plan(call.auth.actor, call.one(Plan))
-        plan = wait_for_plan(call.one(Plan), call.params["timeout"], call.cancelled)
-        return describe_plan(plan, call.base_url) | {"cancelled": was_open and plan.status != Plan.Status.SUCCEEDED}
+    def is_urgent(self, params: Params) -> bool:
+        return True
+
+    def run(self, call: Call) -> Wait:
+        plan = call.one(Plan)
+        was_open = cancel_plan(call.auth.actor, plan)
+
+        def result() -> Result:
+            return describe_plan(plan, call.base_url) | {"cancelled": was_open and plan.status != Plan.Status.SUCCEEDED}
+
+        return Wait(plan_ended(plan), result)

@@ -1,5 +1,5 @@
-from stardust_mcp.plans.public import STEP_BYTES, Plan, describe_plan, wait_for_plan
-from stardust_mcp.sdk import Action, Call, Level, Need, Result, schema
+from stardust_mcp.plans.public import STEP_BYTES, Plan, describe_plan, plan_ended
+from stardust_mcp.sdk import Action, Call, Level, Need, Wait, schema
 
 
 class PlanGet(Action):
@@ -10,6 +10,7 @@ class PlanGet(Action):
     name = "plan_get"
     module = "plan"
     level = Level.READ
+    returns_wait = True
     input_schema = schema.params(
         "plan_id",
         plan_id=schema.integer("From plan_submit"),
@@ -19,6 +20,6 @@ class PlanGet(Action):
     needs = [Need(Plan, "plan_id")]
     follows_up = True
 
-    def run(self, call: Call) -> Result:
-        plan = wait_for_plan(call.one(Plan), call.params["timeout"], call.cancelled)
-        return describe_plan(plan, call.base_url, call.params["max_bytes"])
+    def run(self, call: Call) -> Wait:
+        plan = call.one(Plan)
+        return Wait(plan_ended(plan), lambda: describe_plan(plan, call.base_url, call.params["max_bytes"]))

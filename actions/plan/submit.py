@@ -8,10 +8,10 @@ from stardust_mcp.plans.public import (
     conceal_steps,
     describe_plan,
     describe_preview,
+    plan_ended,
     preview_plan,
     submit_plan,
     unfinished_plan,
-    wait_for_plan,
 )
 from stardust_mcp.sdk import (
     MASK,
@@ -23,6 +23,7 @@ from stardust_mcp.sdk import (
     Parameters,
     Params,
     Result,
+    Wait,
     schema,
 )
 
@@ -48,6 +49,7 @@ class PlanSubmit(Action):
     name = "plan_submit"
     module = "plan"
     level = Level.OPERATE
+    returns_wait = True
     exempt_from_approval = True  # it asks for its steps
     input_schema = schema.params(
         "title",
@@ -75,7 +77,7 @@ class PlanSubmit(Action):
             authorize_plan(_submission(call))
         return AffectedResources()
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: Call) -> Result | Wait:
         submission = _submission(call)
         plan, is_new = None if call.params["dry_run"] else unfinished_plan(submission), False
         if plan is None:
@@ -85,9 +87,12 @@ class PlanSubmit(Action):
                 return describe_preview(preview)
             plan, is_new = submit_plan(preview)
         call.accepted.append(plan)
-        wait_for_plan(plan, call.params["timeout"], call.cancelled)
-        went_wrong = plan.status not in (*Plan.OPEN, Plan.Status.SUCCEEDED)
-        return DataResult(describe_plan(plan, call.base_url) | {"repeated": not is_new}, is_error=went_wrong)
+
+        def result() -> Result:
+            went_wrong = plan.status not in (*Plan.OPEN, Plan.Status.SUCCEEDED)
+            return DataResult(describe_plan(plan, call.base_url) | {"repeated": not is_new}, is_error=went_wrong)
+
+        return Wait(plan_ended(plan), result)
 
 
 def _submission(call: Call) -> Submission:

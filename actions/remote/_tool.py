@@ -28,6 +28,9 @@ class RemoteTool(Action):
     needs = [Need(Node, "target", select=_named_node)]
     spec: ClassVar[ToolSpec]
 
+    def is_urgent(self, params: Params) -> bool:
+        return params.get("operation") in ("stop", "kill")
+
     def __init_subclass__(cls) -> None:
         if not hasattr(cls, "name"):  # a further base
             return

@@ -28,6 +28,7 @@ from stardust_mcp.sdk import (
     Parameters,
     Params,
     Result,
+    Wait,
     schema,
 )
 
@@ -71,6 +72,9 @@ class RunbookAction(JobAction):
     def wait_seconds(self, params: Params) -> float:
         return max(super().wait_seconds(params), PREVIEW_SECONDS if params["dry_run"] else 0)
 
+    def parked_seconds(self, params: Params) -> float:
+        return 0 if params["dry_run"] else super().parked_seconds(params)
+
     def preview(self, call: Call) -> RunbookPreview:
         return preview_run(self.runbook, call.scope, call.params, call.many(Node))
 
@@ -84,7 +88,7 @@ class RunbookAction(JobAction):
         described = super().describe(job)
         return {key: described[key] for key in _RESULT_KEYS}
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: Call) -> Result | Wait:
         if not call.params["dry_run"]:
             return super().run(call)
         preview = self.preview(call)

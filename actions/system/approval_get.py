@@ -1,5 +1,5 @@
-from stardust_mcp.access.public import Approval
-from stardust_mcp.sdk import Action, Call, Level, Need, Result, iso, schema
+from stardust_mcp.access.public import Approval, approval_decided
+from stardust_mcp.sdk import Action, Call, Level, Need, Result, Wait, iso, schema
 
 
 class ApprovalGet(Action):
@@ -11,6 +11,7 @@ class ApprovalGet(Action):
     name = "approval_get"
     module = "system"
     level = Level.READ
+    returns_wait = True
     input_schema = schema.params(
         "approval_id",
         approval_id=schema.integer("From the approval_required answer"),
@@ -19,20 +20,18 @@ class ApprovalGet(Action):
     needs = [Need(Approval, "approval_id")]
     follows_up = True
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: Call) -> Wait:
         approval = call.one(Approval)
+        return Wait(approval_decided(approval), lambda: _describe(approval, call.base_url))
 
-        def decided() -> bool:
-            approval.refresh_from_db(fields=["status", "expire_time", "decided_by", "note"])
-            return approval.state != Approval.Status.PENDING
 
-        call.wait_until(decided)
-        return {
-            "approval_id": approval.pk,
-            "action": approval.auth_action,
-            "status": approval.state,
-            "decided_by": approval.decided_by or None,
-            "note": approval.note or None,
-            "expire_time": iso(approval.expire_time),
-            "url": call.base_url + approval.get_absolute_url(),
-        }
+def _describe(approval: Approval, base_url: str) -> Result:
+    return {
+        "approval_id": approval.pk,
+        "action": approval.auth_action,
+        "status": approval.state,
+        "decided_by": approval.decided_by or None,
+        "note": approval.note or None,
+        "expire_time": iso(approval.expire_time),
+        "url": base_url + approval.get_absolute_url(),
+    }

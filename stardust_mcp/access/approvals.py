@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from stardust_mcp.access import windows
 from stardust_mcp.access.context import AffectedResources, AuthContext
-from stardust_mcp.access.models import Approval, Token, granted_model
+from stardust_mcp.access.models import APPROVAL_STATUS, Approval, Token, granted_model
 from stardust_mcp.access.principal import Principal
 from stardust_mcp.access.scope import ALL, GrantType
 from stardust_mcp.audit.recorder import record_change
@@ -26,6 +26,7 @@ from stardust_mcp.core.previews import CallPreview
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.text import storable
 from stardust_mcp.core.times import iso
+from stardust_mcp.core.waiting import Condition
 from stardust_mcp.protocol.failures import ApprovalRequired, Busy, Failed, Forbidden
 
 MAX_PENDING = 20  # for each caller, so that none can bury the people who decide
@@ -260,3 +261,14 @@ def revoke_open(token_id: int) -> None:
     Approval.objects.filter(actor_kind=ActorKind.TOKEN, actor_id=token_id, status__in=Approval.OPEN).update(
         status=Status.REVOKED
     )
+
+
+def decided(approval: Approval) -> Condition:
+    def refresh() -> None:
+        approval.refresh_from_db(fields=["status", "expire_time", "decided_by", "note"])
+
+    def is_decided() -> bool:
+        refresh()
+        return approval.state != Approval.Status.PENDING
+
+    return Condition(is_decided, [APPROVAL_STATUS.topic(approval.pk)], refresh, approval.expire_time)

@@ -20,6 +20,7 @@ from stardust_mcp.core.crypto import digest, new_secret
 from stardust_mcp.core.fields import EncryptedTextField, LinesField, json_property
 from stardust_mcp.core.id_sets import PLATFORM, all_among, split_ids
 from stardust_mcp.core.models import Named
+from stardust_mcp.core.wakeups.triggers import Watch
 
 SECRET_PREFIX = "sdmcp_"
 
@@ -320,3 +321,6 @@ class Approval(Resource, Requested):
     def request(self) -> dict[str, dict[str, Any]]:
         """`arguments` and `resolved`."""
         return dict(json.loads(self.request_json))
+
+
+APPROVAL_STATUS = Watch("approval_status", Approval, keys=["id"], on_change_of=["status"])

@@ -3,6 +3,7 @@
 from stardust_mcp.access.approvals import Request as ApprovalRequest
 from stardust_mcp.access.approvals import ask as ask_for_approval
 from stardust_mcp.access.approvals import cancel as cancel_approval
+from stardust_mcp.access.approvals import decided as approval_decided
 from stardust_mcp.access.authorization import are_own_requests
 from stardust_mcp.access.models import Approval
 from stardust_mcp.access.principal import load as load_principal
@@ -14,6 +15,7 @@ __all__ = [
     "WINDOW_DECISION_TIME",
     "Approval",
     "ApprovalRequest",
+    "approval_decided",
     "are_own_requests",
     "ask_for_approval",
     "cancel_approval",

@@ -24,13 +24,14 @@ from stardust_mcp.backup.manifest import ARCHIVES, FORMAT, MANIFEST, SPOOL, TABL
 from stardust_mcp.catalog.models import InstanceCommand
 from stardust_mcp.changes.models import Change
 from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.wakeups import triggers
 from stardust_mcp.fleet import commands
 from stardust_mcp.fleet.models import Command
 from stardust_mcp.home import SECRET_KEY_FILE
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.protocol.failures import Failed
 
-_FILLED_BY_MIGRATING = {"django_migrations", "django_content_type", "auth_permission"}
+_FILLED_BY_MIGRATING = {"django_migrations", "django_content_type", "auth_permission", triggers.TABLE}
 
 
 def restore(actor: Actor, path: Path) -> Manifest:
@@ -90,6 +91,7 @@ def _restore_files(backup: ZipFile) -> None:
 
 
 def _restore_tables(backup: ZipFile, manifest: Manifest) -> None:
+    triggers.drop()
     for key in manifest.migration_keys:  # an app at a time: one may have to go forward, and another back
         executor = MigrationExecutor(connection)
         if executor.migration_plan([key]):

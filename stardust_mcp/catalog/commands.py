@@ -13,9 +13,10 @@ from django.utils import timezone
 from stardust_mcp.access.authorization import recheck
 from stardust_mcp.access.context import AffectedResources, AuthContext
 from stardust_mcp.catalog.models import App, Instance, InstanceCommand
+from stardust_mcp.catalog.models.instances import INSTANCE_COMMAND_STATUS, NEW_INSTANCE_COMMAND
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.text import storable
-from stardust_mcp.core.waiting import wait_until
+from stardust_mcp.core.waiting import Condition
 from stardust_mcp.fleet.models import Command, Node
 from stardust_mcp.protocol.failures import Busy, Failed, Failure, NotFound
 
@@ -53,15 +54,27 @@ def send(
     return InstanceCommand.objects.bulk_create(rows)
 
 
-def wait_for(commands: Sequence[InstanceCommand], seconds: float, cancelled: threading.Event) -> list[InstanceCommand]:
-    """Brings the commands up to date once all have ended, or once the time is up."""
+def ended(*commands: InstanceCommand) -> Condition:
     rows = InstanceCommand.objects.filter(pk__in=[command.pk for command in commands])
     unfinished = rows.filter(status__in=Command.OPEN)
-    wait_until(lambda: not unfinished.filter(expire_time__gt=timezone.now()).exists(), seconds, cancelled)
-    expire_overdue(rows)
-    fresh = rows.in_bulk()
-    for command in commands:
-        vars(command).update(vars(fresh.get(command.pk, command)))
+
+    def refresh() -> None:
+        expire_overdue(rows)
+        fresh = rows.in_bulk()
+        for command in commands:
+            vars(command).update(vars(fresh.get(command.pk, command)))
+
+    return Condition(
+        lambda: not unfinished.filter(expire_time__gt=timezone.now()).exists(),
+        [INSTANCE_COMMAND_STATUS.topic(command.pk) for command in commands],
+        refresh,
+        expires=max((command.expire_time for command in commands), default=None),
+    )
+
+
+def wait_for(commands: Sequence[InstanceCommand], seconds: float, cancelled: threading.Event) -> list[InstanceCommand]:
+    """Brings the commands up to date once all have ended, or once the time is up."""
+    ended(*commands).block(seconds, cancelled)
     return list(commands)
 
 
@@ -78,6 +91,10 @@ def describe(command: InstanceCommand) -> dict[str, Any]:
 
 def ready_for(app: App, client: str) -> QuerySet[InstanceCommand]:
     return InstanceCommand.objects.filter(app=app, client=client, status=Status.READY, expire_time__gt=timezone.now())
+
+
+def any_ready(app: App, client: str) -> Condition:
+    return Condition(lambda: ready_for(app, client).exists(), [NEW_INSTANCE_COMMAND.topic(app.pk, client)])
 
 
 def hand_out(app: App, client: str) -> list[InstanceCommand]:

@@ -1,6 +1,7 @@
 """What actions may import to work with instances and services."""
 
 from stardust_mcp.catalog.commands import describe as describe_instance_command
+from stardust_mcp.catalog.commands import ended as instance_commands_ended
 from stardust_mcp.catalog.commands import send as send_instance_command
 from stardust_mcp.catalog.commands import wait_for as wait_for_instance_commands
 from stardust_mcp.catalog.models import Instance, InstanceCommand, ServiceProvider
@@ -22,6 +23,7 @@ __all__ = [
     "describe_instance_command",
     "describe_provider",
     "describe_resolution",
+    "instance_commands_ended",
     "providers_enabled",
     "resolve_service",
     "send_instance_command",

@@ -8,6 +8,7 @@ from stardust_mcp.catalog.models import App
 from stardust_mcp.configs.entries import Config
 from stardust_mcp.core.actor import ActorKind
 from stardust_mcp.core.fields import EncryptedTextField, LinesField
+from stardust_mcp.core.wakeups.triggers import Watch
 
 
 class Configuration(App):
@@ -82,3 +83,6 @@ class SecretValue(models.Model):
 
     def __str__(self) -> str:
         return "a secret value"
+
+
+NEW_CONFIG_VERSION = Watch("new_config_version", ConfigVersion, keys=["app_id"], on_insert=True)

@@ -18,6 +18,7 @@ from django.db.migrations.executor import MigrationExecutor
 from stardust_mcp.core.actor import Actor, acting_as
 from stardust_mcp.core.secret_values import last_masker
 from stardust_mcp.core.text import storable, visible
+from stardust_mcp.core.wakeups import triggers
 from stardust_mcp.protocol.failures import Failure
 
 T = TypeVar("T")
@@ -136,6 +137,7 @@ def migrate_if_needed() -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         executor = MigrationExecutor(connection)
         if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            triggers.install()  # `migrate` may have been killed after its last migration
             return
         with connection.cursor() as cursor:
             if connection.vendor == "postgresql":

@@ -1,9 +1,11 @@
-"""Requests that wait, for a node or for a change. Their number is capped, so that quick calls always find a thread."""
+"""Waiting in a thread, for a node or for a change. Such requests are capped, so that quick calls always find one."""
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
 
 from django.conf import settings
 from django.db import Error as DatabaseError
@@ -14,21 +16,41 @@ from stardust_mcp.protocol.failures import Busy
 from stardust_mcp.remote.slots import Slots
 
 
+@dataclass(frozen=True)
+class Condition:
+    """Something in the database that a caller can wait for."""
+
+    is_met: Callable[[], object]
+    topics: Sequence[str]  # under which its changes are announced: see core.wakeups
+    refresh: Callable[[], object] = lambda: None  # brings the caller's rows up to date after a wait
+    expires: datetime | None = None  # from when it is met although nothing was written
+
+    def block(self, seconds: float, cancelled: threading.Event | None = None) -> None:
+        """Waits in this thread."""
+        wait_until(self.is_met, seconds, cancelled)
+        self.refresh()
+
+
 @contextmanager
 def waiting_slot(caller: str, *, limit: int | None = None) -> Iterator[None]:
-    """Holds one of the caller's slots and one of the machine's, or raises Busy at once."""
-    caps = [
-        (caller, limit or settings.STARDUST_MAX_WAITING_PER_TOKEN, "of yours", "STARDUST_MAX_WAITING_PER_TOKEN"),
-        ("all", settings.STARDUST_MAX_WAITING, "in all", "STARDUST_MAX_WAITING"),
-    ]
+    """Holds one of the caller's slots and one of the machine's, or raises Busy at once.
+
+    The more a caller holds, the fewer of the machine's are open to it, so a quarter is left for those that hold few.
+    """
+    folder, total = settings.STARDUST_RUNTIME_DIR / "waiting", settings.STARDUST_MAX_WAITING
+
+    def take(name: str, count: int, whose: str, setting: str) -> int:
+        try:
+            return held.enter_context(Slots(folder, name, count).hold())
+        except Busy:
+            raise Busy(
+                f"{count} calls {whose} are waiting already ({setting}). Nothing was started; try again shortly."
+            ) from None
+
     with ExitStack() as held:
-        for name, count, whose, setting in caps:
-            try:
-                held.enter_context(Slots(settings.STARDUST_RUNTIME_DIR / "waiting", name, count).hold())
-            except Busy:
-                raise Busy(
-                    f"{count} calls {whose} are waiting already ({setting}). Nothing was started; try again shortly."
-                ) from None
+        per_caller = limit or settings.STARDUST_MAX_WAITING_PER_TOKEN
+        own = take(caller, per_caller, "of yours", "STARDUST_MAX_WAITING_PER_TOKEN")
+        take("all", total - min(own, total // 4), "in all", "STARDUST_MAX_WAITING")
         yield
 
 

@@ -12,6 +12,7 @@ from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import Level
 from stardust_mcp.core.previews import Preview
+from stardust_mcp.core.waiting import Condition
 from stardust_mcp.dispatch.call import BaseCall, Params
 from stardust_mcp.dispatch.replies import concealed
 from stardust_mcp.dispatch.work import Work
@@ -20,6 +21,14 @@ from stardust_mcp.protocol.tools import DataResult, SummaryResult
 
 Result = dict[str, Any] | DataResult | SummaryResult
 C = TypeVar("C", bound=BaseCall)
+
+
+@dataclass(frozen=True)
+class Wait:
+    """What `run` returns in order to wait, for up to the `timeout` parameter, without holding a thread."""
+
+    condition: Condition
+    then: Callable[[], Result]  # makes the result, whether or not the condition was met. It asks no node
 
 
 @dataclass(frozen=True)
@@ -58,12 +67,13 @@ class BaseAction(ABC, Generic[C]):
     permissions: ClassVar[Sequence[str]] = ()  # Django permissions, any of which lets a person run it in every project
     cancellable: ClassVar[bool] = False  # its work ends with `call.cancelled`, so a person may set that
     exempt_from_approval: ClassVar[bool] = False  # for an action that only asks for an approval, or withdraws
+    returns_wait: ClassVar[bool] = False  # `run` spends the `timeout` parameter by returning a Wait
 
     @abstractmethod
-    def run(self, call: C) -> Result:
+    def run(self, call: C) -> Result | Wait:
         """Does the work. Everything that `call` hands out is authorized already."""
 
-    def perform(self, call: C) -> Result:
+    def perform(self, call: C) -> Result | Wait:
         """What the dispatcher calls: `run`, and whatever must follow it however it ends."""
         return self.run(call)
 
@@ -113,8 +123,16 @@ class BaseAction(ABC, Generic[C]):
         return AffectedResources()
 
     def wait_seconds(self, params: Params) -> float:
-        """How long the call may wait on nodes. Above 0, it counts against the cap on waiting calls."""
+        """How long the call may wait in all. Above 0, it counts against a cap on waiting calls."""
         return float(params.get("timeout", 0))
+
+    def parked_seconds(self, params: Params) -> float:
+        """The part of `wait_seconds` that is spent in a Wait. For the rest, the call holds a thread."""
+        return float(params["timeout"]) if self.returns_wait else 0
+
+    def is_urgent(self, params: Params) -> bool:
+        """True for cancelling, stopping and rolling back, which no cap on waiting calls refuses."""
+        return False
 
     @property
     def description(self) -> str:

@@ -47,6 +47,7 @@ class BaseCall:
     awaits_approval: bool = False  # so the caller must learn nothing from a preview that needs the call's level
     in_plan: bool = False
     earlier_steps: Sequence[EarlierStep] = ()  # of that plan
+    has_waited: bool = False  # so the caller's rights are checked again before it gets the result
 
     @property
     def mandate(self) -> AuthContext:
@@ -107,5 +108,6 @@ class BaseCall:
     moment = time  # its name in 0.1
 
     def wait_until(self, done: Callable[[], object]) -> bool:
-        """Waits for up to the `timeout` parameter."""
+        """Waits in this thread, for up to the `timeout` parameter."""
+        self.has_waited = True
         return wait_until(done, self.params["timeout"], self.cancelled)

@@ -8,6 +8,7 @@ from typing import Any
 from stardust_mcp.access.models import Approval
 from stardust_mcp.access.principal import Principal
 from stardust_mcp.access.scope import Level
+from stardust_mcp.core.parking import Client
 from stardust_mcp.dispatch.action import BaseAction
 from stardust_mcp.dispatch.call import BaseCall, EarlierStep
 
@@ -37,3 +38,5 @@ class Caller:
     plan_step: PlanStep | None = None
     earlier_steps: Sequence[EarlierStep] | None = None  # set for a plan's step, also while it is only previewed
     cancelled: threading.Event | None = None  # ends the call early
+    client: Client | None = None  # with it, the call may be parked
+    authenticate_again: Callable[[], Principal] | None = None  # after a wait. It raises Forbidden

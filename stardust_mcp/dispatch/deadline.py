@@ -12,7 +12,7 @@ from django.db import close_old_connections, connection
 from stardust_mcp.access.context import AffectedResources
 from stardust_mcp.audit import cancellation
 from stardust_mcp.core.waiting import release_connection
-from stardust_mcp.dispatch.action import BaseAction, Result
+from stardust_mcp.dispatch.action import BaseAction, Result, Wait
 from stardust_mcp.dispatch.call import BaseCall
 from stardust_mcp.protocol.failures import TimedOut
 
@@ -37,14 +37,14 @@ def run(
     held: ExitStack,
     audit_ref: str,
     stop: threading.Event | None = None,
-) -> Result:
+) -> Result | Wait:
     """`held` is released when the action really ends, which may be after the deadline. `stop` cancels the call."""
 
     if connection.in_atomic_block:  # another thread would not see the caller's transaction
         with held:
             return action.perform(call)
 
-    def work() -> Result:
+    def work() -> Result | Wait:
         with held:
             try:
                 return action.perform(call)

@@ -1,6 +1,5 @@
 """The steps of every call, whether a token, a person, a webhook or the platform itself makes it."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -15,14 +14,14 @@ from stardust_mcp.access.scope import MANAGE, Level
 from stardust_mcp.audit.labels import label_of
 from stardust_mcp.audit.models import Kind
 from stardust_mcp.audit.recorder import AuditRecorder
-from stardust_mcp.core.waiting import waiting_slot
-from stardust_mcp.dispatch import deadline, holding, needs, replies, visible_actions, work
-from stardust_mcp.dispatch.action import BaseAction, Escalate
+from stardust_mcp.dispatch import deadline, holding, needs, replies, visible_actions, waits, work
+from stardust_mcp.dispatch.action import BaseAction, Escalate, Wait
 from stardust_mcp.dispatch.call import BaseCall, Params
 from stardust_mcp.dispatch.caller import AuthorizedCall
 from stardust_mcp.dispatch.caller import Caller as Caller
 from stardust_mcp.protocol.crashes import as_failure
 from stardust_mcp.protocol.failures import Failure, Forbidden, InvalidParams, TimedOut
+from stardust_mcp.protocol.resumable import Resumable, finish
 from stardust_mcp.protocol.tools import DataResult, SummaryResult
 
 T = TypeVar("T")
@@ -42,9 +41,20 @@ def dispatch(
     `trusted` arguments are made by our own entry point, and may hold what the action's schema offers to no caller.
     """
     recorder = recorder or AuditRecorder(caller.principal.actor, Kind.CHANGE)
+    return finish(dispatch_resumable(caller, name, arguments, recorder, reason=reason, trusted=trusted))
+
+
+def dispatch_resumable(
+    caller: Caller, name: str, arguments: Any, recorder: AuditRecorder, *, reason: str = "", trusted: bool = False
+) -> Resumable[DataResult | SummaryResult]:
+    """As `dispatch`, for a caller whose waits are parked."""
     with recording_failure(recorder, name):
         action, params, level = _validate(caller, recorder, name, arguments, trusted=trusted)
-        result = _escalating(level, lambda level: _attempt(caller, recorder, action, params, level, reason))
+        try:
+            result = yield from _attempt(caller, recorder, action, params, level, reason)
+        except Escalate as higher:
+            with _explained_by(higher):
+                result = yield from _attempt(caller, recorder, action, params, higher.level, reason)
     recorder.record_result(result)
     return result
 
@@ -54,13 +64,13 @@ def check(caller: Caller, name: str, arguments: Any, recorder: AuditRecorder, th
 
     Only a refusal is in the audit.
     """
-
-    def attempt(level: Level) -> T:
-        return then(_authorize(caller, recorder, action, params, level, ""))
-
     with recording_failure(recorder, name):
         action, params, level = _validate(caller, recorder, name, arguments)
-        return _escalating(level, attempt)
+        try:
+            return then(_authorize(caller, recorder, action, params, level, ""))
+        except Escalate as higher:
+            with _explained_by(higher):
+                return then(_authorize(caller, recorder, action, params, higher.level, ""))
 
 
 def _validate(
@@ -79,29 +89,27 @@ def _validate(
     return action, params, level
 
 
-def _escalating(level: Level, attempt: Callable[[Level], T]) -> T:
+@contextmanager
+def _explained_by(escalation: Escalate) -> Iterator[None]:
     try:
-        return attempt(level)
-    except Escalate as higher:
-        try:
-            return attempt(higher.level)
-        except Forbidden as refusal:
-            raise type(refusal)(f"{higher} {refusal.message}", **refusal.details) from None
+        yield
+    except Forbidden as refusal:
+        raise type(refusal)(f"{escalation} {refusal.message}", **refusal.details) from None
 
 
 def _attempt(
     caller: Caller, recorder: AuditRecorder, action: BaseAction[Any], params: Params, level: Level, reason: str
-) -> DataResult | SummaryResult:
+) -> Resumable[DataResult | SummaryResult]:
     authorized = _authorize(caller, recorder, action, params, level, reason)
     call, step = authorized.call, caller.plan_step
     if authorized.needs_approval or caller.approved_level:
         holding.resolve_further(authorized)
 
-    wait = action.wait_seconds(params)
-    seconds = deadline.seconds_for(wait, call.affected)
-    with ExitStack() as held:
-        if wait and not step:  # before the approval, which a busy server must not use up
-            held.enter_context(waiting_slot(f"{call.auth.actor.kind}-{call.auth.actor.id}"))
+    parked = action.parked_seconds(params)
+    seconds = deadline.seconds_for(action.wait_seconds(params) - parked, call.affected)
+    with ExitStack() as for_wait, ExitStack() as for_run:
+        if not step:  # before the approval, which a busy server must not use up
+            waits.take_slots(caller, authorized, for_run, for_wait)
         if approval := holding.require_approval(caller, authorized):
             call.auth = replace(call.auth, approval_id=approval.pk)
             recorder.note_approver(approval.decided_by, approval.pk if approval.window_minutes else None)
@@ -109,8 +117,8 @@ def _attempt(
         if step:
             step.begin(authorized)
         if level > Level.READ:
-            recorder.record_intent(seconds)
-        return _run(action, call, recorder, seconds, held.pop_all(), caller.cancelled)
+            recorder.record_intent(seconds + parked)
+        return (yield from _run(caller, authorized, recorder, seconds, for_run.pop_all()))
 
 
 def _authorize(
@@ -151,20 +159,24 @@ def _refuse_blank_selectors(action: BaseAction[Any], arguments: object, params: 
 
 
 def _run(
-    action: BaseAction[Any],
-    call: BaseCall,
-    recorder: AuditRecorder,
-    seconds: float,
-    held: ExitStack,
-    stop: threading.Event | None,
-) -> DataResult | SummaryResult:
+    caller: Caller, authorized: AuthorizedCall, recorder: AuditRecorder, seconds: float, held: ExitStack
+) -> Resumable[DataResult | SummaryResult]:
     """The masked result. Once work is accepted, whatever else goes wrong, the caller gets its id."""
+    action, call, stop = authorized.action, authorized.call, caller.cancelled
+    if caller.client and call.auth.level == Level.READ:  # a change is not left half done for a lost connection
+        stop = caller.client.hung_up
     try:
         returned = deadline.run(action, call, seconds, held, recorder.ref, stop)
+        if isinstance(returned, Wait):
+            yield from waits.wait_for(caller, authorized, returned)
+        waits.authorize_again(caller, authorized, recorder)
+        if isinstance(returned, Wait):
+            returned.condition.refresh()
+            returned = returned.then()
         recorder.note_rows(call.audited)
         result = replies.masked(DataResult(returned) if isinstance(returned, dict) else returned, recorder.masker)
     except Exception as error:
-        if not call.accepted:
+        if not call.accepted or isinstance(error, waits.RightsWithdrawn):
             raise
         receipt = work.receipt_for(call.accepted, _failure_of(error, action.name, recorder).message)
         return DataResult(receipt, is_error=not isinstance(error, DatabaseError | TimedOut))

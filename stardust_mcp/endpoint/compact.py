@@ -7,9 +7,10 @@ from typing import Any
 from stardust_mcp.access.scope import GrantType
 from stardust_mcp.audit.recorder import AuditRecorder
 from stardust_mcp.dispatch import replies
-from stardust_mcp.dispatch.dispatcher import Caller, dispatch, recording_failure
+from stardust_mcp.dispatch.dispatcher import Caller, dispatch_resumable, recording_failure
 from stardust_mcp.endpoint import action_list, resources
 from stardust_mcp.protocol.arguments import Parameters
+from stardust_mcp.protocol.resumable import Resumable
 from stardust_mcp.protocol.tools import DataResult, SummaryResult, Tool, ToolCall
 from stardust_mcp.sdk import Params, schema
 
@@ -87,9 +88,9 @@ def tools(*, only_reads: bool) -> list[Tool]:
     ]
 
 
-def call(caller: Caller, recorder: AuditRecorder, tool_call: ToolCall) -> DataResult:
+def call(caller: Caller, recorder: AuditRecorder, tool_call: ToolCall) -> Resumable[DataResult]:
     if tool_call.name == INVOKE_ACTION:
-        return _invoke_action(caller, recorder, tool_call.arguments)
+        return (yield from _invoke_action(caller, recorder, tool_call.arguments))
     tool = _LOOKUPS[tool_call.name]
     with recording_failure(recorder, tool_call.name):
         given = tool.parameters.without_client_keys(tool_call.arguments)
@@ -101,9 +102,10 @@ def call(caller: Caller, recorder: AuditRecorder, tool_call: ToolCall) -> DataRe
     return replies.as_data(result)
 
 
-def _invoke_action(caller: Caller, recorder: AuditRecorder, given: object) -> DataResult:
+def _invoke_action(caller: Caller, recorder: AuditRecorder, given: object) -> Resumable[DataResult]:
     with recording_failure(recorder, INVOKE_ACTION):
         arguments = _INVOKE.accept(_INVOKE.without_client_keys(given))
     name, reason = arguments["action_name"].strip().lower(), arguments.get("reason", "")
     recorder.envelope = arguments | {"action_name": name}
-    return replies.as_data(dispatch(caller, name, arguments.get("params"), reason=reason, recorder=recorder))
+    result = yield from dispatch_resumable(caller, name, arguments.get("params"), recorder, reason=reason)
+    return replies.as_data(result)

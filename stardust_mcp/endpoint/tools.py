@@ -1,6 +1,6 @@
 """One token's view of the server: its tools, and the audited call of one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,14 +16,16 @@ from stardust_mcp.audit.record import short_name
 from stardust_mcp.audit.recorder import AuditRecorder
 from stardust_mcp.core.id_sets import PLATFORM
 from stardust_mcp.core.masking import MASK
+from stardust_mcp.core.parking import Client
 from stardust_mcp.core.secret_values import last_masker, masker_at
 from stardust_mcp.dispatch import registry, visible_actions
 from stardust_mcp.dispatch.action import BaseAction
-from stardust_mcp.dispatch.dispatcher import Caller, dispatch, recording_failure
+from stardust_mcp.dispatch.dispatcher import Caller, dispatch_resumable, recording_failure
 from stardust_mcp.dispatch.replies import concealed
 from stardust_mcp.endpoint import compact
 from stardust_mcp.protocol.arguments import suggest
 from stardust_mcp.protocol.failures import Failure, Forbidden, InvalidParams
+from stardust_mcp.protocol.resumable import Resumable
 from stardust_mcp.protocol.tools import DataResult, SummaryResult, Tool, ToolCall, UnknownTool
 
 REMOTE_MODULE = "remote"
@@ -50,6 +52,8 @@ class McpTools:
     base_url: str
     address: str
     user_agent: str
+    authenticate_again: Callable[[], TokenPrincipal]
+    client: Client | None
     is_throttled: bool = False
 
     @property
@@ -82,19 +86,19 @@ class McpTools:
         elif count_failure(self.address, f"The token {self.token.actor.name!r} passed its rate limit."):
             self._recorder(call).record_failure(Forbidden(reason))  # the rest of this minute's are only counted
 
-    def call(self, call: ToolCall) -> DataResult | SummaryResult:
-        caller, recorder = Caller(self.token, self.base_url), self._recorder(call)
+    def call(self, call: ToolCall) -> Resumable[DataResult | SummaryResult]:
+        caller = Caller(self.token, self.base_url, client=self.client, authenticate_again=self.authenticate_again)
+        recorder = self._recorder(call)
         if self.token.tools == ToolSet.COMPACT and call.name in compact.NAMES:
-            return compact.call(caller, recorder, call)
+            return (yield from compact.call(caller, recorder, call))
         action = visible_actions.named(self.token, call.name.lower())
         if not (action and self._is_tool(action)):
             with recording_failure(recorder, call.name):
                 names = [tool.name for tool in self.tools()]
                 raise UnknownTool(f"Unknown tool {call.name!r}.{suggest(call.name, names)} Tools: {', '.join(names)}.")
         try:
-            return dispatch(
-                caller, action.name, action.parameters.without_client_keys(call.arguments), recorder=recorder
-            )
+            arguments = action.parameters.without_client_keys(call.arguments)
+            return (yield from dispatch_resumable(caller, action.name, arguments, recorder))
         except Failure as failure:
             if action.module == REMOTE_MODULE:
                 return SummaryResult.from_failure(failure)

@@ -1,6 +1,8 @@
 """The HTTP side of /mcp: who may speak, how much, and how often."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
 
 from django.conf import settings
 from django.core.exceptions import DisallowedHost
@@ -11,10 +13,12 @@ from stardust_mcp.access.principal import McpIsOff, TokenPrincipal, Unauthentica
 from stardust_mcp.access.rate_limit import count_calls, retry_after
 from stardust_mcp.audit.attempts import count_failure
 from stardust_mcp.core.addresses import caller_address, public_url
+from stardust_mcp.core.parking import client_of
 from stardust_mcp.endpoint.tools import McpTools
 from stardust_mcp.protocol import jsonrpc
 from stardust_mcp.protocol.failures import Busy, Failed, Forbidden
 from stardust_mcp.protocol.http import Exchange, HttpReply
+from stardust_mcp.protocol.resumable import Resumable
 from stardust_mcp.protocol.revisions import Revision
 
 _SMALL_BODY = 64 * 1024
@@ -22,12 +26,12 @@ _SMALL_BODY = 64 * 1024
 log = logging.getLogger(__name__)
 
 
-def mcp(request: HttpRequest) -> HttpResponse:
+def mcp(request: HttpRequest) -> Resumable[HttpResponse]:
     address = caller_address(request)
     scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
+    find_token = partial(authenticate, secret.strip() if scheme.lower() == "bearer" else "", address)
     try:
-        token = authenticate(secret.strip() if scheme.lower() == "bearer" else "", address)
-        return _refuse_foreign(request) or _serve(request, token, address)
+        return (yield from _serve(request, find_token, address))
     except McpIsOff:
         return HttpResponse("Not found\n", status=404, content_type="text/plain")
     except Unauthenticated as refusal:
@@ -41,17 +45,22 @@ def mcp(request: HttpRequest) -> HttpResponse:
         return _respond(reply, {"Retry-After": "5"})
 
 
-def _serve(request: HttpRequest, token: TokenPrincipal, address: str) -> HttpResponse:
+def _serve(request: HttpRequest, find_token: Callable[[], TokenPrincipal], address: str) -> Resumable[HttpResponse]:
+    token = find_token()
+    if refusal := _refuse_foreign(request):
+        return refusal
     if request.method != "POST":
         return _respond(_error(request, 405, jsonrpc.INVALID_REQUEST, "/mcp takes POST only."), {"Allow": "POST"})
     limit = settings.STARDUST_MAX_BODY_BYTES
     if _length(request) > limit:
         message = f"The body is larger than {limit} bytes (STARDUST_MAX_BODY_BYTES)."
         return _respond(_error(request, 413, jsonrpc.INVALID_REQUEST, message))
-    exchange = _read(request)
-    tools = McpTools(token, public_url(request), address, request.META.get("HTTP_USER_AGENT", ""))
+    exchange, client = _read(request), client_of(request)
+    tools = McpTools(token, public_url(request), address, request.META.get("HTTP_USER_AGENT", ""), find_token, client)
     if count_calls(token, exchange.size, address):
-        return _respond(exchange.answer(tools))
+        if client and "text/event-stream" in request.META.get("HTTP_ACCEPT", "").lower():
+            client.progress = exchange.progress
+        return _respond((yield from exchange.answer(tools)))
     wait = retry_after(token)
     message = f"This token is limited to {token.rate} calls a minute (its rate). Try again in {wait} s."
     reply = exchange.refuse(429, Busy.code, message, tools.throttled(), kind=Busy.kind, retry_after=wait)

@@ -14,8 +14,8 @@ from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.shell_masking import mask_code
 from stardust_mcp.core.times import iso
-from stardust_mcp.core.waiting import wait_until
-from stardust_mcp.fleet.models import Command, Node
+from stardust_mcp.core.waiting import Condition
+from stardust_mcp.fleet.models import COMMAND_STATUS, Command, Node
 from stardust_mcp.protocol.failures import Busy
 from stardust_mcp.protocol.tools import DataResult
 from stardust_mcp.remote.output import KILLED
@@ -61,16 +61,25 @@ def submit(
     return row
 
 
+def ended(*commands: Command) -> Condition:
+    rows = Command.objects.filter(pk__in=[command.pk for command in commands])
+
+    def have_ended() -> bool:
+        statuses = dict(rows.values_list("pk", "status"))
+        for command in commands:  # what the caller is told, should the database fail later
+            command.status = statuses.get(command.pk, Status.UNKNOWN)
+        return not any(command.is_open for command in commands)
+
+    def refresh() -> None:
+        for command in commands:
+            command.refresh_from_db(from_queryset=Command.objects.select_related("node").defer("script"))
+
+    return Condition(have_ended, [COMMAND_STATUS.topic(command.pk) for command in commands], refresh)
+
+
 def wait_for(command: Command, seconds: float, cancelled: threading.Event) -> Command:
     """Brings the command up to date once it has ended, or once the time is up."""
-    rows = Command.objects.filter(pk=command.pk)
-
-    def has_ended() -> bool:
-        command.status = rows.values_list("status", flat=True).get()
-        return not command.is_open
-
-    wait_until(has_ended, seconds, cancelled)
-    command.refresh_from_db(from_queryset=rows.select_related("node").defer("script"))
+    ended(command).block(seconds, cancelled)
     return command
 
 
@@ -84,12 +93,25 @@ def cancel(actor: Actor, command: Command) -> bool:
     return bool(cancelled)
 
 
-def wait_for_kill(command: Command, seconds: float, cancelled: threading.Event) -> bool:
-    """Brings a cancelled command up to date once its worker has reported. True if the node saw all of it end."""
+def kill_reported(command: Command) -> Condition:
+    """The worker of a cancelled command has said what the node saw."""
     unconfirmed = Command.objects.filter(pk=command.pk, message__endswith=KILL_UNCONFIRMED)
-    wait_until(lambda: not unconfirmed.exists(), seconds, cancelled)
-    command.refresh_from_db(fields=["status", "message"])
+    return Condition(
+        lambda: not unconfirmed.exists(),
+        [COMMAND_STATUS.topic(command.pk)],
+        refresh=lambda: command.refresh_from_db(fields=["status", "message"]),
+    )
+
+
+def was_killed(command: Command) -> bool:
+    """True if the node saw all of it end."""
     return command.message.endswith(f"{KILLED}.")
+
+
+def wait_for_kill(command: Command, seconds: float, cancelled: threading.Event) -> bool:
+    """Brings a cancelled command up to date once its worker has reported, and returns `was_killed`."""
+    kill_reported(command).block(seconds, cancelled)
+    return was_killed(command)
 
 
 def result_of(command: Command, **extra: Any) -> DataResult:

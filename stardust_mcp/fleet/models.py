@@ -17,6 +17,7 @@ from stardust_mcp.access.scope import APPROVAL_LEVELS, MANAGE, GrantType, Level,
 from stardust_mcp.core.fields import EncryptedTextField, LinesField, validate_text_map
 from stardust_mcp.core.models import Leased, Named
 from stardust_mcp.core.times import iso
+from stardust_mcp.core.wakeups.triggers import Watch
 from stardust_mcp.dispatch.work import Work
 from stardust_mcp.fleet.writable_paths import WritablePath, parse_writable_paths
 from stardust_mcp.protocol.failures import Forbidden
@@ -402,3 +403,6 @@ def keep_commands_as_history(instance: Node, **_: Any) -> None:
     sent.filter(status=Status.RUNNING).update(**cut_off, lease_holder="", lease_until=None)  # so its worker kills it
     sent.filter(node_name="").update(node_name=instance.name)
     sent.update(former_project_id=instance.project_id)
+
+
+COMMAND_STATUS = Watch("command_status", Command, keys=["id"], on_change_of=["status", "message"])

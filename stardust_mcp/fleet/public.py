@@ -2,10 +2,11 @@
 
 from stardust_mcp.fleet.checkable import why_not_checkable
 from stardust_mcp.fleet.commands import cancel as cancel_command
+from stardust_mcp.fleet.commands import ended as commands_ended
+from stardust_mcp.fleet.commands import kill_reported, wait_for_kill, was_killed
 from stardust_mcp.fleet.commands import result_of as command_result
 from stardust_mcp.fleet.commands import submit as submit_command
 from stardust_mcp.fleet.commands import wait_for as wait_for_command
-from stardust_mcp.fleet.commands import wait_for_kill
 from stardust_mcp.fleet.fan_out import MAX_NODES, load_projects, run_on_all, tagged
 from stardust_mcp.fleet.log_search import FleetLogSearch
 from stardust_mcp.fleet.models import Command, Health
@@ -56,12 +57,14 @@ __all__ = [
     "cancel_command",
     "check_connection",
     "command_result",
+    "commands_ended",
     "container_state",
     "control_container",
     "control_service",
     "describe_node",
     "diagnose",
     "inline_content",
+    "kill_reported",
     "load_projects",
     "nothing_matches",
     "probe_time_limit",
@@ -76,6 +79,7 @@ __all__ = [
     "targets_of",
     "wait_for_command",
     "wait_for_kill",
+    "was_killed",
     "why_not_checkable",
     "with_health",
 ]

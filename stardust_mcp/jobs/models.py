@@ -15,6 +15,7 @@ from stardust_mcp.changes.models import Change
 from stardust_mcp.core.fields import EncryptedTextField, LinesField, json_property
 from stardust_mcp.core.id_sets import PLATFORM, all_among, split_ids
 from stardust_mcp.core.models import Leased
+from stardust_mcp.core.wakeups.triggers import Watch
 from stardust_mcp.dispatch.work import Work
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.jobs.handlers import handler_for
@@ -213,3 +214,6 @@ class Step(models.Model):
     def target_key(self) -> tuple[int, int | None, int | None]:
         """The same for a step and for the rollback step that undoes it."""
         return self.batch, self.node_id, self.install_id
+
+
+JOB_STATUS = Watch("job_status", Job, keys=["id"], on_change_of=["status"])

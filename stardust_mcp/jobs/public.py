@@ -4,6 +4,7 @@ from stardust_mcp.changes.models import Change
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.jobs.queue import cancel as cancel_job
+from stardust_mcp.jobs.queue import ended as job_ended
 from stardust_mcp.jobs.queue import submit as submit_job
 from stardust_mcp.jobs.queue import wait_for as wait_for_job
 from stardust_mcp.jobs.reports import LOG_TAIL_BYTES, describe_job
@@ -19,6 +20,7 @@ __all__ = [
     "Step",
     "cancel_job",
     "describe_job",
+    "job_ended",
     "preview_revert",
     "reverter_for",
     "submit_job",

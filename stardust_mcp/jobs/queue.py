@@ -16,9 +16,9 @@ from stardust_mcp.changes.models import Change
 from stardust_mcp.changes.recording import record
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.queries import lock_until_commit
-from stardust_mcp.core.waiting import wait_until
+from stardust_mcp.core.waiting import Condition
 from stardust_mcp.jobs.locks import LockTable, app_key
-from stardust_mcp.jobs.models import Job, Step
+from stardust_mcp.jobs.models import JOB_STATUS, Job, Step
 from stardust_mcp.jobs.previews import JobPreview
 from stardust_mcp.protocol.failures import Busy, Failed
 
@@ -26,6 +26,7 @@ MAX_OPEN = 50  # for each app, and for each caller's jobs that have none or only
 MAX_RUNNING_PLANS_OF_CALLER = 4  # a plan may wait for hours, and one caller's must leave room for the others'
 
 Status = Job.Status
+_URGENT = (Job.Kind.STOP, Job.Kind.ROLLBACK, Job.Kind.REVERT)  # never refused as busy
 _QUEUE_LOCK = 0x5D_4A_4F_42
 
 
@@ -58,7 +59,8 @@ def enqueue(auth: AuthContext, preview: JobPreview, fingerprint: str, *, held: b
     alike = Job.objects.filter(
         Q(app=app) & ~of_no_app if app else Job.asked_by(auth.actor) & of_no_app, status__in=Job.OPEN
     )
-    if not auth.plan_step_id and alike.count() >= MAX_OPEN:  # the queue may be full of jobs that wait for that plan
+    is_exempt = auth.plan_step_id or job.kind in _URGENT  # the queue may be full of jobs that wait for that plan
+    if not is_exempt and alike.count() >= MAX_OPEN:
         whose = app or "yours"
         raise Busy(f"{MAX_OPEN} jobs of {whose} are unfinished already, which is the limit. Nothing was submitted.")
     job.auth, job.fingerprint, job.queue_position = auth, fingerprint, None if held else next_position()
@@ -119,11 +121,18 @@ def _waiting() -> Iterator[tuple[int, set[int]]]:
             yield job.pk, in_the_way
 
 
+def ended(job: Job) -> Condition:
+    rows = Job.objects.filter(pk=job.pk)
+    return Condition(
+        lambda: not rows.filter(status__in=Job.OPEN).exists(),
+        [JOB_STATUS.topic(job.pk)],
+        refresh=lambda: vars(job).update(vars(rows.select_related("app").first() or job)),
+    )
+
+
 def wait_for(job: Job, seconds: float, cancelled: threading.Event | None = None) -> Job:
     """Brings the job up to date once it has ended, or once the time is up."""
-    rows = Job.objects.filter(pk=job.pk)
-    wait_until(lambda: not rows.filter(status__in=Job.OPEN).exists(), seconds, cancelled)
-    vars(job).update(vars(rows.select_related("app").first() or job))
+    ended(job).block(seconds, cancelled)
     return job
 
 

@@ -2,6 +2,7 @@
 
 from stardust_mcp.monitor.metrics.reports import QUERY_SECONDS, describe_answer, describe_names
 from stardust_mcp.monitor.models import Alarm, Figure, Fragment, MetricSource
+from stardust_mcp.monitor.models.alarms import alarm_exists
 from stardust_mcp.monitor.timeline import Event
 from stardust_mcp.monitor.timeline import keys as timeline_keys
 from stardust_mcp.monitor.timeline import load as load_timeline
@@ -21,6 +22,7 @@ __all__ = [
     "Figure",
     "Fragment",
     "MetricSource",
+    "alarm_exists",
     "assemble_trace",
     "describe_answer",
     "describe_names",

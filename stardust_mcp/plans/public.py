@@ -1,5 +1,6 @@
 """What actions may import to work with plans."""
 
+from stardust_mcp.jobs.queue import ended as plan_ended
 from stardust_mcp.jobs.queue import wait_for as wait_for_plan
 from stardust_mcp.plans.admission import cancel as cancel_plan
 from stardust_mcp.plans.models import Plan
@@ -21,6 +22,7 @@ __all__ = [
     "conceal_steps",
     "describe_plan",
     "describe_preview",
+    "plan_ended",
     "preview_plan",
     "submit_plan",
     "unfinished_plan",

@@ -17,8 +17,9 @@ from stardust_mcp.protocol.jsonrpc import (
 )
 from stardust_mcp.protocol.jsontext import printable
 from stardust_mcp.protocol.rendering import render_failure, render_result, render_tool
+from stardust_mcp.protocol.resumable import Resumable
 from stardust_mcp.protocol.revisions import SUPPORTED, Revision
-from stardust_mcp.protocol.tools import ToolCall, ToolHost, UnknownTool
+from stardust_mcp.protocol.tools import DataResult, SummaryResult, ToolCall, ToolHost, UnknownTool
 
 _SERVER_INFO = {"name": "Stardust", "version": __version__}
 _CAPABILITIES = {"tools": {"listChanged": False}}
@@ -47,13 +48,16 @@ def negotiate(message: Message, fallback: Revision) -> Revision:
     return asked if asked and asked.has_handshake else fallback
 
 
-def answer(message: Message, revision: Revision, host: ToolHost) -> Reply | None:
+def answer(message: Message, revision: Revision, host: ToolHost) -> Resumable[Reply | None]:
     """The reply to a sound message, or None to a notification. For `initialize`, `revision` is the negotiated one."""
     if message.id is None:
         report_refusal(message, "A tool call needs an id; sent as a notification, it is not run.", host)
         return None
     try:
-        result = _dispatch(message, revision, host)
+        if is_tool_call(message):
+            result = render_result((yield from _call_tool(message, host)), revision)
+        else:
+            result = _dispatch(message, revision, host)
     except RpcError as error:
         return refuse(message, error, host)
     except Exception as error:
@@ -85,13 +89,25 @@ def report_refusal(message: Message, reason: str, host: ToolHost) -> None:
             as_failure(error, message.method)
 
 
+def progress(message: Message, seconds: int) -> Reply | None:
+    """A notification that the request still runs, if its client has asked for those."""
+    token = meta_of(message).get("progressToken")
+    if type(token) not in (str, int):
+        return None
+    params = {"progressToken": token, "progress": seconds, "message": f"Still running after {seconds} s."}
+    return {"jsonrpc": "2.0", "method": "notifications/progress", "params": params}
+
+
+def _call_tool(message: Message, host: ToolHost) -> Resumable[DataResult | SummaryResult]:
+    call = _tool_call(message)
+    if not call.name:
+        raise RpcError(INVALID_PARAMS, 'tools/call needs "name", the name of a tool.', {"kind": "invalid_params"})
+    result = host.call(call)
+    return result if isinstance(result, DataResult | SummaryResult) else (yield from result)
+
+
 def _dispatch(message: Message, revision: Revision, host: ToolHost) -> dict[str, Any]:
     method = message.method
-    if is_tool_call(message):
-        call = _tool_call(message)
-        if not call.name:
-            raise RpcError(INVALID_PARAMS, 'tools/call needs "name", the name of a tool.', {"kind": "invalid_params"})
-        return render_result(host.call(call), revision)
     caching = {} if revision.has_handshake else _UNCACHED
     if method in _LIST_TOOLS:
         return {"tools": [render_tool(tool, revision) for tool in host.tools()], **caching}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from stardust_mcp.protocol.failures import Failure, InvalidParams
+from stardust_mcp.protocol.resumable import Resumable
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class ToolHost(Protocol):
 
     def tools(self) -> Sequence[Tool]: ...
 
-    def call(self, call: ToolCall) -> DataResult | SummaryResult:
+    def call(self, call: ToolCall) -> DataResult | SummaryResult | Resumable[DataResult | SummaryResult]:
         """A Failure that this raises is rendered as the client's revision wants it."""
 
     def greet(self, client_name: str) -> None:

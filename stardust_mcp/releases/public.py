@@ -1,13 +1,16 @@
 """What actions may import to work with deploy sets, pipelines and an app's installs."""
 
 from stardust_mcp.catalog.commands import describe as describe_instance_command
+from stardust_mcp.catalog.commands import ended as instance_commands_ended
 from stardust_mcp.catalog.commands import send as send_instance_command
 from stardust_mcp.catalog.commands import wait_for as wait_for_instance_commands
+from stardust_mcp.fleet.commands import ended as commands_ended
 from stardust_mcp.fleet.commands import result_of as command_result
 from stardust_mcp.fleet.commands import wait_for as wait_for_command
 from stardust_mcp.fleet.models import Command
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.jobs.previews import JobPreview
+from stardust_mcp.jobs.queue import ended as job_ended
 from stardust_mcp.jobs.queue import wait_for as wait_for_job
 from stardust_mcp.jobs.runner import MAX_BATCH
 from stardust_mcp.releases.app_commands import receivers as command_receivers
@@ -48,6 +51,7 @@ __all__ = [
     "client_name",
     "command_receivers",
     "command_result",
+    "commands_ended",
     "describe_deploy",
     "describe_effects",
     "describe_instance_command",
@@ -56,6 +60,8 @@ __all__ = [
     "describe_version",
     "install_logs",
     "installs_of",
+    "instance_commands_ended",
+    "job_ended",
     "nodes_involved",
     "nodes_of",
     "preview_build",

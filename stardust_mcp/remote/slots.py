@@ -45,18 +45,22 @@ class Slots:
     count: int
 
     @contextmanager
-    def hold(self, timeout: float = 0) -> Iterator[None]:
-        """Take a slot for the block, or raise Busy after `timeout` seconds."""
+    def hold(self, timeout: float = 0) -> Iterator[int]:
+        """Take the lowest free slot for the block, or raise Busy after `timeout` seconds. It yields its number."""
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         deadline = time.monotonic() + timeout
-        while not (release := self._first_free()):
+        while not (taken := self._first_free()):
             if time.monotonic() >= deadline:
                 raise Busy(f"All {self.count} slots for {self.name} are in use. Try again shortly.")
             time.sleep(0.02)
+        number, release = taken
         try:
-            yield
+            yield number
         finally:
             release()
 
-    def _first_free(self) -> Release | None:
-        return next(filter(None, (_take(self.directory / f"{self.name}.{n}") for n in range(self.count))), None)
+    def _first_free(self) -> tuple[int, Release] | None:
+        for number in range(self.count):
+            if release := _take(self.directory / f"{self.name}.{number}"):
+                return number, release
+        return None

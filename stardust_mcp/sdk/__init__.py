@@ -21,7 +21,7 @@ from stardust_mcp.protocol.failures import Busy, Failed, Failure, Forbidden, Inv
 from stardust_mcp.protocol.tools import DataResult, SummaryResult
 from stardust_mcp.remote.shell import Script, sh
 from stardust_mcp.sdk import reverts, schema
-from stardust_mcp.sdk.action import Action, Escalate, Need, Result
+from stardust_mcp.sdk.action import Action, Escalate, Need, Result, Wait
 from stardust_mcp.sdk.call import Call, Params, Revert
 
 Reach = AffectedResources  # its name in 0.1
@@ -60,6 +60,7 @@ __all__ = [
     "Script",
     "SummaryResult",
     "Verbatim",
+    "Wait",
     "Work",
     "containing",
     "equal_to",

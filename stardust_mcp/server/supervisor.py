@@ -3,6 +3,7 @@
 import logging
 import multiprocessing
 import os
+import resource
 import signal
 import socket
 import threading
@@ -12,15 +13,15 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from django.conf import settings
 from django.db import connection, connections
 from gunicorn.app.base import BaseApplication
 
-from stardust_mcp.audit import writer
 from stardust_mcp.protocol.failures import Failed
+from stardust_mcp.server.asgi.http_protocol import BoundedHeadProtocol
 from stardust_mcp.worker import scheduler
 
 DRAIN_SECONDS = 30
+_OPEN_FILES = 65_536
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
             self.cfg.set(name, value)
 
     def load(self) -> Callable[..., Any]:
-        from stardust_mcp.wsgi import application
+        from stardust_mcp.asgi import application
 
         return application
 
@@ -104,19 +105,33 @@ def _as_child(parent: int, function: Callable[..., None], *arguments: Any) -> No
 
 
 def _serve_web(listener: socket.socket, workers: int) -> None:
+    _raise_open_files_limit()
     options = {
         "bind": f"fd://{listener.detach()}",
         "workers": workers,
-        "worker_class": "stardust_mcp.server.web_worker.WebWorker",
-        "threads": settings.STARDUST_THREADS,
+        "worker_class": "uvicorn_worker.UvicornWorker",
         "preload_app": True,
         "keepalive": 75,
         "graceful_timeout": DRAIN_SECONDS,
         "control_socket_disable": True,
         "loglevel": "warning",
-        "post_worker_init": lambda _: writer.start_replaying(),
+        "post_worker_init": _configure_uvicorn,
     }
     _Gunicorn(options).run()
+
+
+def _configure_uvicorn(worker: Any) -> None:
+    config = worker.config
+    config.http, config.ws, config.lifespan = BoundedHeadProtocol, "none", "on"
+    config.proxy_headers = False  # STARDUST_TRUSTED_PROXIES decides whose X-Forwarded-For counts
+
+
+def _raise_open_files_limit() -> None:
+    """Each waiting caller is an open socket, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _work(listener: socket.socket) -> None:

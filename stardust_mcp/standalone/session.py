@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from stardust_mcp.protocol import methods
 from stardust_mcp.protocol.envelope import revision_of
 from stardust_mcp.protocol.jsonrpc import Message, Reply, RpcError
+from stardust_mcp.protocol.resumable import finish
 from stardust_mcp.protocol.revisions import Revision
 from stardust_mcp.protocol.tools import ToolHost
 from stardust_mcp.standalone.stdio import Stdio, cancelled_id, log
@@ -99,5 +100,5 @@ class Session:
         host, message = self._host_for(request.cancel), request.message
         if message.defect:
             return methods.refuse(message, message.defect, host)
-        reply = methods.answer(message, request.revision, host)
+        reply = finish(methods.answer(message, request.revision, host))
         return None if request.cancel.is_set() else reply

@@ -12,9 +12,9 @@ from stardust_mcp.access import tokens
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.catalog.models import Instance
 from stardust_mcp.core import outages
-from stardust_mcp.fleet import commands, delivery
+from stardust_mcp.dispatch import waits
+from stardust_mcp.fleet import delivery
 from stardust_mcp.fleet.models import Command, Node
-from stardust_mcp.jobs import queue
 from stardust_mcp.worker.pool import LeasedTaskPool
 from tests.support import rows
 from tests.support.agent import Agent
@@ -43,8 +43,7 @@ def fail(*_):
 
 
 def test_a_call_that_loses_the_database_still_names_its_work(node, agent, monkeypatch, tmp_path):
-    monkeypatch.setattr(commands, "wait_until", fail)
-    monkeypatch.setattr(queue, "wait_until", fail)
+    monkeypatch.setattr(waits, "wait_for", fail)
     with Shop(tmp_path, [node]) as shop:
         command, job = send(agent), agent.invoke("deploy_compile", deploy_id="checkout")
     assert (command["command_id"], job["job_id"]) == (Command.objects.get().pk, shop.app.jobs.get().pk)

@@ -6,6 +6,7 @@ import threading
 from stardust_mcp.protocol.arguments import Parameters
 from stardust_mcp.protocol.failures import Forbidden
 from stardust_mcp.protocol.http import Exchange
+from stardust_mcp.protocol.resumable import finish
 from stardust_mcp.protocol.tools import DataResult, SummaryResult, Tool, UnknownTool
 
 MODERN = "2026-07-28"
@@ -77,5 +78,5 @@ def post(body, revision=None, *, host=None, headers=None):
         body = modern(body)
         sent |= {"Mcp-Method": body["method"], "Mcp-Name": body["params"].get("name")}
     data = body if isinstance(body, bytes) else json.dumps(body).encode()
-    reply = Exchange(data, (sent | (headers or {})).get).answer(host or Host())
+    reply = finish(Exchange(data, (sent | (headers or {})).get).answer(host or Host()))
     return reply.status, json.loads(reply.body) if reply.body else None

@@ -9,6 +9,7 @@ import anyio
 import pytest
 
 from stardust_mcp.protocol.http import Exchange
+from stardust_mcp.protocol.resumable import finish
 from stardust_mcp.standalone import bridge
 from tests.protocol.hosts import MODERN, Host, modern, notification, request, tool_call
 from tests.standalone.pipes import BRIDGE, Program, official_client
@@ -28,7 +29,7 @@ class Endpoint(BaseHTTPRequestHandler):
         elif self.headers["Authorization"] != f"Bearer {TOKEN}":
             status, body, headers = 401, exchange.refuse(401, -32001, "Unauthorized").body, {}
         else:
-            reply = exchange.answer(self.server.host)
+            reply = finish(exchange.answer(self.server.host))
             status, body, headers = reply.status, reply.body, {}
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **headers}.items():

@@ -1,4 +1,5 @@
 from django.conf import settings
+from django.http import HttpResponseBase
 from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -7,7 +8,7 @@ from rest_framework.views import APIView
 from stardust_mcp.catalog import commands, heartbeats, services
 from stardust_mcp.catalog.api import serializers as shapes
 from stardust_mcp.catalog.api.authentication import app_of
-from stardust_mcp.catalog.api.polling import long_poll
+from stardust_mcp.catalog.api.polling import LongPollView
 from stardust_mcp.catalog.resource_types import describe_resolution
 from stardust_mcp.core.addresses import caller_address
 
@@ -56,15 +57,18 @@ class ResolveView(APIView):
         return Response(describe_resolution(name, services.resolve(name, visible, **query)))
 
 
-class PollView(APIView):
+class PollView(LongPollView):
     @extend_schema(operation_id="command_poll", request=shapes.Poll, responses=shapes.Orders)
-    def post(self, request: Request) -> Response:
+    def post(self, request: Request) -> HttpResponseBase:
         """Fetches the instance's commands, each only once. A poll counts as a heartbeat."""
         app, poll = app_of(request), shapes.Poll.read(request.data)
         client, wait = poll["client"], poll["wait"]
         heartbeats.heartbeat(app, client, seen_at=caller_address(request), polls_for=wait)
-        long_poll(request, lambda: commands.ready_for(app, client).exists(), wait)
-        return Response(shapes.Orders({"commands": commands.hand_out(app, client)}).data)
+
+        def respond() -> Response:
+            return Response(shapes.Orders({"commands": commands.hand_out(app, client)}).data)
+
+        return self.long_poll(commands.any_ready(app, client), wait, respond)
 
 
 class ReplyView(APIView):

@@ -7,6 +7,7 @@ from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import MANAGE, GrantType, Scope
 from stardust_mcp.catalog.models.apps import App
 from stardust_mcp.core.fields import EncryptedTextField
+from stardust_mcp.core.wakeups.triggers import Watch
 from stardust_mcp.dispatch.work import Work
 from stardust_mcp.fleet.models import Command, Node
 from stardust_mcp.protocol.tools import DataResult
@@ -112,3 +113,7 @@ class InstanceCommand(Resource, Work):
     def withdraw(cls, rows: models.QuerySet[Self], by: str) -> None:
         ending = {"status": Command.Status.CANCELLED, "message": f"Cancelled by {by}.", "finished_time": timezone.now()}
         rows.filter(status=Command.Status.READY).update(**ending)
+
+
+NEW_INSTANCE_COMMAND = Watch("new_instance_command", InstanceCommand, keys=["app_id", "client"], on_insert=True)
+INSTANCE_COMMAND_STATUS = Watch("instance_command_status", InstanceCommand, keys=["id"], on_change_of=["status"])

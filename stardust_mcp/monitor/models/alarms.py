@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -9,6 +10,8 @@ from django.utils import timezone
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import GrantType, Scope
 from stardust_mcp.catalog.models import App
+from stardust_mcp.core.waiting import Condition
+from stardust_mcp.core.wakeups.triggers import Watch
 from stardust_mcp.fleet.models import Node
 
 _BY_NODE = {GrantType.NODE: "node_id", GrantType.PROJECT: "node__project_id"}
@@ -150,3 +153,10 @@ class Thresholds(models.Model):
     @classmethod
     def load(cls) -> Self:
         return cls.objects.filter(pk=1).first() or cls(pk=1)
+
+
+ANY_ALARM = Watch("alarm", Alarm, on_insert=True, on_change_of=["status", "content"])
+
+
+def alarm_exists(matching: Callable[[], models.QuerySet[Alarm]]) -> Condition:
+    return Condition(lambda: matching().exists(), [ANY_ALARM.topic()])

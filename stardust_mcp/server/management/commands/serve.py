@@ -40,7 +40,7 @@ class Command(cli.Command):
             if with_demo:
                 at_the_end.enter_context(demo(url, self.say))
             self.say(f"Admin: {url}/admin/\nMCP:   {url}/mcp")
-            for module in ("stardust_mcp.wsgi", settings.ROOT_URLCONF):
+            for module in ("stardust_mcp.asgi", settings.ROOT_URLCONF):
                 import_module(module)
             gc.freeze()  # what is loaded by now stays shared between the children
             supervisor.supervise(listener, web_workers=workers, with_worker=not no_worker)
