@@ -10,7 +10,7 @@ from stardust_mcp.releases.public import (
     preview_run,
     show_pushed_commit,
 )
-from stardust_mcp.sdk import Call, Need, Params, PreviewPart, Result, schema
+from stardust_mcp.sdk import Call, Need, Params, PreviewPart, Result, Wait, schema
 
 
 class PipelineTrigger(BuildAction):
@@ -38,7 +38,7 @@ class PipelineTrigger(BuildAction):
     def show_commit(self, call: Call) -> PreviewPart:
         return show_pushed_commit(pushed) if (pushed := _pushed_run(call)) else super().show_commit(call)
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: Call) -> Result | Wait:
         if not (pushed := _pushed_run(call)):
             return super().run(call)
         call.audited.append(pushed)

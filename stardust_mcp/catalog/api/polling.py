@@ -42,7 +42,9 @@ class LongPollView(APIView):
             response = self.handle_exception(_limit_reached("STARDUST_MAX_PARKED"))
         except Exception as error:
             response = self.handle_exception(error)
-        return self.finalize_response(self.request, response).render()
+        response = self.finalize_response(self.request, response)
+        response.render()
+        return response
 
     def _after_wait(self, respond: Callable[[], Response], *, hung_up: bool) -> Response:
         if hung_up:  # the change is left for the app's next poll

@@ -7,6 +7,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from django.db import connection
 
@@ -52,7 +53,8 @@ def _listen() -> Iterator[list[str] | None]:
     """Yields None where topics may have been missed."""
     import psycopg  # SQLite's users need not load it
 
-    with psycopg.connect(**_TIMEOUTS | connection.get_connection_params(), autocommit=True) as listening:
+    params: dict[str, Any] = _TIMEOUTS | connection.get_connection_params()
+    with psycopg.connect(**params, autocommit=True) as listening:
         listening.execute(f"LISTEN {CHANNEL}")
         yield None
         while True:

@@ -33,7 +33,7 @@ class Exchange:
     def __init__(self, handler: WSGIHandler, pools: ThreadPools, scope: Scope, receive: Receive, send: Send) -> None:
         self._handler, self._pools, self._receive = handler, pools, receive
         self._client = Client()
-        self._environ = requests.environ_of(scope) | {CLIENT_KEY: self._client}
+        self._environ: dict[str, Any] = requests.environ_of(scope) | {CLIENT_KEY: self._client}
         self._responder = Responder(send, self._client)
         self._call = self._respond()
         self._resume = asyncio.Event()
