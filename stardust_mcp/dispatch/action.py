@@ -128,7 +128,7 @@ class BaseAction(ABC, Generic[C]):
 
     def parked_seconds(self, params: Params) -> float:
         """The part of `wait_seconds` that is spent in a Wait. For the rest, the call holds a thread."""
-        return float(params["timeout"]) if self.returns_wait else 0
+        return float(params.get("timeout", 0)) if self.returns_wait else 0
 
     def is_urgent(self, params: Params) -> bool:
         """True for cancelling, stopping and rolling back, which no cap on waiting calls refuses."""

@@ -42,7 +42,7 @@ def take_slots(caller: Caller, authorized: AuthorizedCall, for_run: ExitStack, f
 
 def wait_for(caller: Caller, authorized: AuthorizedCall, wait: Wait) -> Resumable[None]:
     call = authorized.call
-    if seconds := call.params["timeout"]:
+    if seconds := call.params.get("timeout"):
         call.has_waited = True
         if caller.client:
             yield from park(wait.condition, seconds, caller.client, grace=_SHUTDOWN_GRACE if call.accepted else 0)

@@ -17,7 +17,7 @@ from django.db import connection, connections
 from gunicorn.app.base import BaseApplication
 
 from stardust_mcp.protocol.failures import Failed
-from stardust_mcp.server.asgi.http_protocol import BoundedHeadProtocol
+from stardust_mcp.server.asgi.http_protocol import HttpProtocol
 from stardust_mcp.worker import scheduler
 
 DRAIN_SECONDS = 30
@@ -122,7 +122,7 @@ def _serve_web(listener: socket.socket, workers: int) -> None:
 
 def _configure_uvicorn(worker: Any) -> None:
     config = worker.config
-    config.http, config.ws, config.lifespan = BoundedHeadProtocol, "none", "on"
+    config.http, config.ws, config.lifespan = HttpProtocol, "none", "on"
     config.proxy_headers = False  # STARDUST_TRUSTED_PROXIES decides whose X-Forwarded-For counts
 
 

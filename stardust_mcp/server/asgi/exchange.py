@@ -55,7 +55,10 @@ class Exchange:
         if requests.is_streamed(self._environ):
             requests.stream_body(self._environ, self._receive)
             return await self._run(self._pools.transfers)
-        await requests.read_body(self._environ, self._receive)
+        try:
+            await requests.read_body(self._environ, self._receive)
+        except ClientGone:
+            return HttpResponse("The request's body was cut off.\n", "text/plain", 400, headers={"Connection": "close"})
         timer = asyncio.get_running_loop().call_later(_QUICK_SECONDS, self._attend_client)
         try:
             return await self._run(self._pools.requests)
