@@ -13,6 +13,7 @@ usage: stardust-mcp COMMAND [--help]
   worker     run the background worker alone
   apply      create or update what an inventory file names
   token      issue, list, show, disable, enable or reset tokens
+  user       reset a user's second factor
   mcp        switch MCP on or off, or limit its actions
   approval   list, approve or deny the calls that wait for a person
   audit      list, count, export, verify or prune the audit

@@ -24,6 +24,14 @@ def _number(name: str, default: int, minimum: int = 1) -> int:
     return int(text)
 
 
+def _flag(name: str) -> bool:
+    """django-environ would read a mistyped value as off."""
+    text = env.str(name, "").strip().lower()
+    if text not in ("1", "true", "yes", "on", "0", "false", "no", "off", ""):
+        raise ImproperlyConfigured(f"{name} must be 1 or 0, not {text!r}.")
+    return text in ("1", "true", "yes", "on")
+
+
 def _list(name: str) -> list[str]:
     return [item.strip() for item in env.list(name, default=[]) if item.strip()]
 
@@ -193,6 +201,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "axes.middleware.AxesMiddleware",
     "allauth.account.middleware.AccountMiddleware",
+    "stardust_mcp.signin.middleware.SecondFactorMiddleware",
 ]
 ROOT_URLCONF = "stardust_mcp.urls"
 TEMPLATES = [
@@ -251,13 +260,24 @@ AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = ["ip_address"]
 AXES_CLIENT_IP_CALLABLE = "stardust_mcp.core.addresses.caller_address"
 AXES_VERBOSE = AXES_ENABLE_ADMIN = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_SENSITIVE_PARAMETERS = ["username", "ip_address", "code", "credential"]
 AXES_LOCKOUT_TEMPLATE = "console/locked_out.html"
 
 ACCOUNT_ADAPTER = "stardust_mcp.signin.adapters.AccountAdapter"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_RATE_LIMITS = False  # they would count in each process alone; the lockout counts in the database
+STARDUST_REQUIRE_MFA = _flag("STARDUST_REQUIRE_MFA")
 MFA_ADAPTER = "stardust_mcp.signin.adapters.MFAAdapter"
 MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
+MFA_TOTP_TOLERANCE = 1  # a code from 30 s before or after: typing takes time, and clocks differ
+MFA_RECOVERY_CODES_SHOW_ONCE = True
+MFA_FORMS = {
+    "authenticate": "stardust_mcp.signin.forms.AuthenticateForm",
+    "reauthenticate": "stardust_mcp.signin.forms.ReauthenticateForm",
+    "authenticate_webauthn": "stardust_mcp.signin.forms.AuthenticatePasskeyForm",
+    "reauthenticate_webauthn": "stardust_mcp.signin.forms.ReauthenticatePasskeyForm",
+    "add_webauthn": "stardust_mcp.signin.forms.AddPasskeyForm",
+}
 MFA_ALLOW_UNVERIFIED_EMAIL = True  # an address opens nothing here
 
 STARDUST_OIDC_ISSUER = env.str("STARDUST_OIDC_ISSUER", "").strip().rstrip("/")
@@ -279,6 +299,7 @@ UNFOLD: dict[str, Any] = {
     "SHOW_HISTORY": False,  # the audit has it
     "DASHBOARD_CALLBACK": "stardust_mcp.console.home_page.fill",
     "SIDEBAR": {"navigation": "stardust_mcp.console.navigation.sidebar"},
+    "ACCOUNT": {"navigation": "stardust_mcp.signin.pages.user_menu"},
     "STYLES": [f"{STATIC_URL}stardust/admin.css"],
     "SCRIPTS": [f"{STATIC_URL}stardust/admin.js"],
 }

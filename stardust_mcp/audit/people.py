@@ -37,6 +37,15 @@ def record_login_or_logout(signal: object, request: HttpRequest, user: User | No
         _recorder(request, user, "login" if signal is user_logged_in else "logout").record_result(DataResult({}))
 
 
+def record_second_factor(request: HttpRequest, user: User, details: dict[str, str], refusal: str = "") -> None:
+    recorder = _recorder(request, user, "mfa_verify")
+    recorder.arguments = details
+    if refusal:
+        recorder.record_failure(Forbidden(refusal))
+    else:
+        recorder.record_result(DataResult({}))
+
+
 @receiver(user_login_failed)
 def count_failed_login(request: HttpRequest | None = None, **_: Any) -> None:
     count_failure(caller_address(request) if request else "", "A login to the admin failed.")

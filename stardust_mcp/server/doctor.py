@@ -19,6 +19,7 @@ from stardust_mcp.audit.record import signature_of
 from stardust_mcp.core.models import Chore, Notification, Receiver
 from stardust_mcp.fleet.models import Command, Health, Node
 from stardust_mcp.server.health import try_write
+from stardust_mcp.signin.doctor import second_factor
 from stardust_mcp.signin.sso.doctor import single_sign_on
 from stardust_mcp.worker import scheduler
 
@@ -39,7 +40,8 @@ def examine() -> Iterator[Finding]:
     yield from map(_run, (_disk, _ssh, _address, _spool))
     yield (database := _run(_database))
     if database.status == "ok":
-        yield from map(_run, (_secret_key, _mcp, _worker, _backlog, _nodes, _notifications, single_sign_on))
+        yield from map(_run, (_secret_key, _mcp, _worker, _backlog, _nodes, _notifications))
+        yield from map(_run, (second_factor, single_sign_on))
 
 
 def _run(check: Callable[[], Verdict]) -> Finding:

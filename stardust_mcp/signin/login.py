@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from allauth.account.internal.flows.login import record_authentication
 from allauth.account.utils import perform_login
 from django.conf import settings
 from django.contrib import admin, auth
@@ -32,5 +33,6 @@ class LoginView(views.LoginView):
     def form_valid(self, form: Any) -> HttpResponse:
         if self.request.user.is_authenticated:  # allauth asks only an anonymous session for a second factor
             auth.logout(self.request)
+        record_authentication(self.request, form.get_user(), "password")
         response: HttpResponse = perform_login(self.request, form.get_user(), redirect_url=self.get_success_url())
         return response
