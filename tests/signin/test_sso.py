@@ -211,6 +211,16 @@ def test_nobody_can_give_such_a_user_a_password(provider, client, monkeypatch):
     assert not User.objects.get().has_usable_password()
 
 
+def test_the_admin_shows_the_identity_and_can_deactivate_and_delete_the_user(provider, admin_client):
+    provider.sign_in(Client(), groups=["devs"])
+    page = f"/admin/auth/user/{User.objects.get(username='ada').pk}"
+    assert f"s-1 at {provider.url}" in admin_client.get(f"{page}/change/").text
+    assert admin_client.post(f"{page}/change/", {"username": "ada"}).status_code == 302
+    assert "deactivated" in reason(provider.sign_in(Client(), groups=["devs"]), 403)
+    assert admin_client.post(f"{page}/delete/", {"post": "yes"}).status_code == 302
+    assert not SocialAccount.objects.exists()
+
+
 def test_an_enrolled_factor_is_asked_for_and_no_token_is_kept(provider, client):
     provider.sign_in(Client(), groups=["devs"])
     secret = totp.generate_totp_secret()

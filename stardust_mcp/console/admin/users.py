@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from allauth.socialaccount.models import SocialAccount
 from django.contrib import admin
 from django.contrib.auth import admin as plain
 from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
@@ -45,8 +46,19 @@ class UserAdmin(plain.UserAdmin[User], ui.ModelAdmin):
     change_password_form = forms.AdminPasswordChangeForm
     list_display = ("username", "email", "is_active", "is_superuser", "last_login")
     list_filter = ("is_active", "is_superuser", "groups")
-    readonly_fields = ("last_login", "date_joined")
+    readonly_fields = ("last_login", "date_joined", "single_sign_on")
     add_fieldsets: Any = ((None, {"fields": ("username", "password1", "password2", "is_superuser", "groups")}),)
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        fieldsets = super().get_fieldsets(request, obj)
+        if obj and SocialAccount.objects.filter(user=obj).exists():
+            return [(None, {"fields": ("username", "single_sign_on")}), *fieldsets[1:]]  # in place of the password
+        return fieldsets
+
+    @admin.display(description="Single sign-on")
+    def single_sign_on(self, user: User) -> str:
+        identities = ", ".join(f"{each.uid} at {each.provider}" for each in SocialAccount.objects.filter(user=user))
+        return f"{identities}. Each login sets their groups and status anew. Untick Active to keep them out."
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         listed, counts, lacking, protected = super().get_deleted_objects(objs, request)
