@@ -17,7 +17,7 @@ usage: stardust-mcp COMMAND [--help]
   mcp        switch MCP on or off, or limit its actions
   approval   list, approve or deny the calls that wait for a person
   audit      list, count, export, verify or prune the audit
-  node       import nodes, pin their host keys, test them, show the platform's key
+  node       import nodes, pin their host keys, test them, show or rotate the platform's key
   app        issue an app's secret
   deploy     upload an archive as a version
   gateway    issue the proxy's secret

@@ -12,14 +12,12 @@ from django.utils import timezone
 from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.fleet.models import Health, Node
-from stardust_mcp.fleet.parallel import in_parallel
+from stardust_mcp.fleet.parallel import NEW_CONNECTIONS_AT_ONCE, in_parallel
 from stardust_mcp.fleet.targets import new_connector, targets_of
 from stardust_mcp.protocol.failures import Failed, Failure
 from stardust_mcp.remote.connector import Connector
 from stardust_mcp.remote.enrolment import HostKey, Verdict, check_connection, fetch_host_keys
 from stardust_mcp.remote.target import Kind, Target
-
-_AT_ONCE = 8  # these are new connections, often through one bastion, and sshd sheds them from the tenth on
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ def bastions_first(nodes: list[Node]) -> Iterator[list[Node]]:
 
 def scan(nodes: list[Node]) -> Iterator[Scan]:
     by_id = {str(node.pk): node for node in nodes}
-    for target, found in in_parallel(partial(_fetch, new_connector()), targets_of(nodes), _AT_ONCE):
+    for target, found in in_parallel(partial(_fetch, new_connector()), targets_of(nodes), NEW_CONNECTIONS_AT_ONCE):
         yield Scan(by_id[target.id], found) if isinstance(found, HostKey) else Scan(by_id[target.id], None, found)
 
 
@@ -68,7 +66,7 @@ def pin(actor: Actor, node: Node, key: HostKey) -> None:
 def check(nodes: list[Node]) -> Iterator[tuple[Node, Verdict]]:
     by_id = {str(node.pk): node for node in nodes}
     work = partial(check_connection, new_connector(), timeout=_time_limit())
-    for target, verdict in in_parallel(work, targets_of(nodes), _AT_ONCE):
+    for target, verdict in in_parallel(work, targets_of(nodes), NEW_CONNECTIONS_AT_ONCE):
         if verdict.ok:  # the probe of a node that was failing has backed off
             Health.objects.filter(node=by_id[target.id]).update(next_probe_at=timezone.now())
         yield by_id[target.id], verdict

@@ -287,13 +287,28 @@ class Health(Leased):
 
 
 class SshKey(models.Model):
-    """One row: the key with which the platform logs in to nodes."""
+    """The key with which the platform logs in to nodes. A second row is the new key of an unfinished rotation."""
 
     private = EncryptedTextField()
     public = models.TextField()
 
     def __str__(self) -> str:
         return self.public
+
+
+class RotatedNode(models.Model):
+    """How far an unfinished rotation has come on a node. No row: the new key has not been seen to work there."""
+
+    key = models.ForeignKey(SshKey, models.CASCADE, related_name="+")
+    node = models.ForeignKey(Node, models.CASCADE, related_name="+")
+    route = models.TextField(help_text="How the node was reached. After an edit it may be another account.")
+    finished = models.BooleanField(help_text="The old key was refused.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["key", "node"], name="fleet_rotatednode_once")]
+
+    def __str__(self) -> str:
+        return f"key {self.key_id} on node {self.node_id}"
 
 
 class Command(Resource, Work, Leased):

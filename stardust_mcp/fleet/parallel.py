@@ -9,6 +9,7 @@ from typing import TypeVar
 from stardust_mcp.core.waiting import release_connection
 
 MAX_AT_ONCE = 128
+NEW_CONNECTIONS_AT_ONCE = 8  # they often pass one bastion, and sshd sheds them from the tenth on
 
 _OPEN_FILES = 16384
 

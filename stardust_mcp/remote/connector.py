@@ -91,7 +91,7 @@ class Connector:
                 with suppress(Unreachable):
                     return self._attempt(call, route, min(call.deadline, began + self.options.connect_timeout))
                 call.deadline = time.monotonic() + timeout
-            return self.retrying(lambda: self._attempt(call, last, call.deadline), timeout)
+            return self.retrying(lambda: self._attempt_with_current_keys(call, last), timeout)
 
     def close_masters(self) -> None:
         """End every shared ssh connection under the runtime folder."""
@@ -115,6 +115,17 @@ class Connector:
     @property
     def _cancelled(self) -> bool:
         return self.cancel is not None and self.cancel.is_set()
+
+    def _attempt_with_current_keys(self, call: _Call, route: channels.Route) -> Completed:
+        try:
+            return self._attempt(call, route, call.deadline)
+        except Unreachable as failure:
+            if failure.stage != Stage.LOGIN or not self.options.with_current_keys:
+                raise
+            refused, call.target = call.target, self.options.with_current_keys(call.target)
+            if call.target == refused:
+                raise
+        return self._attempt(call, route, call.deadline)
 
     def _attempt(self, call: _Call, route: channels.Route, connect_by: float) -> Completed:
         try:

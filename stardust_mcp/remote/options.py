@@ -3,10 +3,12 @@
 import hashlib
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stardust_mcp.protocol.failures import Failed
+from stardust_mcp.remote.target import Target
 
 # A socket's path holds 104 bytes on macOS. Our name takes 25 of them, and ssh adds 17 while it binds.
 _MAX_SOCKET_FOLDER = 60
@@ -24,6 +26,8 @@ class Options:
     max_connections: int = 64  # to a target, for calls that find those sessions taken
     wsl_executable: str = "wsl.exe"
     wsl_start_timeout: float = 90
+    # Asked after a refused login: the keys may have been rotated since the target was made.
+    with_current_keys: Callable[[Target], Target] | None = None
 
     @property
     def shares_connections(self) -> bool:

@@ -90,6 +90,8 @@ if [ "$draft" != "$elsewhere" ] && [ "$1" = "$2" ]; then
   check
   mv -f "$draft" "$file" 2>/dev/null && { trap - EXIT; exit 0; }
 fi
+[ -z @atomic_only@ ] ||
+  fail 'a rename cannot replace it: its folder is read-only, or it is a mount, has hard links or another owner'
 (umask 077; set -C; cat "$file" >"$draft.old") || exit @not_written@
 check
 cat "$draft" >"$file" || { is "$expected" || cat "$draft.old" >"$file" && exit @not_written@; exit 1; }
@@ -175,11 +177,13 @@ def rewrite(
     timeout: float,
     after_interruption: bool = False,
     in_place: bool = False,
+    atomic_only: bool = False,
     on_start: Callable[[], None] | None = None,
 ) -> Completed:
     """Writes, validates and reloads, with all output on stdout. A file that has the content already is accepted.
 
-    `in_place` needs no room on the file's own disk.
+    `in_place` needs no room on the file's own disk. `atomic_only` fails rather than write in place, where a kill
+    could leave half a file.
     """
     folder, _, name = change.path.rpartition("/")
     write = sh(
@@ -192,6 +196,7 @@ def rewrite(
         wanted=_digest_line(change.content),
         mode=change.mode,
         in_place="yes" * in_place,
+        atomic_only="yes" * atomic_only,
         after_interruption=sh(_AFTER_INTERRUPTION if after_interruption else ""),
         changed=Stopped.CHANGED.value,
         not_written=Stopped.NOT_WRITTEN.value,

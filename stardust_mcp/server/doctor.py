@@ -17,6 +17,7 @@ from stardust_mcp.audit import backlog, spool
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.audit.record import signature_of
 from stardust_mcp.core.models import Chore, Notification, Receiver
+from stardust_mcp.fleet import key_rotation
 from stardust_mcp.fleet.models import Command, Health, Node
 from stardust_mcp.server.health import try_write
 from stardust_mcp.signin.doctor import second_factor
@@ -40,7 +41,7 @@ def examine() -> Iterator[Finding]:
     yield from map(_run, (_disk, _ssh, _address, _spool))
     yield (database := _run(_database))
     if database.status == "ok":
-        yield from map(_run, (_secret_key, _mcp, _worker, _backlog, _nodes, _notifications))
+        yield from map(_run, (_secret_key, _mcp, _worker, _backlog, _nodes, _ssh_key, _notifications))
         yield from map(_run, (second_factor, single_sign_on))
 
 
@@ -125,6 +126,14 @@ def _nodes() -> Verdict:
     if offline:
         return "warning", f"{len(offline)} offline, such as {', '.join(offline[:5])}. `node test NAME` says why."
     return "ok", f"None of {enabled.count()} is offline."
+
+
+def _ssh_key() -> Verdict:
+    if not key_rotation.is_unfinished():
+        return "ok", "No rotation is unfinished."
+    names = [node.name for account in key_rotation.pending_accounts() for node in account.nodes]
+    where = f" on {len(names)} nodes, such as {', '.join(names[:5])}" if names else ""
+    return "warning", f"A rotation is unfinished{where}, so the old key is still in use. Run `node rotate-key`."
 
 
 def _notifications() -> Verdict:

@@ -11,18 +11,20 @@ from typing import Any, TypeVar
 
 from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core import cli
-from stardust_mcp.fleet import enrolment, ssh_key
+from stardust_mcp.core.single_run import single_run
+from stardust_mcp.fleet import enrolment, key_rotation, ssh_key
 from stardust_mcp.fleet.importing.formats import read_hosts
 from stardust_mcp.fleet.importing.importer import import_hosts
 from stardust_mcp.fleet.inventory import Projects
-from stardust_mcp.fleet.models import Node, Project
+from stardust_mcp.fleet.key_rotation import Outcome, Status
+from stardust_mcp.fleet.models import Node, Project, SshKey
 from stardust_mcp.protocol.failures import Failed
 
 T = TypeVar("T")
 
 
 class Command(cli.Command):
-    help = "Enrol nodes: import them, pin their host keys, and test the way to them."
+    help = "Enrol nodes: import them, pin their host keys, and test the way to them. Rotate the platform's key."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         importing = self.subcommand(parser, "import", self.import_file, listing=True)
@@ -42,6 +44,16 @@ class Command(cli.Command):
             each.add_argument("names", nargs="*", metavar="NAME")
             each.add_argument("--all", action="store_true", dest="every", help="every enabled node")
         self.subcommand(parser, "public-key", self.public_key)
+        rotate = self.subcommand(parser, "rotate-key", self.rotate_key, listing=True)
+        rotate.add_argument("--dry-run", action="store_true", help="log in and read each host's file; change nothing")
+        rotate.add_argument(
+            "--abandon",
+            action="extend",
+            nargs="+",
+            default=[],
+            metavar="NAME",
+            help="delete the old key even if these nodes still need it",
+        )
 
     def import_file(
         self, file: str, project: str | None, platform_key: bool, dry_run: bool, as_json: bool, **_: Any
@@ -90,6 +102,49 @@ class Command(cli.Command):
     def public_key(self, **_: Any) -> None:
         """Print the platform's public key, as a line for a node's authorized_keys."""
         self.stdout.write(ssh_key.public_key())
+
+    def rotate_key(self, dry_run: bool, abandon: list[str], as_json: bool, **_: Any) -> None:
+        """Replace the platform's SSH key on every host, or go on with an unfinished rotation."""
+        abandoned = [Node.by_name(name) for name in abandon]
+        if not SshKey.objects.exists():
+            self.print_rows([], as_json)
+            self.say("The platform has no SSH key to rotate yet. `node public-key` makes the first.")
+        elif dry_run:
+            self._preview_rotation(abandoned, as_json)
+        else:
+            with single_run("node rotate-key"):
+                self._rotate(abandoned, as_json)
+
+    def _preview_rotation(self, abandoned: list[Node], as_json: bool) -> None:
+        outcomes = list(key_rotation.preview(self._counting))
+        self._print_outcomes(outcomes, as_json)
+        would = "go on with the unfinished rotation" if key_rotation.is_unfinished() else "make a new key"
+        self.say(f"A dry run: nothing was changed. A real one would {would}.")
+        if left := sum(each.status == Status.PENDING and each.node not in abandoned for each in outcomes):
+            raise Failed(f"{left} of {len(outcomes)} nodes would keep the old key.")
+
+    def _rotate(self, abandoned: list[Node], as_json: bool) -> None:
+        rotation = key_rotation.Rotation(self.actor, self._counting)
+        self.say(f"The new key: {rotation.new.public}")
+        outcomes = rotation.run(abandoned)
+        self._print_outcomes(outcomes, as_json)
+        counts = Counter(each.status for each in outcomes)
+        self.say("Make a backup now: one from before the rotation lacks the new key.")
+        if counts[Status.PENDING]:
+            raise Failed(
+                f"The rotation is unfinished on {counts[Status.PENDING]} of {len(outcomes)} nodes, so the old key is "
+                "kept. Run this again when they are mended; `--abandon NAME` finishes without a node."
+            )
+        self.say("The rotation is finished, and the old key is deleted.")
+        if counts[Status.ABANDONED]:
+            self.say(f"The abandoned nodes need the new key, and may still accept the old one: {rotation.old.public}")
+
+    def _print_outcomes(self, outcomes: list[Outcome], as_json: bool) -> None:
+        rows = [
+            {"name": each.node.name, "status": each.status.value, "message": each.message}
+            for each in (*outcomes, *key_rotation.skipped_nodes())
+        ]
+        self.print_rows(sorted(rows, key=lambda row: (row["status"], row["name"])), as_json)
 
     def _project(self, name: str, dry_run: bool) -> Project:
         if not Project.objects.filter(Project.called(name)).exists():
