@@ -7,6 +7,7 @@ from benchmarks.figures import show
 
 NAMES = (
     "calls",
+    "waits",
     "scale",
     "contention",
     "remote",

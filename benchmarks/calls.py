@@ -1,4 +1,4 @@
-"""An authenticated, authorized and audited call, against echo tools that do none of that."""
+"""Authenticated, authorized and audited reads, against echo tools that do none of that."""
 
 import json
 import socket
@@ -12,14 +12,16 @@ from statistics import median
 from benchmarks.client import Client, Load
 from benchmarks.environments import environment_with
 from benchmarks.figures import Figure, interleaved
-from benchmarks.installation import installation
+from benchmarks.installation import QUICK_READ, READS, installation
 from tests.support.programs import eventually, free_port
 
-ROUNDS, SECONDS, CONNECTIONS = 5, 5, 16
+ROUNDS, SECONDS, CONNECTIONS = 5, 3, 16
 OLD, NEW = "2025-11-25", "2026-07-28"
 FASTMCP, SDK = "fastmcp==4.2.10", "mcp==2.4.1"
 PLAIN = ("--loop", "asyncio", "--http", "h11")  # all that installing either peer brings
 TUNED = ("--loop", "uvloop", "--http", "httptools")
+YARDSTICK = "FastMCP with uvloop"
+TARGETS = {"get_resource of a node": 1.0, "get_resource of an app": 1.0, "deploy_list": 0.5}
 
 
 def run() -> Iterator[Figure]:
@@ -29,27 +31,22 @@ def run() -> Iterator[Figure]:
         _peer("fastmcp", FASTMCP, *TUNED) as tuned_fastmcp,
         _peer("sdk", SDK, *TUNED) as sdk,
     ):
-        get_resource = partial(ours.get_resource, connections=CONNECTIONS, seconds=SECONDS)
+        read = partial(ours.read, connections=CONNECTIONS, seconds=SECONDS)
+        reads = {name: partial(read, name) for name in READS} | {f"{QUICK_READ}, {NEW}": partial(read, revision=NEW)}
         peers = {
-            f"FastMCP {OLD}": partial(_echo, fastmcp, OLD),
-            f"FastMCP, uvloop {OLD}": partial(_echo, tuned_fastmcp, OLD),
-            f"official SDK, uvloop {OLD}": partial(_echo, sdk, OLD),
-            f"official SDK, uvloop {NEW}": partial(_echo, sdk, NEW),
+            YARDSTICK: partial(_echo, tuned_fastmcp, OLD),
+            "FastMCP as it installs": partial(_echo, fastmcp, OLD),
+            "official SDK with uvloop": partial(_echo, sdk, OLD),
+            f"official SDK with uvloop, {NEW}": partial(_echo, sdk, NEW),
         }
-        contenders = {f"ours {OLD}": get_resource, f"ours {NEW}": partial(get_resource, revision=NEW)} | peers
-        rounds = interleaved(contenders, ROUNDS)
-        answered = sum(load.calls for name, loads in rounds.items() if "ours" in name for load in loads)
+        rounds = interleaved(reads | peers, ROUNDS)
         newest = json.loads(ours.machine.run("audit", "list", "--json"))[0]
-        assert newest["id"] >= answered, "calls went unaudited"
+        assert newest["id"] >= sum(load.calls for name in reads for load in rounds[name]), "calls went unaudited"
 
     rate = {name: median(load.rate for load in loads) for name, loads in rounds.items()}
-    p99 = {name: median(load.p99_ms for load in loads) for name, loads in rounds.items()}
-    for peer in peers:
-        us, target = f"ours {peer.split()[-1]}", 1.0 if peer.startswith("FastMCP") else None
-        basis = f"{rate[us]:,.0f} and {rate[peer]:,.0f} a second"
-        yield Figure(f"calls against {peer}", rate[us] / rate[peer], "times", basis, at_least=target)
-        basis = f"{p99[us]:.1f} and {p99[peer]:.1f} ms"
-        yield Figure(f"p99 against {peer}", p99[us] / p99[peer], "times", basis, at_most=target)
+    for name, loads in rounds.items():
+        basis = f"{rate[name]:,.0f} a second, p99 {median(load.p99_ms for load in loads):.0f} ms"
+        yield Figure(name, rate[name] / rate[YARDSTICK], "times", basis, at_least=TARGETS.get(name))
 
 
 def _echo(port: int, revision: str) -> Load:

@@ -25,7 +25,7 @@ class Client:
         self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
 
     def attempt(self, tool: str, **arguments: Any) -> dict[str, Any]:
-        self._connection.request("POST", "/mcp", *self._request(tool, arguments))
+        self._connection.request("POST", "/mcp", *self.request(tool, arguments))
         return json.load(self._connection.getresponse())["result"]
 
     def call(self, tool: str, **arguments: Any) -> dict[str, Any]:
@@ -38,7 +38,7 @@ class Client:
 
     def load(self, tool: str, arguments: dict[str, Any], expected: str, *, connections: int, seconds: int) -> Load:
         """Every reply must hold the text `expected`."""
-        body, headers = self._request(tool, arguments)
+        body, headers = self.request(tool, arguments)
         argv = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}", "--timeout", "30"]
         argv += ["-s", str(Path(__file__).with_name("check_replies.lua"))]
         argv += [f"-H{name}: {value}" for name, value in headers.items()]
@@ -47,7 +47,7 @@ class Client:
         assert counted["calls"] and not counted["bad"], counted
         return Load(counted["calls"], counted["seconds"], counted["p99_ms"])
 
-    def _request(self, tool: str, arguments: dict[str, Any]) -> tuple[str, dict[str, str]]:
+    def request(self, tool: str, arguments: dict[str, Any]) -> tuple[str, dict[str, str]]:
         params: dict[str, Any] = {"name": tool, "arguments": arguments}
         headers = {
             "Content-Type": "application/json",

@@ -24,7 +24,7 @@ def run() -> Iterator[Figure]:
 
 
 def _p99(ours: Installation) -> float:
-    return ours.get_resource(connections=1, seconds=SECONDS).p99_ms
+    return ours.read(connections=1, seconds=SECONDS).p99_ms
 
 
 def _crowded(ours: Installation, secrets: list[str], refusals: list[float]) -> float:
