@@ -24,6 +24,7 @@ usage: stardust-mcp COMMAND [--help]
   doctor     check this installation
   backup     write all state to one file
   restore    read a backup into a new home
+  secret-key rotate the secret key
   stdio      run the standalone seven-tool server
   bridge     pass stdio on to a platform's /mcp
 

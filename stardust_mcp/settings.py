@@ -1,5 +1,6 @@
 """Django's settings, read from the environment. docs/settings.md describes each variable."""
 
+import json
 import os
 from datetime import timedelta
 from ipaddress import ip_network
@@ -10,7 +11,7 @@ import django_stubs_ext
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
-from stardust_mcp.home import CHECKOUT, PACKAGE, prepare_home, stored_secret_key
+from stardust_mcp.home import CHECKOUT, PACKAGE, key_label, prepare_home, stored_secret_key
 from stardust_mcp.signin.sso import config as sso_config
 
 django_stubs_ext.monkeypatch()  # lets Django's generic classes take type arguments at run time
@@ -36,9 +37,26 @@ def _list(name: str) -> list[str]:
     return [item.strip() for item in env.list(name, default=[]) if item.strip()]
 
 
+def _keys(name: str) -> list[str]:
+    """Between commas or on lines, or as a JSON list for a key that has a comma or ends in a blank."""
+    text = env.str(name, "").strip()
+    if not text.startswith('["'):
+        return [key.strip() for line in text.splitlines() for key in line.split(",") if key.strip()]
+    try:
+        return list(map(str, json.loads(text)))
+    except ValueError as error:
+        raise ImproperlyConfigured(f"{name} starts as a JSON list, but is none: {error}.") from None
+
+
 STARDUST_HOME = prepare_home()
 STARDUST_RUNTIME_DIR = STARDUST_HOME / "run"  # this machine's sockets and lock files
-SECRET_KEY = env.str("STARDUST_SECRET_KEY", "") or stored_secret_key(STARDUST_HOME)
+_given_key = env.str("STARDUST_SECRET_KEY", "")
+STARDUST_KEY_IN_HOME = "" if _given_key else stored_secret_key(STARDUST_HOME)
+SECRET_KEY = _given_key or STARDUST_KEY_IN_HOME
+STARDUST_KEY_LABEL = key_label(STARDUST_HOME, _given_key)
+# Not SECRET_KEY_FALLBACKS: a former key must sign no session.
+STARDUST_OLD_SECRET_KEYS = _keys("STARDUST_OLD_SECRET_KEYS")
+STARDUST_NEXT_SECRET_KEY = env.str("STARDUST_NEXT_SECRET_KEY", "")
 DEBUG = False
 
 # Limits
@@ -108,6 +126,7 @@ if _url.scheme == "https":
 
 # Storage
 
+STARDUST_DATABASE_TIMEOUT = _number("STARDUST_DATABASE_TIMEOUT", 5)
 _database: dict[str, Any] = (
     env.db("DATABASE_URL")
     if env.str("DATABASE_URL", "")
@@ -118,7 +137,7 @@ if _database.get("ENGINE") == "django.db.backends.sqlite3":
     _database["CONN_MAX_AGE"] = None
     _options |= {
         "transaction_mode": "IMMEDIATE",
-        "timeout": _number("STARDUST_DATABASE_TIMEOUT", 5),
+        "timeout": STARDUST_DATABASE_TIMEOUT,
         "init_command": (
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA cache_size=-512;"
             "PRAGMA journal_size_limit=67108864"  # the log grows under a steady load, and would keep its size
@@ -126,12 +145,13 @@ if _database.get("ENGINE") == "django.db.backends.sqlite3":
     }
 elif _database.get("ENGINE") == "django.db.backends.postgresql":
     _database["CONN_HEALTH_CHECKS"] = True
+    _options.setdefault("application_name", STARDUST_KEY_LABEL)  # tells a rotation who has which key
     # The pool grows only with the threads that use the database at one moment.
     _options["pool"] = {
         "min_size": 1,
         "max_size": 2 * STARDUST_THREADS,
         "max_idle": 60,
-        "timeout": _number("STARDUST_DATABASE_TIMEOUT", 5),
+        "timeout": STARDUST_DATABASE_TIMEOUT,
         "reconnect_timeout": 3,
     }
 else:
@@ -150,6 +170,7 @@ STARDUST_EXTRA_APPS = _list("STARDUST_EXTRA_APPS")
 INSTALLED_APPS = [
     "stardust_mcp.server",
     "stardust_mcp.backup",
+    "stardust_mcp.key_rotation",
     "stardust_mcp.console",
     "unfold.apps.BasicAppConfig",
     "unfold.contrib.filters",
@@ -192,6 +213,7 @@ MIDDLEWARE = [
     "stardust_mcp.server.health.health_first",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "stardust_mcp.core.secret_keys.follow_rotation",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

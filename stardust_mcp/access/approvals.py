@@ -19,7 +19,7 @@ from stardust_mcp.access.principal import Principal
 from stardust_mcp.access.scope import ALL, GrantType
 from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core.actor import Actor, ActorKind
-from stardust_mcp.core.crypto import derived_key
+from stardust_mcp.core.crypto import digest_key
 from stardust_mcp.core.id_sets import join_ids
 from stardust_mcp.core.notifications import notify
 from stardust_mcp.core.previews import CallPreview
@@ -123,7 +123,7 @@ def _request(arguments: Mapping[str, Any], affected: AffectedResources) -> str:
 def _fingerprint(auth: AuthContext, arguments: Mapping[str, Any], affected: AffectedResources) -> str:
     labels = sorted({resource.label for resource in affected.resources})
     bound = json.dumps([auth.actor.kind, auth.actor.id, auth.action, auth.level, labels, _request(arguments, affected)])
-    return hmac.new(derived_key("approval"), bound.encode(), hashlib.sha256).hexdigest()
+    return hmac.new(digest_key().derive("approval"), bound.encode(), hashlib.sha256).hexdigest()
 
 
 def still_holds(caller: Principal, auth: AuthContext, affected: AffectedResources) -> bool:

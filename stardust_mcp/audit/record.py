@@ -10,8 +10,8 @@ from operator import attrgetter
 from typing import Any
 
 from stardust_mcp.audit.models import Entry, Kind, Outcome
-from stardust_mcp.core.crypto import derived_key
 from stardust_mcp.core.masking import Masker, Verbatim
+from stardust_mcp.core.secret_keys import Key, keyring
 from stardust_mcp.core.shell_masking import mask_code
 from stardust_mcp.core.text import head_and_tail, storable
 
@@ -96,15 +96,15 @@ def short_name(text: str, masker: Masker) -> str:
     return text and storable(masker.text(text)[:MAX_NAME])
 
 
-def sign(*values: Any) -> str:
-    return hmac.digest(derived_key("audit"), _canonical(values).encode(), "sha256").hex()
+def sign(*values: Any, key: Key | None = None) -> str:
+    return hmac.digest((key or keyring().current).derive("audit"), _canonical(values).encode(), "sha256").hex()
 
 
-def signature_of(record: Record | Entry) -> str:
+def signature_of(record: Record | Entry, key: Key | None = None) -> str:
     values = values_of(record)
     if count := _SIGNED_FIELDS.get(record.version):
         # An older row that has a value in a later column was changed, and so gets a signature that it cannot have.
         later = [name for name in FIELDS[count:] if name != "version"]
         if all(getattr(record, name) == getattr(_BLANK, name) for name in later):
             values = values[:count]
-    return sign("entry", *values)
+    return sign("entry", *values, key=key)

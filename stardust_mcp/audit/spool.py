@@ -13,6 +13,7 @@ from pathlib import Path
 from django.conf import settings
 
 from stardust_mcp.audit.record import Record, signature_of
+from stardust_mcp.core import secret_keys
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +68,6 @@ def _read(path: Path) -> Record:
     stored = json.loads(path.read_bytes())
     times = {name: datetime.fromisoformat(text) for name in ("time", "open_until") if (text := stored["record"][name])}
     record = Record(**{"version": 1} | stored["record"] | times)
-    if signature_of(record) != stored["signature"]:
+    if all(signature_of(record, key) != stored["signature"] for key in secret_keys.reload().keys):
         raise ValueError("its signature does not match")
     return record

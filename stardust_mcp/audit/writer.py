@@ -65,6 +65,8 @@ def start_replaying(every: float = 3) -> None:
     """The spool is on the disk of the web process, where no background worker need be. So that process empties it."""
 
     def keep_replaying() -> None:
+        with suppress(DatabaseError):
+            connection.ensure_connection()  # opens the pool, by which a key rotation sees even an idle server
         while True:
             try:
                 replay_spool()

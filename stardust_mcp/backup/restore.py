@@ -16,6 +16,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
+from stardust_mcp import home
 from stardust_mcp.access.models import Approval
 from stardust_mcp.audit import spool
 from stardust_mcp.audit.recorder import record_change
@@ -23,11 +24,11 @@ from stardust_mcp.backup import tables
 from stardust_mcp.backup.manifest import ARCHIVES, FORMAT, MANIFEST, SPOOL, TABLES, Manifest, fingerprint_of
 from stardust_mcp.catalog.models import InstanceCommand
 from stardust_mcp.changes.models import Change
+from stardust_mcp.core import secret_keys
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.wakeups import triggers
 from stardust_mcp.fleet import commands
 from stardust_mcp.fleet.models import Command
-from stardust_mcp.home import SECRET_KEY_FILE
 from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.protocol.failures import Failed
 
@@ -71,13 +72,19 @@ def _require_empty_database() -> None:
 
 
 def _adopt_key(backup: ZipFile, manifest: Manifest) -> None:
-    from_file = SECRET_KEY_FILE in backup.namelist() and not os.environ.get("STARDUST_SECRET_KEY")
-    key = backup.read(SECRET_KEY_FILE).decode() if from_file else settings.SECRET_KEY
-    if fingerprint_of(key) != manifest.key_fingerprint:
-        raise Failed("This backup was made with another secret key. Set STARDUST_SECRET_KEY to that one.")
+    from_file = home.SECRET_KEY_FILE in backup.namelist() and not os.environ.get("STARDUST_SECRET_KEY")
+    given = [key.secret for key in secret_keys.reload().keys]
+    keys = [backup.read(home.SECRET_KEY_FILE).decode()] if from_file else given
+    if manifest.key_fingerprint not in map(fingerprint_of, keys):
+        raise Failed(
+            "This backup was made with another secret key. Set STARDUST_SECRET_KEY to that one, "
+            "or add it to STARDUST_OLD_SECRET_KEYS."
+        )
+    if home.OLD_KEYS_FILE in backup.namelist():
+        home.store_old_keys(settings.STARDUST_HOME, json.loads(backup.read(home.OLD_KEYS_FILE)))
     if from_file:
-        (settings.STARDUST_HOME / SECRET_KEY_FILE).write_text(key)
-        settings.SECRET_KEY = key
+        home.store_secret_key(settings.STARDUST_HOME, keys[0])
+    secret_keys.reload()
 
 
 def _restore_files(backup: ZipFile) -> None:

@@ -20,7 +20,9 @@ from stardust_mcp import __version__
 from stardust_mcp.audit import spool
 from stardust_mcp.backup import tables
 from stardust_mcp.backup.manifest import ARCHIVES, FORMAT, MANIFEST, SPOOL, TABLES, Manifest, fingerprint_of
-from stardust_mcp.home import SECRET_KEY_FILE
+from stardust_mcp.core import key_users, secret_keys
+from stardust_mcp.core.key_history import history
+from stardust_mcp.home import OLD_KEYS_FILE, SECRET_KEY_FILE
 from stardust_mcp.protocol.failures import Failed
 
 
@@ -32,9 +34,9 @@ def save(path: Path, *, with_key: bool) -> None:
         raise Failed(f"There is no folder {path.parent}.")
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as draft:
         try:
-            with ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as backup:
+            with key_users.no_rotation(), ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as backup:
                 if with_key:
-                    backup.writestr(SECRET_KEY_FILE, settings.SECRET_KEY)
+                    _add_keys(backup)
                 # In this order: a record leaves the spool only for the database, and a row follows its archive.
                 _add_spool(backup)
                 _add_tables(backup)
@@ -44,6 +46,12 @@ def save(path: Path, *, with_key: bool) -> None:
             Path(draft.name).rename(path)
         finally:
             Path(draft.name).unlink(missing_ok=True)
+
+
+def _add_keys(backup: ZipFile) -> None:
+    backup.writestr(SECRET_KEY_FILE, secret_keys.reload().current.secret)
+    if unretired := history().unretired:
+        backup.writestr(OLD_KEYS_FILE, json.dumps([key.secret for key in unretired]))
 
 
 def _add_spool(backup: ZipFile) -> None:

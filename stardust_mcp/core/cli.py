@@ -6,6 +6,7 @@ import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from django.conf import settings
@@ -15,6 +16,7 @@ from django.db import Error as DatabaseError
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
+from stardust_mcp.core import key_history, key_users
 from stardust_mcp.core.actor import Actor, acting_as
 from stardust_mcp.core.secret_values import last_masker
 from stardust_mcp.core.text import storable, visible
@@ -34,6 +36,7 @@ class Command(BaseCommand):
         *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
     }
     migrates = True
+    announces_key = True
 
     @property
     def actor(self) -> Actor:
@@ -60,10 +63,12 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         try:
             _refuse_broken_text(options)
-            if self.migrates:
-                migrate_if_needed()
-            with acting_as(lambda: self.actor):
-                self.run(**options)
+            with key_users.announced() if self.announces_key else nullcontext():
+                if self.migrates:
+                    migrate_if_needed()
+                    key_history.refuse_retired_key()
+                with acting_as(lambda: self.actor):
+                    self.run(**options)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader, such as `head`, has enough
         except (Failure, ValidationError, DatabaseError, OSError, ImproperlyConfigured) as error:

@@ -1,35 +1,56 @@
 """Keys derived from the secret key, and the secrets that we hand out."""
 
-import base64
 import hashlib
 import string
-from functools import cache
+from collections.abc import Iterator
+from contextlib import suppress
 
-from cryptography.fernet import Fernet, InvalidToken
-from django.utils.crypto import get_random_string, salted_hmac
+from cryptography.fernet import InvalidToken
+from django.utils.crypto import get_random_string
 
+from stardust_mcp.core.key_history import history
+from stardust_mcp.core.secret_keys import Key, keyring, reload
 from stardust_mcp.protocol.failures import Failed
 
 
-@cache
 def derived_key(purpose: str) -> bytes:
-    return salted_hmac("stardust_mcp", purpose, algorithm="sha256").digest()
+    """It changes with a rotation. `key_rotation` must know of whatever is stored under it."""
+    return keyring().current.derive(purpose)
 
 
-@cache
-def _fernet() -> Fernet:
-    return Fernet(base64.urlsafe_b64encode(derived_key("encryption")))
+def digest_key() -> Key:
+    """For digests that open approvals and jobs are bound to. After a rotation it changes once none is open."""
+    return history().digest_key
+
+
+def reading_keys() -> Iterator[Key]:
+    """The keys to try on a stored value. The later ones cost a look at the home and at the database."""
+    yield from keyring().keys
+    yield from reload().keys
+    yield from history().keys  # for a write that a frozen process had prepared before a rotation
 
 
 def encrypt(text: str) -> str:
-    return _fernet().encrypt(text.encode()).decode()
+    return keyring().current.fernet.encrypt(text.encode()).decode()
 
 
 def decrypt(stored: str) -> str:
-    try:
-        return _fernet().decrypt(stored).decode()
-    except InvalidToken:
-        raise Failed("A stored value was encrypted with another secret key than this server's.") from None
+    return _open(stored)[1]
+
+
+def reencrypt(stored: str) -> str:
+    """Unchanged if it is under the current key."""
+    if not stored:
+        return stored
+    key, text = _open(stored)
+    return stored if key == keyring().current else encrypt(text)
+
+
+def _open(stored: str) -> tuple[Key, str]:
+    for key in reading_keys():
+        with suppress(InvalidToken, ValueError):  # the latter for text that is not ASCII
+            return key, key.fernet.decrypt(stored).decode()
+    raise Failed("A stored value was encrypted with another secret key than this server's.")
 
 
 def new_secret(prefix: str) -> str:

@@ -81,6 +81,21 @@ class SecretsStamp(models.Model):
         return self.stamp
 
 
+class RetiredKey(models.Model):
+    """A former secret key. `core.key_history` reads and writes these."""
+
+    key_id = models.CharField(max_length=16, unique=True)
+    record = models.TextField(help_text="The key and the last audit link that it vouches for, under the current key.")
+    makes_digests = models.BooleanField(help_text="Until no approval or job is open.")
+    retire_time = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.key_id
+
+
 def validate_apprise_url(url: str) -> None:
     import apprise  # slow to import, and only the worker sends
 

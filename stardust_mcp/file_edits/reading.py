@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from django.utils.crypto import salted_hmac
 
 from stardust_mcp.changes.reading import names_of
+from stardust_mcp.core.crypto import digest_key
 from stardust_mcp.file_edits.node_edits import MAX_FILE_BYTES
 from stardust_mcp.fleet.models import Node
 from stardust_mcp.fleet.parallel import in_parallel
@@ -65,4 +66,4 @@ def rule_of(node: Node, found: Snapshot) -> WritablePath | None:
 def keyed_digest(*parts: bytes | str | None) -> str:
     """A plain digest of a file would let its masked values be guessed offline."""
     digests = [hashlib.sha256(repr(part).encode()).hexdigest() for part in parts]
-    return salted_hmac("file_edits", " ".join(digests), algorithm="sha256").hexdigest()
+    return salted_hmac("file_edits", " ".join(digests), digest_key().secret, algorithm="sha256").hexdigest()

@@ -17,7 +17,7 @@ from stardust_mcp.access import approvals, principal
 from stardust_mcp.access.context import AffectedResources, AuthContext
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import Level
-from stardust_mcp.core.crypto import derived_key
+from stardust_mcp.core.crypto import digest_key
 from stardust_mcp.core.id_sets import join_ids
 from stardust_mcp.core.masking import MASK
 from stardust_mcp.core.previews import PreviewPart
@@ -54,7 +54,9 @@ class Submission:
     @property
     def fingerprint(self) -> str:
         request = [self.auth.actor.kind, self.auth.actor.id, self.title, self.steps, self.on_failure]
-        return hmac.new(derived_key("plan"), json.dumps(request, sort_keys=True).encode(), hashlib.sha256).hexdigest()
+        return hmac.new(
+            digest_key().derive("plan"), json.dumps(request, sort_keys=True).encode(), hashlib.sha256
+        ).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -166,7 +168,10 @@ def conceal(steps: object) -> object:
 def _for_approver(step: PlannedStep) -> dict[str, Any]:
     """A keyed digest stands for each secret value, so that the approval is still bound to it."""
     secret = step.basis.get("secret_params", ())
-    digests = {name: salted_hmac("plan secret", repr(step.params.get(name)), algorithm="sha256") for name in secret}
+    digests = {
+        name: salted_hmac("plan secret", repr(step.params.get(name)), digest_key().secret, algorithm="sha256")
+        for name in secret
+    }
     return {
         name: f"{MASK} {digests[name].hexdigest()[:16]}" if name in secret else each
         for name, each in step.params.items()

@@ -15,6 +15,7 @@ from stardust_mcp.access.scope import Level, Scope
 from stardust_mcp.catalog.models import App
 from stardust_mcp.changes.models import Change, NodeChange
 from stardust_mcp.changes.recording import ChangeDraft
+from stardust_mcp.core.crypto import digest_key
 from stardust_mcp.core.previews import Preview, PreviewPart
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.text import head_and_tail
@@ -54,7 +55,7 @@ class RunbookPreview(JobPreview):
     def fingerprint(self) -> str:
         """Keyed, since it would otherwise confirm a guess at a secret value."""
         request = [self.job.spec, [step.target_key for step in self.steps], self.request]
-        return salted_hmac("runbook job", json.dumps(request), algorithm="sha256").hexdigest()
+        return salted_hmac("runbook job", json.dumps(request), digest_key().secret, algorithm="sha256").hexdigest()
 
     @property
     def affected(self) -> AffectedResources:

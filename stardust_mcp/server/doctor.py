@@ -15,10 +15,13 @@ from django.utils import timezone
 from stardust_mcp.access.models import Switches
 from stardust_mcp.audit import backlog, spool
 from stardust_mcp.audit.models import Entry
-from stardust_mcp.audit.record import signature_of
+from stardust_mcp.audit.signatures import Verifier
+from stardust_mcp.core import key_history, key_users, secret_keys
 from stardust_mcp.core.models import Chore, Notification, Receiver
 from stardust_mcp.fleet import key_rotation
 from stardust_mcp.fleet.models import Command, Health, Node
+from stardust_mcp.home import stored_old_keys
+from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.server.health import try_write
 from stardust_mcp.signin.doctor import second_factor
 from stardust_mcp.signin.sso.doctor import single_sign_on
@@ -48,7 +51,7 @@ def examine() -> Iterator[Finding]:
 def _run(check: Callable[[], Verdict]) -> Finding:
     try:
         status, detail = check()
-    except DatabaseError as error:
+    except (DatabaseError, Failed) as error:
         status, detail = "failure", " ".join(str(error).split())
     return Finding(check.__name__.strip("_"), status, detail)
 
@@ -91,9 +94,18 @@ def _database() -> Verdict:
 
 
 def _secret_key() -> Verdict:
+    key_history.refuse_retired_key()
     first = Entry.objects.first()
-    if first and signature_of(first) != first.signature:
+    if first and not Verifier().signer_of(first):
         return "failure", "The first audit row was signed with another secret key, or changed. Run `audit verify`."
+    if key_history.history().unretired or stored_old_keys(settings.STARDUST_HOME):
+        return "warning", "A rotation is unfinished, so a former key still counts. Run `secret-key rotate`."
+    if secret_keys.keyring().upcoming:
+        return "warning", "A rotation is unfinished: STARDUST_NEXT_SECRET_KEY is yet to become STARDUST_SECRET_KEY."
+    if places := key_users.places_with_another_key():
+        return "warning", f"A process with another secret key is running, on {' and '.join(places)}."
+    if secret_keys.keyring().old:
+        return "warning", "The rotation is finished. Remove STARDUST_OLD_SECRET_KEYS."
     return "ok", "It fits the stored data."
 
 

@@ -8,6 +8,7 @@ came, which is quick, and masked when they are read; hence they are encrypted.
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -19,7 +20,7 @@ from django.utils import timezone
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, Status
 
 from stardust_mcp.catalog.models import App
-from stardust_mcp.core.crypto import derived_key
+from stardust_mcp.core.crypto import derived_key, reading_keys
 from stardust_mcp.core.queries import delete_in_batches
 from stardust_mcp.monitor.models import Fragment, Sample
 from stardust_mcp.monitor.traces.batch import Timing
@@ -55,17 +56,18 @@ def pack(timings: list[Timing]) -> list[Packed]:
         plain = ScopeSpans(spans=[each.span for each in group]).SerializeToString()
         if cut := len(plain) > MAX_TRACE_BYTES:
             plain = ScopeSpans(spans=_worst_that_fit(group)).SerializeToString()
-        nonce = os.urandom(_NONCE)
-        packed.append(Packed(trace_id, client, cut, nonce + cipher.encrypt(nonce, plain, None)))
+        packed.append(Packed(trace_id, client, cut, _encrypt(cipher, plain)))
     return packed
 
 
 def unpack(fragment: Fragment) -> Sequence[Span]:
-    stored = bytes(fragment.spans)
-    try:
-        return ScopeSpans.FromString(_cipher().decrypt(stored[:_NONCE], stored[_NONCE:], None)).spans
-    except InvalidTag:
-        raise Failed("This trace was encrypted with another secret key than this server's.") from None
+    return ScopeSpans.FromString(_open(bytes(fragment.spans))[1]).spans
+
+
+def reencrypt(stored: bytes) -> bytes:
+    """Unchanged if it is under the current key."""
+    key, plain = _open(bytes(stored))
+    return stored if key == derived_key("spans") else _encrypt(_cipher(), plain)
 
 
 def hold(app: App, packed: list[Packed]) -> None:
@@ -132,6 +134,19 @@ def _without_details(timing: Timing) -> Span:
         end_time_unix_nano=span.end_time_unix_nano,
         status=Status(code=span.status.code),
     )
+
+
+def _encrypt(cipher: AESGCM, plain: bytes) -> bytes:
+    nonce = os.urandom(_NONCE)
+    return nonce + cipher.encrypt(nonce, plain, None)
+
+
+def _open(stored: bytes) -> tuple[bytes, bytes]:
+    """The key that fits, and the plain bytes."""
+    for key in (each.derive("spans") for each in reading_keys()):
+        with suppress(InvalidTag, ValueError):  # the latter if it is shorter than a nonce
+            return key, AESGCM(key).decrypt(stored[:_NONCE], stored[_NONCE:], None)
+    raise Failed("This trace was encrypted with another secret key than this server's.")
 
 
 def _cipher() -> AESGCM:

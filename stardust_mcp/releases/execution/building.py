@@ -8,7 +8,7 @@ from typing import Any
 
 from django.conf import settings
 
-from stardust_mcp.core.crypto import derived_key
+from stardust_mcp.core.key_history import history
 from stardust_mcp.core.outages import retrying
 from stardust_mcp.core.text import storable
 from stardust_mcp.fleet.models import Node
@@ -107,7 +107,8 @@ def _omissions(output_path: str, empty_submodules: list[str], linked: list[str])
 
 
 def _workspace(deploy: DeploySet, kind: Kind) -> Script:
-    name = f"{deploy.pk}-{derived_key('workspace').hex()[:8]}"  # two platforms may share a build node
+    # Two platforms may share a build node. By the first key, so that a rotation leaves no build behind.
+    name = f"{deploy.pk}-{history().first_key.derive('workspace').hex()[:8]}"
     if kind == Kind.LOCAL:
         return sh("@path@", path=str(settings.STARDUST_HOME / "builds" / name))
     return sh('"${XDG_CACHE_HOME:-$HOME/.cache}"/stardust-mcp/builds/@name@', name=name)

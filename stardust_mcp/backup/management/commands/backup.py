@@ -6,6 +6,7 @@ from typing import Any
 from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.backup.save import save
 from stardust_mcp.core import cli
+from stardust_mcp.core.key_history import history
 
 
 class Command(cli.Command):
@@ -23,3 +24,5 @@ class Command(cli.Command):
             if with_key
             else f"Wrote {file}. Restoring it needs the same STARDUST_SECRET_KEY, which it does not hold."
         )
+        if not with_key and history().unretired:
+            self.say("It needs STARDUST_OLD_SECRET_KEYS too, since a rotation is unfinished.")

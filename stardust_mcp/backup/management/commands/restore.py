@@ -6,6 +6,7 @@ from django.conf import settings
 
 from stardust_mcp.backup.restore import restore
 from stardust_mcp.core import cli
+from stardust_mcp.core.key_history import history
 
 
 class Command(cli.Command):
@@ -19,3 +20,5 @@ class Command(cli.Command):
         manifest = restore(self.actor, file)
         self.say(f"Restored the state of {manifest.time} into {settings.STARDUST_HOME}.")
         self.say("Tokens that were disabled after that time work again: check `stardust-mcp token list`.")
+        if history().unretired:
+            self.say("It still needs a former secret key: run `stardust-mcp secret-key rotate`.")
