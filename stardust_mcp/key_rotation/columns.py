@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from allauth.mfa.models import Authenticator
 from django.apps import apps
 from django.db import models
 
@@ -39,8 +40,7 @@ def encrypted_columns() -> Iterator[Column]:
             if isinstance(field, EncryptedTextField):
                 yield Column(model, field.name, models.TextField(), crypto.reencrypt)
     yield Column(Fragment, "spans", models.BinaryField(), fragments.reencrypt)
-    if apps.is_installed("allauth.mfa"):
-        yield Column(apps.get_model("mfa", "Authenticator"), "data", models.JSONField(), _reencrypt_authenticator)
+    yield Column(Authenticator, "data", models.JSONField(), _reencrypt_authenticator)
 
 
 def _reencrypt_authenticator(data: dict[str, Any]) -> dict[str, Any]:
