@@ -45,6 +45,7 @@ def test_pruning_works_before_and_after(head, rotate):
     rotate()
     assert chain.verify(head).sealed == 5
     assert chain.prune(SYSTEM, timezone.now() - timedelta(days=7.5)) == 1
+    chain.seal()
     assert chain.verify(head).sealed == 5
 
 

@@ -1,9 +1,8 @@
 import json
+import re
 import tracemalloc
 
 import pytest
-from allauth.mfa.models import Authenticator
-from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
 from allauth.mfa.totp.internal.auth import TOTP, generate_totp_secret
 from django.contrib.sessions.backends.db import SessionStore
 from django.contrib.sessions.models import Session
@@ -20,9 +19,11 @@ from stardust_mcp.core import crypto
 from stardust_mcp.core.models import Receiver
 from stardust_mcp.core.secret_keys import Key
 from stardust_mcp.fleet import ssh_key
+from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.key_rotation import digests, reencryption
 from stardust_mcp.key_rotation.columns import encrypted_columns
 from tests.key_rotation import stored
+from tests.signin import factors
 from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.server import ROOT
@@ -46,9 +47,12 @@ def test_the_former_key_opens_nothing_in_any_table_and_every_value_is_kept(rotat
     World(Agent.with_everything())
     ssh_key.public_key()
     Receiver.objects.create(name="chat", url="json://127.0.0.1/hook")
-    for field in stored.encrypted_fields():
-        filled = field.model._base_manager.update(**{field.name: '[{"scope": "", "key": "é", "value": "a value"}]'})
-        assert filled, f"The world needs a row of {field.model.__name__}."
+    Step.objects.create(job=Job.objects.first(), kind=Step.Kind.RUN, batch=0)
+    value = '[{"scope": "", "key": "é", "value": "a value"}]'
+    empty = [
+        str(each) for each in stored.encrypted_fields() if not each.model._base_manager.update(**{each.name: value})
+    ]
+    assert empty == [], "Each encrypted column needs a row, here or in the world."
     before, holding = stored.plain_values(), stored.opened_by(FIRST)
     assert holding == set(map(str, encrypted_columns()))
 
@@ -62,11 +66,12 @@ def test_the_former_key_opens_nothing_in_any_table_and_every_value_is_kept(rotat
 
 def test_nothing_else_uses_the_secret_key():
     """A new user needs a column in `key_rotation.columns`, or `digest_key`, or a row in the manual's table."""
-    marks = ("derived_key(", "crypto.encrypt", " encrypt,", " encrypt\n", "salted_hmac(", ".derive(")
+    use = re.compile(
+        r"derived_key|\.derive\(|\.fernet|crypto\.encrypt|import .*\bencrypt\b|salted_hmac|settings\.SECRET_KEY"
+        r"|django\.core(\.| import .*)signing|signed_cookie"
+    )
     sources = [*ROOT.glob("stardust_mcp/**/*.py"), *ROOT.glob("actions/**/*.py")]
-    users = {
-        str(path.relative_to(ROOT / "stardust_mcp")) for path in sources if any(map(path.read_text().count, marks))
-    }
+    users = {path.relative_to(ROOT).as_posix().partition("/")[2] for path in sources if use.search(path.read_text())}
 
     assert users == {
         *("core/crypto.py", "core/fields.py", "core/secret_keys.py", "monitor/traces/fragments.py"),  # encrypted again
@@ -74,21 +79,23 @@ def test_nothing_else_uses_the_secret_key():
         *("access/approvals.py", "plans/submission.py", "runbooks/previews.py", "file_edits/reading.py"),  # digests
         "configs/redaction.py",
         "signin/adapters.py",  # second factors, encrypted again
-        "admin_ui/stale_forms.py",  # open forms, which end with the session
+        *("admin_ui/stale_forms.py", "fleet/admin/enrolment.py"),  # open forms, which end with the session
+        *("core/key_history.py", "backup/save.py"),
     }
 
 
-def test_second_factors_still_work(rotate, admin_user):
-    totp = TOTP.activate(admin_user, generate_totp_secret())
-    secret, codes = crypto.decrypt(totp.instance.data["secret"]), RecoveryCodes.activate(admin_user)
-    used, *unused = codes.generate_codes()
-    assert codes.validate_code(used)
+def test_an_authenticator_app_and_recovery_codes_still_log_in(rotate, admin_user):
+    app = factors.App(factors.after_password())
+    used, unused = app.recovery_codes[:2]
+    assert factors.after_password().post(factors.ASK, {"code": used}).status_code == 302
 
     rotate()
 
-    totp, codes = (Authenticator.objects.get(pk=each.instance.pk).wrap() for each in (totp, codes))
-    assert (crypto.decrypt(totp.instance.data["secret"]), codes.get_unused_codes()) == (secret, unused)
-    assert stored.opened_by(FIRST) == set()
+    assert (factors.is_inside(app.client), stored.opened_by(FIRST)) == (False, set())
+    for code, works in (app.next_code(), True), (unused, True), (used, False):
+        client = factors.after_password()
+        client.post(factors.ASK, {"code": code})
+        assert factors.is_inside(client) == works
 
 
 def test_a_secret_config_value_stays_hidden_and_the_former_key_confirms_no_guess(use_keys, rotate):
@@ -105,6 +112,7 @@ def test_a_secret_config_value_stays_hidden_and_the_former_key_confirms_no_guess
     assert (redaction.ConfigRedactor(app).is_secret(unmarked), guess.exists()) == (True, False)
 
 
+@pytest.mark.slow
 def test_an_approval_outlives_two_rotations_and_digests_then_take_the_new_key(use_keys, rotate, run):
     node = rows.local_node(approval=Level.OPERATE)
     agent = Agent(node, level="shell")
