@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ import pytest
 from stardust_mcp.audit.models import Entry
 from stardust_mcp.core.single_run import single_run
 from stardust_mcp.fleet import key_rotation, ssh_key
+from stardust_mcp.fleet.connections import disconnect
 from stardust_mcp.fleet.models import Node, SshKey
 from stardust_mcp.fleet.targets import new_connector, target_of
 from stardust_mcp.remote.key_login import fingerprint
@@ -23,7 +25,7 @@ from tests.support import rows, stand_ins
 from tests.support.agent import Agent
 from tests.support.machine import Machine
 from tests.support.programs import require
-from tests.support.server import Process
+from tests.support.server import Process, manage
 from tests.support.sshd import Sshd, generate_key
 
 slow = pytest.mark.slow
@@ -271,12 +273,47 @@ def test_no_kill_locks_the_platform_out(host, old, run, rotate, tmp_path):
         with Process("node", "rotate-key") as running:
             pid.write_text(str(running.process.pid))
             assert running.process.wait(120) == -signal.SIGKILL
+        disconnect()
         assert run("node", "test", "web").code == 0
         seen.append([key in web.keys.read_text() for key in (old.public, ssh_key.public_key())])
         keys.add(ssh_key.public_key())
 
     assert seen == [[True, False], [True, True], [True, True], [False, True]]
     assert (rotate().code, {SshKey.objects.get().public}) == (0, keys)
+
+
+KILLED_AFTER_A_WRITE = """
+import os, signal
+from django.core.management import call_command
+from django.db import connection, transaction
+
+def kill():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+def watch(execute, sql, *rest):
+    result = execute(sql, *rest)
+    if sql.startswith(os.environ["WRITE"]):
+        transaction.on_commit(kill) if os.environ["MOMENT"] == "committed" else kill()
+    return result
+
+with connection.execute_wrapper(watch):
+    call_command("node", "rotate-key")
+"""
+
+
+@slow
+def test_no_kill_around_a_write_to_the_database_locks_the_platform_out(host, old, run):
+    web, seen = host("web"), []
+    writes = ['INSERT INTO "fleet_sshkey"', 'INSERT INTO "fleet_rotatednode"', 'DELETE FROM "fleet_sshkey"']
+
+    for write, moment in product(writes, ["uncommitted", "committed"]):
+        killed = manage("shell", "--command", KILLED_AFTER_A_WRITE, WRITE=write, MOMENT=moment)
+        assert killed.returncode == -signal.SIGKILL, killed.stderr
+        disconnect()  # a shared connection would prove no login
+        assert run("node", "test", "web").code == 0
+        seen.append((SshKey.objects.count(), accepts(web, old.file)))
+
+    assert seen == [(1, True), (2, True), (2, True), (2, True), (2, False), (1, False)]
 
 
 @slow

@@ -104,3 +104,17 @@ def test_a_backup_of_an_unfinished_rotation_restores_and_is_finished_there(tmp_p
 
     there.run("audit", "verify", "--head", FACTS["audit_head"])
     assert (home.stored_secret_key(there.home), home.stored_old_keys(there.home)) == ("the new key", [])
+
+
+def test_a_backup_from_before_a_rotation_restores_with_the_key_that_it_holds(tmp_path):
+    here, there = Machine(tmp_path / "here"), Machine(tmp_path / "there")
+    as_its_home(RELEASE, here)
+    here.run("backup", tmp_path / "backup.zip")
+    here.run(*ROTATE)
+    there.home.mkdir()
+    home.store_secret_key(there.home, home.stored_secret_key(here.home))
+
+    there.run("restore", tmp_path / "backup.zip")
+
+    there.run("audit", "verify", "--head", FACTS["audit_head"])
+    assert home.stored_secret_key(there.home) != home.stored_secret_key(here.home)
