@@ -1,5 +1,20 @@
+from typing import Any
+
 from stardust_mcp.releases.public import DEPLOY_SEARCH_FIELDS, DeploySet, describe_deploy, with_summary
-from stardust_mcp.sdk import Action, Call, Level, Need, Project, Result, containing, equal_to, filtered_out, schema
+from stardust_mcp.sdk import (
+    Action,
+    Call,
+    Level,
+    Need,
+    Params,
+    Project,
+    Result,
+    Scope,
+    containing,
+    equal_to,
+    filtered_out,
+    schema,
+)
 
 
 class DeployList(Action):
@@ -17,16 +32,16 @@ class DeployList(Action):
     needs = [Need(Project, "project_id")]
 
     def run(self, call: Call) -> Result:
-        params = call.params
-        deploys = call.visible(DeploySet).filter(
-            containing(params.get("keyword"), *DEPLOY_SEARCH_FIELDS),
-            equal_to(
-                app__project_id=params.get("project_id"),
-                category__iexact=params.get("category"),
-                enable=params.get("enable"),
-            ),
-        )
         none = "No deploy set is in your scope. Only a grant on its project covers one."
-        return call.page(
-            with_summary(deploys), describe_deploy, why_empty=lambda: filtered_out(call.visible(DeploySet)) or none
-        )
+        return call.page(_matching, describe_deploy, why_empty=lambda: filtered_out(call.visible(DeploySet)) or none)
+
+
+def _matching(scope: Scope, params: Params) -> Any:
+    return with_summary(DeploySet.restrict(scope)).filter(
+        containing(params.get("keyword"), *DEPLOY_SEARCH_FIELDS),
+        equal_to(
+            app__project_id=params.get("project_id"),
+            category__iexact=params.get("category"),
+            enable=params.get("enable"),
+        ),
+    )

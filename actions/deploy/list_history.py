@@ -1,7 +1,21 @@
 from typing import Any
 
 from stardust_mcp.releases.public import DeploySet, History, nodes_involved
-from stardust_mcp.sdk import Action, ActorKind, Call, Level, Need, Node, Result, equal_to, filtered_out, iso, schema
+from stardust_mcp.sdk import (
+    Action,
+    ActorKind,
+    Call,
+    Level,
+    Need,
+    Node,
+    Params,
+    Result,
+    Scope,
+    equal_to,
+    filtered_out,
+    iso,
+    schema,
+)
 
 
 class DeployListHistory(Action):
@@ -25,10 +39,15 @@ class DeployListHistory(Action):
     ]
 
     def run(self, call: Call) -> Result:
-        wanted = equal_to(**{name: call.params.get(name) for name in ("node_id", "action", "success")})
-        history = call.one(DeploySet).history.select_related("node").order_by("-pk")
         none = "This deploy set has no record of a build, an install, a start or a stop."
-        return call.page(history.filter(wanted), _describe, why_empty=lambda: filtered_out(history) or none)
+        return call.page(
+            _matching, _describe, why_empty=lambda: filtered_out(call.one(DeploySet).history.all()) or none
+        )
+
+
+def _matching(scope: Scope, params: Params) -> Any:
+    wanted = equal_to(**{name: params.get(name) for name in ("node_id", "action", "success")})
+    return History.objects.filter(wanted, deploy_id=params["deploy_id"]).select_related("node").order_by("-pk")
 
 
 def _describe(entry: History) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 from typing import Any
 
 from stardust_mcp.releases.public import DeploySet, Install, all_installs
-from stardust_mcp.sdk import Action, Call, Level, Need, Node, Result, equal_to, filtered_out, iso, schema
+from stardust_mcp.sdk import Action, Call, Level, Need, Node, Params, Result, Scope, equal_to, filtered_out, iso, schema
 
 
 class DeployListNodes(Action):
@@ -24,10 +24,15 @@ class DeployListNodes(Action):
     ]
 
     def run(self, call: Call) -> Result:
-        wanted = equal_to(**{name: call.params.get(name) for name in ("node_id", "enable")})
-        targets = all_installs().filter(deploy=call.one(DeploySet))
         none = "This deploy set has no targets. An admin adds them."
-        return call.page(targets.filter(wanted), _describe, why_empty=lambda: filtered_out(targets) or none)
+        return call.page(
+            _matching, _describe, why_empty=lambda: filtered_out(call.one(DeploySet).installs.all()) or none
+        )
+
+
+def _matching(scope: Scope, params: Params) -> Any:
+    wanted = equal_to(node_id=params.get("node_id"), enable=params.get("enable"))
+    return all_installs().filter(wanted, deploy_id=params["deploy_id"])
 
 
 def _describe(install: Install) -> dict[str, Any]:

@@ -1,5 +1,7 @@
-from stardust_mcp.releases.public import DeploySet, describe_version
-from stardust_mcp.sdk import Action, Call, Level, Need, Result, equal_to, filtered_out, schema
+from typing import Any
+
+from stardust_mcp.releases.public import DeploySet, Version, describe_version
+from stardust_mcp.sdk import Action, Call, Level, Need, Params, Result, Scope, equal_to, filtered_out, schema
 
 
 class DeployListVersions(Action):
@@ -19,7 +21,11 @@ class DeployListVersions(Action):
     needs = [Need(DeploySet, "deploy_id")]
 
     def run(self, call: Call) -> Result:
-        wanted = equal_to(name=call.params.get("version"), enable=call.params.get("enable"))
-        versions = call.one(DeploySet).versions.order_by("-pk")
         none = "This deploy set has no version. deploy_compile builds one."
-        return call.page(versions.filter(wanted), describe_version, why_empty=lambda: filtered_out(versions) or none)
+        versions = call.one(DeploySet).versions
+        return call.page(_matching, describe_version, why_empty=lambda: filtered_out(versions.all()) or none)
+
+
+def _matching(scope: Scope, params: Params) -> Any:
+    wanted = equal_to(name=params.get("version"), enable=params.get("enable"))
+    return Version.objects.filter(wanted, deploy_id=params["deploy_id"]).order_by("-pk")

@@ -1,7 +1,7 @@
 from typing import Any
 
 from stardust_mcp.gateway.public import Backends, Cluster, backends_of
-from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, filtered_out, iso, schema
+from stardust_mcp.sdk import Action, Call, Level, Params, Result, Scope, containing, equal_to, filtered_out, iso, schema
 
 
 class GatewayListClusters(Action):
@@ -18,14 +18,15 @@ class GatewayListClusters(Action):
     )
 
     def run(self, call: Call) -> Result:
-        clusters = call.visible(Cluster).filter(
-            containing(call.params.get("keyword"), "name", "remark"), equal_to(enable=call.params.get("enable"))
-        )
+        none = "No cluster is in your scope."
         return call.page_at_once(
-            clusters.select_related("service"),
-            _describe_all,
-            why_empty=lambda: filtered_out(call.visible(Cluster)) or "No cluster is in your scope.",
+            _matching, _describe_all, why_empty=lambda: filtered_out(call.visible(Cluster)) or none
         )
+
+
+def _matching(scope: Scope, params: Params) -> Any:
+    wanted = containing(params.get("keyword"), "name", "remark"), equal_to(enable=params.get("enable"))
+    return Cluster.restrict(scope).filter(*wanted).select_related("service")
 
 
 def _describe_all(clusters: list[Cluster]) -> list[dict[str, Any]]:

@@ -1,7 +1,7 @@
 from typing import Any
 
 from stardust_mcp.gateway.public import Route
-from stardust_mcp.sdk import Action, Call, Level, Result, containing, equal_to, filtered_out, iso, schema
+from stardust_mcp.sdk import Action, Call, Level, Params, Result, Scope, containing, equal_to, filtered_out, iso, schema
 
 
 class GatewayListRoutes(Action):
@@ -15,14 +15,13 @@ class GatewayListRoutes(Action):
     )
 
     def run(self, call: Call) -> Result:
-        routes = call.visible(Route).filter(
-            containing(call.params.get("keyword"), "name", "domain", "path"), equal_to(enable=call.params.get("enable"))
-        )
-        return call.page(
-            routes.order_by("-priority", "pk"),
-            _describe,
-            why_empty=lambda: filtered_out(call.visible(Route)) or "No route is in your scope.",
-        )
+        none = "No route is in your scope."
+        return call.page(_matching, _describe, why_empty=lambda: filtered_out(call.visible(Route)) or none)
+
+
+def _matching(scope: Scope, params: Params) -> Any:
+    wanted = containing(params.get("keyword"), "name", "domain", "path"), equal_to(enable=params.get("enable"))
+    return Route.restrict(scope).filter(*wanted).order_by("-priority", "pk")
 
 
 def _describe(route: Route) -> dict[str, Any]:

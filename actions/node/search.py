@@ -1,3 +1,5 @@
+from typing import Any
+
 from stardust_mcp.fleet.public import NODE_SEARCH_FIELDS, describe_node, with_health
 from stardust_mcp.sdk import (
     Action,
@@ -5,8 +7,10 @@ from stardust_mcp.sdk import (
     Level,
     Need,
     Node,
+    Params,
     Project,
     Result,
+    Scope,
     containing,
     equal_to,
     filtered_out,
@@ -28,8 +32,11 @@ class NodeSearch(Action):
     needs = [Need(Project, "project_id")]
 
     def run(self, call: Call) -> Result:
-        nodes = call.visible(Node).filter(
-            containing(call.params["keyword"], *NODE_SEARCH_FIELDS), equal_to(project_id=call.params.get("project_id"))
-        )
         none = "No node is in your scope. A grant on an app does not cover its nodes."
-        return call.page(with_health(nodes), describe_node, why_empty=lambda: filtered_out(call.visible(Node)) or none)
+        return call.page(_matching, describe_node, why_empty=lambda: filtered_out(call.visible(Node)) or none)
+
+
+def _matching(scope: Scope, params: Params) -> Any:
+    return with_health(Node.restrict(scope)).filter(
+        containing(params["keyword"], *NODE_SEARCH_FIELDS), equal_to(project_id=params.get("project_id"))
+    )

@@ -1,8 +1,8 @@
 """The one place that decides whether a principal may do something."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NoReturn, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeVar
 
 from django.db.models import Q, QuerySet
 
@@ -16,10 +16,12 @@ from stardust_mcp.audit.recorder import AuditRecorder
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.id_sets import PLATFORM
 from stardust_mcp.core.models import Named
+from stardust_mcp.core.prepared import prepared
 from stardust_mcp.protocol.failures import Forbidden, NotFound
 
 R = TypeVar("R", bound=Resource)
 Reference = int | str  # an id, or a name that stands for one
+Joins = Callable[[QuerySet[Any], Scope], QuerySet[Any]]
 
 
 def authorize(
@@ -71,9 +73,37 @@ def matching(model: type[Resource], reference: Reference) -> Q:
 
 def find(scope: Scope, model: type[R], reference: Reference, level: Level) -> R:
     """The row, if the scope holds `level` on it."""
-    for row in model.restrict(scope, level).filter(matching(model, reference))[:1]:
-        return row
-    refuse(scope, model, reference, level)
+    return look_up(scope, model, reference, level) or refuse(scope, model, reference, level)
+
+
+def look_up(scope: Scope, model: type[R], reference: Reference, level: int, joins: Joins | None = None) -> R | None:
+    found = []
+    if isinstance(reference, int):
+        found = _by_id(scope, model, level, joins, pk=reference) if 0 < reference < 2**63 else []
+    elif issubclass(model, Named):
+        found = _by_name(scope, model, level, joins, name=Named.as_stored(reference))
+    return next(iter(found), None)
+
+
+def covers(scope: Scope, row: Resource, level: int) -> bool:
+    return bool(_id_if_covered(scope, type(row), level, pk=row.pk))
+
+
+@prepared
+def _by_id(scope: Scope, model: Any, level: int, joins: Joins | None, *, pk: int) -> QuerySet[Any]:
+    rows: QuerySet[Any] = model.restrict(scope, level).filter(pk=pk)
+    return joins(rows, scope) if joins else rows
+
+
+@prepared
+def _by_name(scope: Scope, model: Any, level: int, joins: Joins | None, *, name: str) -> QuerySet[Any]:
+    rows: QuerySet[Any] = model.restrict(scope, level).filter(Named.called_as_stored(name))
+    return joins(rows, scope) if joins else rows
+
+
+@prepared
+def _id_if_covered(scope: Scope, model: type[Resource], level: int, *, pk: int) -> QuerySet[Resource, int]:
+    return model.restrict(scope, level).filter(pk=pk).values_list("pk", flat=True)
 
 
 def covered_among(scope: Scope, model: type[R], references: Sequence[Reference], level: Level) -> dict[Reference, R]:
@@ -125,7 +155,10 @@ def require_grants(scope: Scope, level: Level, resources: Sequence[Resource]) ->
     for resource in resources:
         by_model[type(resource)].append(resource.pk)
     for model, ids in by_model.items():
-        covered = set(model.restrict(scope, level).filter(pk__in=ids).values_list("pk", flat=True))
+        if len(ids) == 1:
+            covered = set(_id_if_covered(scope, model, level, pk=ids[0]))
+        else:
+            covered = set(model.restrict(scope, level).filter(pk__in=ids).values_list("pk", flat=True))
         for pk in ids:
             if pk not in covered:
                 refuse(scope, model, pk, level)

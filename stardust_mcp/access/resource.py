@@ -20,7 +20,10 @@ class Resource(models.Model):
 
     @classmethod
     def covered_by(cls, scope: Scope, level: int) -> models.Q:
-        """The rows on which the scope's own grants hold `level`. Override this, and call `restrict`."""
+        """The rows on which the scope's own grants hold `level`. Override this, and call `restrict`.
+
+        Its SQL is kept for each scope, so it must follow from the arguments alone.
+        """
         return scope.covering(cls.grant_paths, level)
 
     @classmethod

@@ -18,4 +18,3 @@ class ResourceType(Generic[R]):
     search_fields: tuple[str, ...]
     describe: Callable[[R], dict[str, Any]]  # one flat object, made without further queries
     prepare: Callable[[QuerySet[R], Scope], QuerySet[R]] = lambda rows, scope: rows  # joins and counts for `describe`
-    compile_once: bool = False  # for a type that is asked for often, and whose query suits a CompiledLookup

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
@@ -14,6 +14,7 @@ from stardust_mcp.access.authorization import recheck
 from stardust_mcp.access.context import AffectedResources, AuthContext
 from stardust_mcp.catalog.models import App, Instance, InstanceCommand
 from stardust_mcp.catalog.models.instances import INSTANCE_COMMAND_STATUS, NEW_INSTANCE_COMMAND
+from stardust_mcp.core.prepared import prepared
 from stardust_mcp.core.secret_values import current_masker
 from stardust_mcp.core.text import storable
 from stardust_mcp.core.waiting import Condition
@@ -89,19 +90,27 @@ def describe(command: InstanceCommand) -> dict[str, Any]:
     }
 
 
-def ready_for(app: App, client: str) -> QuerySet[InstanceCommand]:
-    return InstanceCommand.objects.filter(app=app, client=client, status=Status.READY, expire_time__gt=timezone.now())
+def _ready(app_id: int, client: str, now: datetime) -> QuerySet[InstanceCommand]:
+    return InstanceCommand.objects.filter(app_id=app_id, client=client, status=Status.READY, expire_time__gt=now)
 
 
 def any_ready(app: App, client: str) -> Condition:
-    return Condition(lambda: ready_for(app, client).exists(), [NEW_INSTANCE_COMMAND.topic(app.pk, client)])
+    return Condition(
+        lambda: _first_ready(app_id=app.pk, client=client, now=timezone.now()),
+        [NEW_INSTANCE_COMMAND.topic(app.pk, client)],
+    )
+
+
+@prepared
+def _first_ready(*, app_id: int, client: str, now: datetime) -> QuerySet[InstanceCommand, int]:
+    return _ready(app_id, client, now).values_list("pk", flat=True)[:1]
 
 
 def hand_out(app: App, client: str) -> list[InstanceCommand]:
     """The instance's waiting commands, each to one poll only, and only if its sender still has the right."""
     handed = []
-    for command in ready_for(app, client).select_related("app__project").order_by("pk"):
-        ready = ready_for(app, client).filter(pk=command.pk)
+    for command in _ready(app.pk, client, timezone.now()).select_related("app__project").order_by("pk"):
+        ready = _ready(app.pk, client, timezone.now()).filter(pk=command.pk)
         try:
             recheck(command.auth, AffectedResources(granted=[command.app], touched=_nodes_of(app)))
         except Failure as refusal:

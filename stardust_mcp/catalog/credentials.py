@@ -3,12 +3,14 @@
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.catalog.models import App, AppSecret
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.crypto import digest, new_secret
+from stardust_mcp.core.prepared import prepared
 
 PREFIX = "sdapp_"
 
@@ -31,11 +33,16 @@ def revoke(actor: Actor, secret: AppSecret) -> None:
 
 
 def find(secret: str) -> AppSecret | None:
-    found = AppSecret.objects.select_related("app").filter(digest=digest(secret)).first()
+    found = next(iter(_by_digest(digest=digest(secret))), None)
     now = timezone.now()
     if found and (found.last_time is None or found.last_time < now - timedelta(minutes=1)):
         AppSecret.objects.filter(pk=found.pk).update(last_time=now)
     return found
+
+
+@prepared
+def _by_digest(*, digest: str) -> QuerySet[AppSecret]:
+    return AppSecret.objects.select_related("app").filter(digest=digest)
 
 
 def _record(actor: Actor, action: str, secret: AppSecret) -> None:

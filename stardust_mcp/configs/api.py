@@ -37,10 +37,10 @@ class ConfigView(LongPollView):
             return f'"{app.pk}-{version}"'
 
         def respond() -> Response:
+            if (current := etag(published.latest_number(app))) in held:
+                return Response(status=304, headers={"ETag": current, "Cache-Control": "no-store"})
             environment = published.environment(app, query["scope"])
             headers = {"ETag": etag(environment.version), "Cache-Control": "no-store"}
-            if headers["ETag"] in held:
-                return Response(status=304, headers=headers)
             return Response({"version": environment.version, "configs": environment.variables}, headers=headers)
 
         is_new = Condition(lambda: etag(published.latest_number(app)) not in held, [NEW_CONFIG_VERSION.topic(app.pk)])

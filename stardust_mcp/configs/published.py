@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from django.db.models import QuerySet
+
 from stardust_mcp.catalog.models import App
 from stardust_mcp.configs.entries import Change
 from stardust_mcp.configs.models import ConfigVersion, Draft
 from stardust_mcp.configs.redaction import fingerprint
+from stardust_mcp.core.prepared import prepared
 from stardust_mcp.protocol.failures import Failed
 
 MAX_NAMED = 10  # changes
@@ -20,11 +23,28 @@ class Environment:
 
 def latest(app: App) -> ConfigVersion:
     """Before the first publish, an empty version 0."""
-    return app.config_versions.order_by("number").last() or ConfigVersion(app=app, number=0)
+    version = next(iter(_latest(app_id=app.pk)), None) or ConfigVersion(number=0)
+    version.app = app
+    return version
 
 
 def latest_number(app: App) -> int:
-    return app.config_versions.order_by("number").values_list("number", flat=True).last() or 0
+    return next(iter(_latest_number(app_id=app.pk)), 0)
+
+
+@prepared
+def _latest(*, app_id: int) -> QuerySet[ConfigVersion]:
+    return ConfigVersion.objects.filter(app_id=app_id).order_by("-number")[:1]
+
+
+@prepared
+def _latest_number(*, app_id: int) -> QuerySet[ConfigVersion, int]:
+    return ConfigVersion.objects.filter(app_id=app_id).order_by("-number").values_list("number", flat=True)[:1]
+
+
+@prepared
+def _draft(*, app_id: int) -> QuerySet[Draft]:
+    return Draft.objects.filter(app_id=app_id)
 
 
 def environment(app: App, scope: str = "") -> Environment:
@@ -34,7 +54,7 @@ def environment(app: App, scope: str = "") -> Environment:
 
 def draft_on(version: ConfigVersion) -> Draft:
     """`version` is the latest. With nothing staged, the draft is its copy."""
-    stored = Draft.objects.filter(app_id=version.app_id).first()
+    stored = next(iter(_draft(app_id=version.app_id)), None)
     return stored or Draft(app_id=version.app_id, entries_json=version.entries_json)
 
 

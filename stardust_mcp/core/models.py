@@ -36,7 +36,15 @@ class Named(models.Model):
 
     @staticmethod
     def called(name: str) -> models.Q:
-        return models.Q(models.lookups.Exact(Lower("name"), Lower(models.Value(normalize("NFC", name.strip())))))
+        return Named.called_as_stored(models.Value(Named.as_stored(name)))
+
+    @staticmethod
+    def as_stored(name: str) -> str:
+        return normalize("NFC", name.strip())
+
+    @staticmethod
+    def called_as_stored(name: Any) -> models.Q:
+        return models.Q(models.lookups.Exact(Lower("name"), Lower(name)))
 
     @classmethod
     def by_name(cls, name: str) -> Self:

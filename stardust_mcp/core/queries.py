@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,10 +14,15 @@ _LONGEST_SQLITE_NAP = 0.1
 
 def containing(keyword: str | None, *fields: str) -> Q:
     """Rows with `keyword`, taken literally and in any letter case, in one of the fields. No keyword, no filter."""
-    if not keyword:
-        return Q()
-    # SQLite's LIKE knows the case of ASCII letters only.
-    lookup, value = ("icontains", keyword) if keyword.isascii() else ("iregex", re.escape(keyword))
+    return any_field(fields, *keyword_lookup(keyword)) if keyword else Q()
+
+
+def keyword_lookup(keyword: str) -> tuple[str, str]:
+    """The lookup, and its value. SQLite's LIKE knows the case of ASCII letters only."""
+    return ("icontains", keyword) if keyword.isascii() else ("iregex", re.escape(keyword))
+
+
+def any_field(fields: Iterable[str], lookup: str, value: str) -> Q:
     return Q(*((f"{field}__{lookup}", value) for field in fields), _connector=Q.OR)
 
 

@@ -15,7 +15,8 @@ class Outcome(NamedTuple):
 class Statement:
     def __init__(self, sql: str) -> None:
         """`sql` has Django's placeholders: `%s` or `%(name)s`."""
-        for_sqlite = re.sub(r"%(?:\((\w+)\))?s", lambda mark: f":{mark[1]}" if mark[1] else "?", sql)
+        marks = {"%%": "%", "%s": "?"}
+        for_sqlite = re.sub(r"%%|%s|%\((\w+)\)s", lambda mark: marks.get(mark[0]) or f":{mark[1]}", sql)
         self._by_vendor = {"postgresql": sql, "sqlite": for_sqlite}
 
     def run(self, params: Sequence[Any] | Mapping[str, Any]) -> Outcome:

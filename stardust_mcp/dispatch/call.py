@@ -1,5 +1,6 @@
 """What an action is handed. The SDK adds what runs scripts on nodes."""
 
+import json
 import math
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,6 +14,7 @@ from django.db.models import Model, QuerySet
 from stardust_mcp.access.context import AffectedResources, AuthContext
 from stardust_mcp.access.resource import Resource
 from stardust_mcp.access.scope import Scope
+from stardust_mcp.core.prepared import prepared
 from stardust_mcp.core.times import parse_time
 from stardust_mcp.core.waiting import wait_until
 from stardust_mcp.dispatch.work import Work
@@ -21,6 +23,8 @@ from stardust_mcp.protocol.failures import InvalidParams
 Params = dict[str, Any]
 M = TypeVar("M", bound=Model)
 R = TypeVar("R", bound=Resource)
+# What a list shows. As a function of the scope and the parameters alone, its SQL is built once for each of them.
+Rows = QuerySet[Any] | Callable[[Scope, Params], QuerySet[Any]]
 
 
 @dataclass(frozen=True)
@@ -75,14 +79,14 @@ class BaseCall:
         return model.restrict(self.scope)
 
     def page(
-        self, rows: QuerySet[M], describe: Callable[[M], dict[str, Any]], *, why_empty: Callable[[], str] | None = None
+        self, rows: Rows, describe: Callable[[Any], dict[str, Any]], *, why_empty: Callable[[], str] | None = None
     ) -> dict[str, Any]:
         """The asked-for page. Rows without an order of their own come by id. With none, `why_empty()` says why."""
         return self.page_at_once(rows, lambda shown: map(describe, shown), why_empty=why_empty)
 
     def page_at_once(
         self,
-        rows: QuerySet[Any],
+        rows: Rows,
         describe_all: Callable[[list[Any]], Iterable[dict[str, Any]]],
         *,
         why_empty: Callable[[], str] | None = None,
@@ -90,9 +94,13 @@ class BaseCall:
         """As `page`, for records that need further queries: these are then made once, not for each row."""
         page, size = self.params["page"], min(self.params["page_size"], settings.STARDUST_MAX_PAGE_SIZE)
         start = (page - 1) * size
-        records = list(describe_all(list((rows if rows.ordered else rows.order_by("pk"))[start : start + size])))
+        if callable(rows):
+            shown = _prepared_slice(rows, self.scope, json.dumps(self.params, sort_keys=True), start, size)
+        else:
+            shown = list(_slice(rows, start, size))
+        records = list(describe_all(shown))
         is_last = len(records) < size and (records or page == 1)
-        total = start + len(records) if is_last else rows.count()
+        total = start + len(records) if is_last else (rows(self.scope, self.params) if callable(rows) else rows).count()
         result = {"total": total, "page": page, "page_size": size, "records": records}
         if total and start >= total:
             return result | {"message": f"This page is past the end. The last is page {math.ceil(total / size)}."}
@@ -111,3 +119,14 @@ class BaseCall:
         """Waits in this thread, for up to the `timeout` parameter."""
         self.has_waited = True
         return wait_until(done, self.params["timeout"], self.cancelled)
+
+
+def _slice(rows: QuerySet[M], start: int, size: int) -> QuerySet[M]:
+    return (rows if rows.ordered else rows.order_by("pk"))[start : start + size]
+
+
+@prepared
+def _prepared_slice(
+    rows: Callable[[Scope, Params], QuerySet[Any]], scope: Scope, params_json: str, start: int, size: int
+) -> QuerySet[Any]:
+    return _slice(rows(scope, json.loads(params_json)), start, size)

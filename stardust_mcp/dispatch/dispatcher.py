@@ -187,8 +187,7 @@ def _run(
 
 
 def _manages(call: BaseCall, rows: Sequence[Resource]) -> bool:
-    managed = (type(row).restrict(call.scope, MANAGE).filter(pk=row.pk).exists() for row in rows)
-    return call.scope.highest >= MANAGE and all(managed)
+    return call.scope.highest >= MANAGE and all(authorization.covers(call.scope, row, MANAGE) for row in rows)
 
 
 @contextmanager

@@ -1,14 +1,15 @@
 """Listing, searching and showing resources of each type."""
 
-from functools import lru_cache
 from typing import Any
+
+from django.db.models import QuerySet
 
 from stardust_mcp.access import authorization
 from stardust_mcp.access.resource_types import ResourceType
 from stardust_mcp.access.scope import ALL, GrantType, Level, Scope
 from stardust_mcp.audit.recorder import AuditRecorder
-from stardust_mcp.core.compiled import CompiledLookup
-from stardust_mcp.core.queries import containing
+from stardust_mcp.core.prepared import prepared
+from stardust_mcp.core.queries import any_field, keyword_lookup
 from stardust_mcp.dispatch import registry
 from stardust_mcp.dispatch.dispatcher import Caller
 from stardust_mcp.sdk import Node, Params
@@ -27,14 +28,13 @@ def list_authorized(caller: Caller, _recorder: AuditRecorder, params: Params) ->
 def search(caller: Caller, _recorder: AuditRecorder, params: Params) -> dict[str, Any]:
     scope, keyword = caller.principal.scope, params["keyword"].strip()
     hits: dict[str, list[dict[str, Any]]] = {f"{kind}s": [] for kind in TYPES}
-    cut = {}
+    (lookup, value), cut = keyword_lookup(keyword), {}
     for kind, resource_type in registry.resource_types.items():
         if params.get("resource_type") in (None, kind):
-            rows = resource_type.model.restrict(scope).filter(containing(keyword, *resource_type.search_fields))
-            found = list(resource_type.prepare(rows, scope).order_by("pk")[: MAX_HITS + 1])
+            found = _first_hits(resource_type, scope, lookup, value=value)
             hits[f"{kind}s"] = [resource_type.describe(row) for row in found[:MAX_HITS]]
             if len(found) > MAX_HITS:
-                cut[f"{kind}s"] = rows.count()
+                cut[f"{kind}s"] = _matching(resource_type, scope, lookup, value).count()
     result = {"keyword": keyword, **hits, "total": sum(cut.get(key, len(rows)) for key, rows in hits.items())}
     if cut:
         counts = ", ".join(f"{MAX_HITS} of {count} {key}" for key, count in cut.items())
@@ -48,22 +48,21 @@ def search(caller: Caller, _recorder: AuditRecorder, params: Params) -> dict[str
 def get(caller: Caller, recorder: AuditRecorder, params: Params) -> dict[str, Any]:
     scope, reference = caller.principal.scope, params["resource_id"]
     resource_type = registry.resource_types[params["resource_type"]]
-    if resource_type.compile_once and isinstance(reference, int):
-        row = _lookup(resource_type, scope).get(reference)
-    else:
-        rows = resource_type.model.restrict(scope).filter(authorization.matching(resource_type.model, reference))
-        row = resource_type.prepare(rows, scope).first()
-    if row:
+    if row := authorization.look_up(scope, resource_type.model, reference, Level.READ, resource_type.prepare):
         recorder.note_rows([row])
         return resource_type.describe(row)
     authorization.note_refusal(recorder, scope, resource_type.model, reference)
     authorization.refuse(scope, resource_type.model, reference, Level.READ)
 
 
-@lru_cache(maxsize=256)
-def _lookup(resource_type: ResourceType[Any], scope: Scope) -> CompiledLookup[Any]:
-    """The scope is read anew for each call, so a changed grant leads to another statement at once."""
-    return CompiledLookup(resource_type.prepare(resource_type.model.restrict(scope), scope))
+def _matching(resource_type: ResourceType[Any], scope: Scope, lookup: str, value: str) -> QuerySet[Any]:
+    rows: QuerySet[Any] = resource_type.model.restrict(scope)
+    return rows.filter(any_field(resource_type.search_fields, lookup, value))
+
+
+@prepared
+def _first_hits(resource_type: ResourceType[Any], scope: Scope, lookup: str, *, value: str) -> QuerySet[Any]:
+    return resource_type.prepare(_matching(resource_type, scope, lookup, value), scope).order_by("pk")[: MAX_HITS + 1]
 
 
 def _grants(scope: Scope, kind: str) -> list[dict[str, Any]]:

@@ -67,5 +67,5 @@ def describe_node(node: Node) -> dict[str, Any]:
 
 RESOURCE_TYPES = [
     ResourceType(Project, ("name", "remark"), _describe_project, with_counts),
-    ResourceType(Node, NODE_SEARCH_FIELDS, describe_node, with_health, compile_once=True),
+    ResourceType(Node, NODE_SEARCH_FIELDS, describe_node, with_health),
 ]

@@ -15,6 +15,7 @@ from stardust_mcp.catalog.models import App
 from stardust_mcp.changes.models import Change
 from stardust_mcp.changes.recording import record
 from stardust_mcp.core.actor import Actor
+from stardust_mcp.core.prepared import prepared
 from stardust_mcp.core.queries import lock_until_commit
 from stardust_mcp.core.waiting import Condition
 from stardust_mcp.jobs.locks import LockTable, app_key
@@ -122,12 +123,21 @@ def _waiting() -> Iterator[tuple[int, set[int]]]:
 
 
 def ended(job: Job) -> Condition:
-    rows = Job.objects.filter(pk=job.pk)
     return Condition(
-        lambda: not rows.filter(status__in=Job.OPEN).exists(),
+        lambda: not _if_open(pk=job.pk),
         [JOB_STATUS.topic(job.pk)],
-        refresh=lambda: vars(job).update(vars(rows.select_related("app").first() or job)),
+        refresh=lambda: vars(job).update(vars(next(iter(_with_app(pk=job.pk)), job))),
     )
+
+
+@prepared
+def _if_open(*, pk: int) -> QuerySet[Job, int]:
+    return Job.objects.filter(pk=pk, status__in=Job.OPEN).values_list("pk", flat=True)
+
+
+@prepared
+def _with_app(*, pk: int) -> QuerySet[Job]:
+    return Job.objects.filter(pk=pk).select_related("app")
 
 
 def wait_for(job: Job, seconds: float, cancelled: threading.Event | None = None) -> Job:

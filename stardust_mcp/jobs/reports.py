@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from django.db.models import QuerySet
 from django.db.models.functions import Right
 
+from stardust_mcp.core.prepared import prepared
 from stardust_mcp.core.times import iso
 from stardust_mcp.jobs.handlers import handler_for
 from stardust_mcp.jobs.models import Job, Step
@@ -15,10 +17,7 @@ LOG_TAIL_BYTES = 8 * 1024
 
 
 def describe_job(job: Job, log_bytes: int = LOG_TAIL_BYTES) -> dict[str, Any]:
-    rows = (
-        job.steps.select_related("node", "version").defer("log", "spec_json").annotate(tail=Right("log", log_bytes + 1))
-    )
-    steps = list(rows)
+    steps = _steps(log_bytes, job_id=job.pk)
     return {
         "job_id": job.pk,
         "kind": job.kind,
@@ -35,6 +34,12 @@ def describe_job(job: Job, log_bytes: int = LOG_TAIL_BYTES) -> dict[str, Any]:
         "steps": [_describe_step(step, index) for index, step in enumerate(steps)],
         **_log_tail(steps, log_bytes),
     }
+
+
+@prepared
+def _steps(log_bytes: int, *, job_id: int) -> QuerySet[Step]:
+    steps = Step.objects.filter(job_id=job_id).select_related("node", "version").defer("log", "spec_json")
+    return steps.annotate(tail=Right("log", log_bytes + 1))
 
 
 def _describe_step(step: Step, index: int) -> dict[str, Any]:

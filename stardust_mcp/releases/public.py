@@ -18,7 +18,7 @@ from stardust_mcp.releases.app_commands import send as send_app_command
 from stardust_mcp.releases.commits import read_commit, show_commit, show_pushed_commit
 from stardust_mcp.releases.installs import client_name, nodes_involved
 from stardust_mcp.releases.installs import loaded as all_installs
-from stardust_mcp.releases.models import DeploySet, History, Install, Pipeline, Run
+from stardust_mcp.releases.models import DeploySet, History, Install, Pipeline, Run, Version
 from stardust_mcp.releases.node.runners import LogsOnNode
 from stardust_mcp.releases.node.runners import logs_on_node as install_logs
 from stardust_mcp.releases.node.runners import read_log as read_install_log
@@ -46,6 +46,7 @@ __all__ = [
     "Pipeline",
     "Run",
     "Step",
+    "Version",
     "admit_pushed_run",
     "all_installs",
     "client_name",
