@@ -14,6 +14,7 @@ Span = tuple[int, int]
 MASK = "[MASKED]"
 MIN_SECRET_LENGTH = 6  # shorter values, such as "true" or "8080", would blank out ordinary text
 
+_NAME_ENDING = 64  # characters
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SENSITIVE_NAME = re.compile(
     r"""(?: password | passwd | passphrase | secret | credential | (?<![a-z])(?:pass|dsn) | _pwd | token | cookie
@@ -62,7 +63,7 @@ def _is_sensitive(name_ending: str) -> bool:
 
 def is_sensitive_name(name: str) -> bool:
     """True for DB_PASSWORD, apiKey and SECRET_KEY_BASE; false for token_name and PASSWORD_FILE."""
-    return _is_sensitive(name[-64:])
+    return _is_sensitive(name[-_NAME_ENDING:])
 
 
 class Masker:
@@ -84,7 +85,7 @@ class Masker:
     def text(self, text: str) -> str:
         if len(text) < MIN_SECRET_LENGTH:
             return text
-        if known := self._known_spans(text):
+        if self._known and (known := self._known_spans(text)):
             return _cover(text, _with_patterns(text, known))
         if not _HINT.search(text.lower()):
             return text
@@ -123,19 +124,20 @@ class Masker:
         if isinstance(value, str):
             return value if isinstance(value, Verbatim) else self.text(value)
         if isinstance(value, dict):
-            return {self._key(key): self._entry(key, item) for key, item in value.items()}
+            return self._object(value)
         if isinstance(value, list | tuple):
             return [self.value(item) for item in value]
         return value
 
-    def _key(self, key: Any) -> Any:
-        return self.text(key) if isinstance(key, str) and (len(key) > 32 or not key.isidentifier()) else key
-
-    def _entry(self, key: Any, item: Any) -> Any:
-        # A flag such as has_secret, and an empty value, give nothing away.
-        if item and item is not True and is_sensitive_name(str(key)):
-            return MASK
-        return self.value(item)
+    def _object(self, entries: dict[Any, Any]) -> dict[Any, Any]:
+        masked = {}
+        for key, item in entries.items():
+            # A flag such as has_secret, and an empty value, give nothing away.
+            if item and item is not True:
+                item = MASK if _is_sensitive(str(key)[-_NAME_ENDING:]) else self.value(item)
+            is_text = isinstance(key, str) and (len(key) > 32 or not key.isidentifier())
+            masked[self.text(key) if is_text else key] = item
+        return masked
 
 
 def _private_keys(text: str) -> Iterable[Span]:

@@ -1,20 +1,25 @@
 from collections.abc import Callable
 
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 
-from stardust_mcp.core.parking import DeferredResponse, client_of
 from stardust_mcp.endpoint.view import mcp
-from stardust_mcp.protocol.resumable import finish
+from stardust_mcp.protocol.resumable import Resumable, finish
 
 View = Callable[[HttpRequest], HttpResponseBase]
 
 
+def view_for(path: str) -> Callable[[HttpRequest], Resumable[HttpResponse]] | None:
+    return mcp if path in ("/mcp", "/mcp/") else None
+
+
 def mcp_first(get_response: View) -> View:
-    """/mcp has no use for sessions, CSRF or redirects, so it is answered before any of them runs."""
+    """/mcp has no use for sessions, CSRF or redirects, so it is answered before any of them runs.
+
+    This serves WSGI. The ASGI application calls the view itself, so that its waits can be parked.
+    """
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
-        if request.path_info not in ("/mcp", "/mcp/"):
-            return get_response(request)
-        return DeferredResponse(mcp(request)) if client_of(request) else finish(mcp(request))
+        view = view_for(request.path_info)
+        return finish(view(request)) if view else get_response(request)
 
     return middleware

@@ -12,6 +12,7 @@ from django.db import close_old_connections
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 
 from stardust_mcp.core.parking import CLIENT_KEY, Client, DeferredResponse, Pause
+from stardust_mcp.endpoint.middleware import view_for
 from stardust_mcp.protocol.resumable import Resumable
 from stardust_mcp.server.asgi import requests
 from stardust_mcp.server.asgi.responses import Responder
@@ -88,6 +89,8 @@ class Exchange:
         return pause
 
     def _respond(self) -> Resumable[HttpResponseBase]:
+        if view := view_for(self._environ["PATH_INFO"]):  # Django's handler would add a fifth to a quick call
+            return (yield from view(WSGIRequest(self._environ)))
         response: Any = self._handler(self._environ, lambda *_: None)  # type: ignore[arg-type]
         if not response.streaming:
             response.close()
