@@ -20,7 +20,8 @@ READS: dict[str, tuple[str, dict[str, Any], str]] = {
     "get_resource of a node": ("get_resource", {"resource_type": "node", "resource_id": 1}, NODE),
     "get_resource of an app": ("get_resource", {"resource_type": "app", "resource_id": APPS[0]}, APPS[0]),
     "deploy_list": ("invoke_action", {"action_name": "deploy_list"}, APPS[-1]),
-    "node_search": ("invoke_action", {"action_name": "node_search", "params": {"keyword": "measured"}}, NODE),
+    "search_resources": ("search_resources", {"keyword": "measured"}, NODE),
+    "recent_changes": ("invoke_action", {"action_name": "recent_changes"}, "records"),
     "config_get": ("invoke_action", {"action_name": "config_get", "params": {"app_id": APPS[0]}}, APPS[0]),
 }
 QUICK_READ = next(iter(READS))

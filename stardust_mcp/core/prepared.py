@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from django.core.exceptions import EmptyResultSet
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
-from django.db.models import Expression, QuerySet
+from django.db.models import Expression, QuerySet, Value
 from django.db.models.query import FlatValuesListIterable, ModelIterable, get_related_populators
 
 from stardust_mcp.core.statements import Statement
@@ -32,7 +32,10 @@ def prepared(build: Callable[P, QuerySet[Any, T]]) -> Callable[P, list[T]]:
     @wraps(build)
     def fetch(*shape: P.args, **values: P.kwargs) -> list[T]:
         query = _prepare(build, shape, tuple((name, type(value)) for name, value in values.items()))
-        return query.fetch(values) if query else list(build(*shape, **values))
+        if query:
+            return query.fetch(values)
+        expressions: Any = {name: Value(value, _FIELDS[type(value)]) for name, value in values.items()}
+        return list(build(*shape, **expressions))
 
     return fetch
 

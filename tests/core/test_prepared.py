@@ -85,3 +85,12 @@ def test_each_scope_and_level_has_its_own_statement(projects):
         assert authorization.look_up(Scope(frozenset()), Project, reference, Level.READ) is None
     assert authorization.look_up(reader, Project, second.pk, Level.READ) is None
     assert authorization.look_up(reader, Project, 2**63, Level.READ) is None
+
+
+def test_a_parameter_is_never_read_as_a_field_name(projects):
+    def prefetching(rows, _scope):
+        return rows.prefetch_related("nodes")
+
+    scope = Scope.everything(SYSTEM)
+    assert authorization.look_up(scope, Project, "name", Level.READ, prefetching) is None
+    assert authorization.look_up(scope, Project, "AXB", Level.READ, prefetching) == projects[2]
