@@ -12,6 +12,7 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from stardust_mcp.home import CHECKOUT, PACKAGE, key_label, prepare_home, stored_secret_key
+from stardust_mcp.oauth import config as oauth_config
 from stardust_mcp.signin.sso import config as sso_config
 
 django_stubs_ext.monkeypatch()  # lets Django's generic classes take type arguments at run time
@@ -186,6 +187,8 @@ INSTALLED_APPS = [
     "allauth.mfa",
     "allauth.socialaccount",
     "stardust_mcp.signin",
+    "oauth2_provider",
+    "stardust_mcp.oauth",
     "rest_framework",
     "drf_spectacular",
     "stardust_mcp.core",
@@ -210,6 +213,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "stardust_mcp.endpoint.middleware.mcp_first",
+    "stardust_mcp.oauth.middleware.oauth_endpoint",
     "stardust_mcp.server.health.health_first",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -313,6 +317,15 @@ sso_config.validate(
 SOCIALACCOUNT_ADAPTER = "stardust_mcp.signin.sso.adapter.SocialAccountAdapter"
 SOCIALACCOUNT_REQUESTS_TIMEOUT = 10
 
+STARDUST_OAUTH = _flag("STARDUST_OAUTH")
+OAUTH2_PROVIDER = oauth_config.toolkit_settings(
+    STARDUST_URL, _list("STARDUST_OAUTH_SCHEMES"), fetches_documents=not _flag("STARDUST_OAUTH_OFFLINE")
+)
+OAUTH2_PROVIDER_APPLICATION_MODEL = "oauth2_provider.Application"  # its defaults, which migrations look up here
+OAUTH2_PROVIDER_GRANT_MODEL = "oauth2_provider.Grant"
+OAUTH2_PROVIDER_ACCESS_TOKEN_MODEL = "oauth2_provider.AccessToken"
+SILENCED_SYSTEM_CHECKS = oauth_config.SILENCED_CHECKS
+
 UNFOLD: dict[str, Any] = {
     "SITE_TITLE": "Stardust MCP",
     "SITE_HEADER": "Stardust MCP",
@@ -339,6 +352,7 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "stardust_mcp": {"level": env.str("STARDUST_LOG_LEVEL", "INFO").upper()},
+        "oauth2_provider.cimd": {"level": "INFO"},  # why a client's metadata document was refused
         "django": {"handlers": [], "level": "ERROR"},
         # Read by core.notifications, which logs the cause of a failure. The rest holds credentials.
         "apprise": {"level": "DEBUG", "propagate": False},

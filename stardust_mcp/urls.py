@@ -1,5 +1,6 @@
 """Every route but /mcp and /healthz, which their middleware answers before the rest of the stack runs."""
 
+from django.conf import settings
 from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
@@ -16,3 +17,5 @@ urlpatterns = [
     path("", include("stardust_mcp.monitor.urls")),
     path("", include("stardust_mcp.gateway.urls")),
 ]
+if settings.STARDUST_OAUTH:
+    urlpatterns.append(path("", include("stardust_mcp.oauth.urls")))

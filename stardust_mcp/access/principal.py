@@ -87,13 +87,22 @@ class TokenPrincipal(Principal):
 def authenticate(secret: str, address: str) -> TokenPrincipal:
     presented = digest(secret)
     rows = _TOKEN_BY_DIGEST.run([presented]).rows
-    name, stored, networks = rows[0][4:7]
     if not rows[0][0]:
         raise McpIsOff("MCP is switched off.")
     if not secret:
         raise Unauthenticated("No token was sent. Send it in an Authorization header, after the word Bearer.")
-    if not hmac.compare_digest(presented, stored or ""):
+    if not hmac.compare_digest(presented, rows[0][5] or ""):
         raise Unauthenticated("The token is unknown. It may have been reset or deleted.")
+    return _admit(rows, address)
+
+
+def for_token_at(token_id: int, address: str) -> TokenPrincipal:
+    """For a caller who has proved by other means than its secret that it holds the token."""
+    return _admit(_rows_of(token_id), address)
+
+
+def _admit(rows: list[tuple[Any, ...]], address: str) -> TokenPrincipal:
+    name, _, networks = rows[0][4:7]
     if networks and not within(address, (ip_network(each, strict=False) for each in networks.split())):
         raise Unauthenticated(f"The token {name!r} may not be used from this address.")
     return _require_active(_token_from(rows))
@@ -105,10 +114,14 @@ def for_token(token_id: int) -> TokenPrincipal:
 
 def as_if_active(token_id: int) -> TokenPrincipal:
     """For showing what a token can do. It authorizes nothing."""
+    return _token_from(_rows_of(token_id))
+
+
+def _rows_of(token_id: int) -> list[tuple[Any, ...]]:
     rows = _TOKEN_BY_ID.run([token_id]).rows
     if rows[0][3] is None:
         raise Unauthenticated("The token was deleted.")
-    return _token_from(rows)
+    return rows
 
 
 def for_user(user: User) -> Principal:

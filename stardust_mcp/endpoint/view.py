@@ -26,7 +26,9 @@ _SMALL_BODY = 64 * 1024
 log = logging.getLogger(__name__)
 
 
-def mcp(request: HttpRequest) -> Resumable[HttpResponse]:
+def mcp(
+    request: HttpRequest, authenticate: Callable[[str, str], TokenPrincipal] = authenticate
+) -> Resumable[HttpResponse]:
     address = caller_address(request)
     scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
     find_token = partial(authenticate, secret.strip() if scheme.lower() == "bearer" else "", address)

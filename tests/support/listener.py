@@ -17,12 +17,12 @@ class Heard:
 class Listener:
     """Answers with the text that `answer(heard)` returns, or with an empty reply of the status that it returns."""
 
-    def __init__(self, answer, tls=None):
+    def __init__(self, answer, tls=None, content_type="text/plain"):
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 reply = answer(Heard(self.path, self.rfile.read(int(self.headers.get("Content-Length", 0)))))
                 self.send_response(reply if isinstance(reply, int) else 200)
-                self.send_header("Content-Type", "text/plain")
+                self.send_header("Content-Type", content_type)
                 self.end_headers()
                 self.wfile.write(reply.encode() if isinstance(reply, str) else b"")
 

@@ -18,7 +18,7 @@ class Authority:
         self.bundle = folder / "authority.pem"
         self.bundle.write_bytes(self._sign("Test CA", self._key, 365, x509.BasicConstraints(True, None)))
 
-    def server(self, answer, *, name="localhost", days_left=30):
+    def server(self, answer, *, name="localhost", days_left=30, **options):
         key, path = ec.generate_private_key(ec.SECP256R1()), self._folder / "server.pem"
         private = key.private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
@@ -26,7 +26,7 @@ class Authority:
         path.write_bytes(self._sign(name, key, days_left, x509.SubjectAlternativeName([x509.DNSName(name)])) + private)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(path)
-        return Listener(answer, tls=context)
+        return Listener(answer, tls=context, **options)
 
     def _sign(self, name, key, days_left, extension):
         now = datetime.now(UTC)
