@@ -30,10 +30,12 @@ from stardust_mcp.protocol.failures import (
     NotFound,
     TimedOut,
 )
+from stardust_mcp.protocol.jsonrpc import UNAUTHORIZED
 from stardust_mcp.protocol.tools import DataResult, SummaryResult
 
 _OUTCOMES = {
     Forbidden.code: Outcome.DENIED,
+    UNAUTHORIZED: Outcome.DENIED,
     InvalidParams.code: Outcome.INVALID,
     NotFound.code: Outcome.INVALID,
     TimedOut.code: Outcome.TIMEOUT,

@@ -54,6 +54,7 @@ class McpTools:
     user_agent: str
     authenticate_again: Callable[[], TokenPrincipal]
     client: Client | None
+    is_batch: bool = False
     is_throttled: bool = False
 
     @property
@@ -87,6 +88,13 @@ class McpTools:
             self._recorder(call).record_failure(Forbidden(reason))  # the rest of this minute's are only counted
 
     def call(self, call: ToolCall) -> Resumable[DataResult | SummaryResult]:
+        if not self.is_batch:
+            return self._call(call)
+        with recording_failure(self._recorder(call), call.name):  # the calls before this one may have taken minutes
+            current = replace(self, token=self.authenticate_again())
+        return current._call(call)
+
+    def _call(self, call: ToolCall) -> Resumable[DataResult | SummaryResult]:
         caller = Caller(self.token, self.base_url, client=self.client, authenticate_again=self.authenticate_again)
         recorder = self._recorder(call)
         if self.token.tools == ToolSet.COMPACT and call.name in compact.NAMES:

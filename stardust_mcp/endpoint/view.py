@@ -1,6 +1,7 @@
 """The HTTP side of /mcp: who may speak, how much, and how often."""
 
 import logging
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -22,6 +23,8 @@ from stardust_mcp.protocol.resumable import Resumable
 from stardust_mcp.protocol.revisions import Revision
 
 _SMALL_BODY = 64 * 1024
+# Earlier releases of the bridge accept event streams, and cannot read them. Later ones add "(streams)".
+_JSON_ONLY_BRIDGE = re.compile(r"stardust-mcp-bridge/\S+")
 
 log = logging.getLogger(__name__)
 
@@ -58,15 +61,20 @@ def _serve(request: HttpRequest, find_token: Callable[[], TokenPrincipal], addre
         message = f"The body is larger than {limit} bytes (STARDUST_MAX_BODY_BYTES)."
         return _respond(_error(request, 413, jsonrpc.INVALID_REQUEST, message))
     exchange, client = _read(request), client_of(request)
-    tools = McpTools(token, public_url(request), address, request.META.get("HTTP_USER_AGENT", ""), find_token, client)
+    user_agent = request.META.get("HTTP_USER_AGENT", "")
+    tools = McpTools(token, public_url(request), address, user_agent, find_token, client, is_batch=exchange.size > 1)
     if count_calls(token, exchange.size, address):
-        if client and "text/event-stream" in request.META.get("HTTP_ACCEPT", "").lower():
+        if client and _reads_streams(request.META.get("HTTP_ACCEPT", ""), user_agent):
             client.progress = exchange.progress
         return _respond((yield from exchange.answer(tools)))
     wait = retry_after(token)
     message = f"This token is limited to {token.rate} calls a minute (its rate). Try again in {wait} s."
     reply = exchange.refuse(429, Busy.code, message, tools.throttled(), kind=Busy.kind, retry_after=wait)
     return _respond(reply, {"Retry-After": str(wait)})
+
+
+def _reads_streams(accept: str, user_agent: str) -> bool:
+    return "text/event-stream" in accept.lower() and not _JSON_ONLY_BRIDGE.fullmatch(user_agent)
 
 
 def _refuse_foreign(request: HttpRequest) -> HttpResponse | None:

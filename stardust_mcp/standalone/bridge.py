@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from dataclasses import dataclass
+from functools import partial
 
 from stardust_mcp.protocol.envelope import VERSION_HEADER, headers_for
 from stardust_mcp.protocol.jsonrpc import SERVER_ERROR, Message, Reply, RpcError
@@ -59,19 +60,23 @@ class Bridge:
     def _run(self, errand: _Errand) -> Reply | list[Reply] | None:
         try:
             reply = self._reply_to(errand)
-            if reply and errand in self._in_flight:
-                self._stdio.send(reply, self._agreed)
+            if reply:
+                self._pass_on(errand, reply)
             return reply
         finally:
             with self._changed:
                 self._in_flight.discard(errand)
                 self._changed.notify_all()
 
+    def _pass_on(self, errand: _Errand, message: Reply | list[Reply]) -> None:
+        if errand in self._in_flight:  # or it was cancelled
+            self._stdio.send(message, self._agreed)
+
     def _reply_to(self, errand: _Errand) -> Reply | list[Reply] | None:
         messages = errand.parsed if isinstance(errand.parsed, list) else [errand.parsed]
         ids = [message.id for message in messages if message.wants_reply]
         try:
-            reply = self._upstream.post(errand.line, errand.headers)
+            reply = self._upstream.post(errand.line, errand.headers, partial(self._pass_on, errand))
             if reply is None and ids:
                 raise RpcError(SERVER_ERROR, f"{self._upstream.url} accepted the request but sent no reply.")
         except RpcError as error:

@@ -2,7 +2,8 @@
 
 import http.client
 import ssl
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -36,19 +37,21 @@ class Upstream:
             "Authorization": f"Bearer {token}",
             "Content-Type": "application/json",
             "Accept": "application/json, text/event-stream",
-            "User-Agent": f"stardust-mcp-bridge/{__version__}",
+            "User-Agent": f"stardust-mcp-bridge/{__version__} (streams)",
         }
 
-    def post(self, body: bytes, headers: dict[str, str]) -> Reply | list[Reply] | None:
+    def post(self, body: bytes, headers: dict[str, str], notify: Callable[[Reply], None]) -> Reply | list[Reply] | None:
         """The server's reply, or None if it accepted the message without one. Raises RpcError.
 
+        `notify` gets the notifications that come before the reply.
         Each message has a connection of its own and is sent once, so nothing can run twice.
         """
         with closing(self._connect()) as connection:
             try:
                 connection.request("POST", self._path, body, self._headers | headers)
                 response = connection.getresponse()
-                content = response.read()
+                is_stream = response.headers.get_content_type() == "text/event-stream"
+                content = _read_stream(response, notify) if is_stream else response.read()
             except (OSError, http.client.HTTPException) as error:
                 problem = f"Lost the connection to {self.url} ({jsontext.printable(str(error), 200)})."
                 raise RpcError(SERVER_ERROR, f"{problem} The call may have run: check before repeating it.") from None
@@ -86,6 +89,26 @@ class Upstream:
             answered = f"{self.url} answered HTTP {status} {jsontext.printable(response.reason)}"
             raise RpcError(SERVER_ERROR, f"{answered}, which is not an MCP reply. Check the URL and any proxy.")
         return reply
+
+
+def _read_stream(response: http.client.HTTPResponse, notify: Callable[[Reply], None]) -> bytes:
+    """The first message that is no notification. Stardust writes each on one line."""
+    for line in response:
+        if not line.startswith(b"data:") or not line.endswith(b"\n"):
+            continue
+        content = line.removeprefix(b"data:")
+        if not (notification := _notification(content)):
+            return content
+        notify(notification)
+    raise ConnectionError("the stream ended without a reply")
+
+
+def _notification(content: bytes) -> Reply | None:
+    with suppress(ValueError):
+        value = jsontext.loads(content.decode())
+        if isinstance(value, dict) and "method" in value and "id" not in value:
+            return value
+    return None
 
 
 def _is_one_word(text: str) -> bool:
