@@ -18,6 +18,7 @@ from gunicorn.app.base import BaseApplication
 
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.server.asgi.http_protocol import HttpProtocol
+from stardust_mcp.server.asgi.types import STALL_SECONDS
 from stardust_mcp.worker import scheduler
 
 DRAIN_SECONDS = 30
@@ -106,6 +107,8 @@ def _as_child(parent: int, function: Callable[..., None], *arguments: Any) -> No
 
 def _serve_web(listener: socket.socket, workers: int) -> None:
     _raise_open_files_limit()
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # or an answer that its client never reads would stay in memory for good
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALL_SECONDS * 1000)
     options = {
         "bind": f"fd://{listener.detach()}",
         "workers": workers,

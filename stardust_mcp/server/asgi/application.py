@@ -24,6 +24,7 @@ class Application:
             requests=ThreadPool("request", settings.STARDUST_THREADS, at_once=2),
             resumed=ThreadPool("resumed", _RESUMING_THREADS, at_once=1),
             transfers=ThreadPool("transfer", settings.STARDUST_THREADS, at_once=2),
+            oversized=ThreadPool("oversized", settings.STARDUST_THREADS, at_once=2),
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -18,6 +18,7 @@ from stardust_mcp.server.asgi import requests
 from stardust_mcp.server.asgi.responses import Responder
 from stardust_mcp.server.asgi.threads import ThreadPool
 from stardust_mcp.server.asgi.types import ClientGone, Receive, Scope, Send
+from stardust_mcp.server.uploads import is_upload
 
 _QUICK_SECONDS = 0.5  # most requests end sooner, and need no task that watches their client
 _KEEP_ALIVE_SECONDS = 15
@@ -28,6 +29,7 @@ class ThreadPools:
     requests: ThreadPool
     resumed: ThreadPool  # apart, so that a thousand woken callers hold up no new one
     transfers: ThreadPool  # for bodies that go at the client's pace
+    oversized: ThreadPool  # apart, since Django reads a form's files before it knows who sends them
 
 
 class Exchange:
@@ -35,7 +37,7 @@ class Exchange:
         self._handler, self._pools, self._receive = handler, pools, receive
         self._client = Client()
         self._environ: dict[str, Any] = requests.environ_of(scope) | {CLIENT_KEY: self._client}
-        self._responder = Responder(send, self._client)
+        self._responder = Responder(send)
         self._call = self._respond()
         self._resume = asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
@@ -55,7 +57,7 @@ class Exchange:
     async def _get_response(self) -> HttpResponseBase:
         if requests.is_streamed(self._environ):
             requests.stream_body(self._environ, self._receive)
-            return await self._run(self._pools.transfers)
+            return await self._run(self._pools.transfers if is_upload(self._environ) else self._pools.oversized)
         try:
             await requests.read_body(self._environ, self._receive)
         except ClientGone:
@@ -131,8 +133,9 @@ class Exchange:
         interval = min(seconds, _KEEP_ALIVE_SECONDS)
         await asyncio.sleep(seconds - _QUICK_SECONDS)
         with suppress(ClientGone):
-            while self._client.progress:
-                await self._responder.keep_alive(self._client.progress(seconds))
+            while True:
+                if self._client.progress:  # a request that still waits for a thread has not said yet
+                    await self._responder.keep_alive(self._client.progress(seconds))
                 await asyncio.sleep(interval)
                 seconds += interval
 
@@ -140,7 +143,6 @@ class Exchange:
         if isinstance(response, HttpResponse):
             await self._responder.send_whole(response)
             return
-        self._watch_client()
         if file := getattr(response, "file_to_stream", None):
             try:
                 await self._responder.send_file(response, file, self._pools.requests)

@@ -7,7 +7,6 @@ from typing import Any
 
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 
-from stardust_mcp.core.parking import Client
 from stardust_mcp.server.asgi.threads import ThreadPool
 from stardust_mcp.server.asgi.types import STALL_SECONDS, ClientGone, Send
 
@@ -20,8 +19,8 @@ _EVENT_STREAM = [
 
 
 class Responder:
-    def __init__(self, send: Send, client: Client) -> None:
-        self._send, self._client = send, client
+    def __init__(self, send: Send) -> None:
+        self._send = send
         self._is_event_stream = False
 
     async def keep_alive(self, messages: Iterable[bytes]) -> None:
@@ -53,12 +52,12 @@ class Responder:
 
         def iterate() -> None:
             try:
+                asyncio.run_coroutine_threadsafe(self._start(response), loop).result()
                 for chunk in response:
                     asyncio.run_coroutine_threadsafe(self._send_part(chunk), loop).result()
             finally:
                 response.close()
 
-        await self._start(response)
         await threads.run(iterate)
         await self._send({"type": "http.response.body"})
 
@@ -68,8 +67,6 @@ class Responder:
         await self._send({"type": "http.response.start", "status": response.status_code, "headers": headers})
 
     async def _send_part(self, chunk: bytes) -> None:
-        if self._client.hung_up.is_set():
-            raise ClientGone
         try:
             async with asyncio.timeout(STALL_SECONDS):
                 await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
