@@ -1,14 +1,17 @@
 """One thread and one database connection for each process, however many wait.
 
 Whenever topics may have been missed, as after a restart of the database, it wakes every waiter.
+While it cannot listen to a database that answers, it does so again and again.
 """
 
 import logging
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from django.db import Error as DatabaseError
 from django.db import connection
 
 from stardust_mcp.core.outages import PAUSE
@@ -18,8 +21,11 @@ from stardust_mcp.core.wakeups.triggers import CHANNEL, TABLE
 
 _POLL_SECONDS = 0.025
 _HEARTBEAT_SECONDS = 5
+_PROBE_SECONDS = 1
 # A server that vanishes closes no connection. With these, the heartbeat notices.
 _TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000}
+_PING = Statement("SELECT 1")
+_PROBE = Statement(f"NOTIFY {CHANNEL}")
 _LAST_ID = Statement(f"SELECT coalesce(max(id), 0) FROM {TABLE}")
 _TOPICS_AFTER = Statement(f"SELECT id, topic FROM {TABLE} WHERE id > %s ORDER BY id")
 
@@ -43,8 +49,11 @@ def _run() -> None:
                     subscriptions.wake(topics)
         except Exception as error:  # nothing else would wake anyone
             if not is_logged:
-                log.warning("Waiting callers are not woken until the database is back: %s", error)
+                log.warning("Waiting callers are woken late until this ends: %s", error)
             is_logged = True
+            with suppress(DatabaseError):
+                _PING.run([])
+                subscriptions.wake_all()
         connection.close()
         time.sleep(PAUSE)
 
@@ -56,6 +65,10 @@ def _listen() -> Iterator[list[str] | None]:
     params: dict[str, Any] = _TIMEOUTS | connection.get_connection_params()
     with psycopg.connect(**params, autocommit=True) as listening:
         listening.execute(f"LISTEN {CHANNEL}")
+        _PROBE.run([])
+        connection.close()
+        if not list(listening.notifies(timeout=_PROBE_SECONDS, stop_after=1)):
+            raise ConnectionError("LISTEN hears nothing. A pooler such as PgBouncer must be in session mode.")
         yield None
         while True:
             for notification in listening.notifies(timeout=_HEARTBEAT_SECONDS):
