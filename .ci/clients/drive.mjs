@@ -6,7 +6,7 @@ const PACKAGES = {
   2: ["client", "client/stdio"],
 };
 
-const { major, mode, url, token, program, calls } = JSON.parse(await text(process.stdin));
+const { major, mode, url, token, program, calls, progress } = JSON.parse(await text(process.stdin));
 const modules = await Promise.all(PACKAGES[major].map((name) => import(`@modelcontextprotocol/${name}`)));
 const { Client, StreamableHTTPClientTransport, StdioClientTransport } = Object.assign({}, ...modules);
 
@@ -14,7 +14,8 @@ const transport = url
   ? new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers: { Authorization: `Bearer ${token}` } } })
   : new StdioClientTransport(program);
 const client = new Client({ name: "typescript", version: "1" }, mode ? { versionNegotiation: { mode } } : {});
-const seen = { complaints: [], results: [] };
+const seen = { complaints: [], results: [], progress: [] };
+const options = progress ? { onprogress: (note) => seen.progress.push(note.message) } : {};
 client.onerror = (error) => seen.complaints.push(error.message);
 
 try {
@@ -23,7 +24,9 @@ try {
   seen.revision = client.getNegotiatedProtocolVersion?.() ?? null;
   seen.tools = (await client.listTools()).tools.map((tool) => tool.name);
   for (const [name, args] of calls) {
-    seen.results.push(await client.callTool({ name, arguments: args }).catch((error) => ({ thrown: error.code })));
+    const call = { name, arguments: args };
+    const result = major === 1 ? client.callTool(call, undefined, options) : client.callTool(call, options);
+    seen.results.push(await result.catch((error) => ({ thrown: error.code })));
   }
 } catch (error) {
   seen.failure = error.message;

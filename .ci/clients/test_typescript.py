@@ -14,6 +14,7 @@ from stardust_mcp.remote.tools import SPECS
 from tests.standalone.pipes import BRIDGE, SERVER, data_of
 from tests.support import rows
 from tests.support.agent import Agent
+from tests.support.server import Server
 
 # Version 1 has only the handshake, and does not tell which revision it agreed on.
 CLIENTS = {"v1": (1, None, None), "v2-handshake": (2, "legacy", "2025-11-25"), "v2": (2, "auto", "2026-07-28")}
@@ -39,9 +40,15 @@ def python(*arguments, **env):
     return {"program": {"command": sys.executable, "args": arguments, "env": {"PATH": os.environ["PATH"], **env}}}
 
 
+@pytest.fixture(scope="module")
+def streaming_server(django_db_setup):
+    with Server("--no-worker", STARDUST_STREAM_AFTER=1) as server:
+        yield server
+
+
 @pytest.fixture(params=["http", "bridge"])
-def way(request, server):
-    url = f"{server.url}/mcp"
+def way(request, streaming_server, db):
+    url = f"{streaming_server.url}/mcp"
     if request.param == "http":
         return lambda token: {"url": url, "token": token}
     return lambda token: python(*BRIDGE, url, STARDUST_TOKEN=token)
@@ -61,6 +68,14 @@ def test_a_result_a_refusal_and_an_unknown_tool(drive, way):
     assert json.loads(found["content"][0]["text"]) == found["structuredContent"]
     assert (refused["isError"], refused["structuredContent"]["error"]["kind"]) == (True, "forbidden")
     assert unknown == {"thrown": -32602}
+
+
+@pytest.mark.parametrize("progress", [False, True])
+def test_a_call_that_continues_as_a_stream(drive, way, progress):
+    waiting = {"action_name": "monitor_alarm_list", "params": {"timeout": 2}}
+    seen = drive(("invoke_action", waiting), progress=progress, **way(Agent().secret))
+    assert seen["results"][0]["structuredContent"]["total"] == 0
+    assert seen["progress"][:1] == ["Still running after 1 s."] * progress
 
 
 def test_the_schema_of_every_action_is_accepted(drive, server):
