@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from django.db import connection, transaction
-from django.db.models import Min, Q
+from django.db.models import Min, Q, QuerySet
 from django.utils import timezone
 
 from stardust_mcp.audit.backlog import LOSS
@@ -60,14 +60,17 @@ class Verified:
     unsealed: int
 
 
+def ready_to_seal() -> QuerySet[Entry]:
+    """The unlinked rows that are finished, or whose outcome is overdue and so stays unknown."""
+    return Entry.objects.filter(Q(open_until=None) | Q(open_until__lt=timezone.now()), sequence=None)
+
+
 def seal() -> None:
-    """Links every finished row, and every row whose outcome is overdue and so stays unknown."""
-    finished = Entry.objects.filter(Q(open_until=None) | Q(open_until__lt=timezone.now()), sequence=None).order_by("pk")
-    sealed = BATCH
+    finished, sealed = ready_to_seal().order_by("pk"), BATCH
     while sealed == BATCH and finished.exists():
         with pause_after_write(), transaction.atomic(), connection.cursor() as cursor:
             lock_until_commit(_CHAIN_LOCK)
-            link, updates = _head(), []
+            link, updates = last_link(), []
             for entry_id, signature in finished.select_for_update().values_list("pk", "signature")[:BATCH]:
                 link = link.then(entry_id, signature)
                 updates.append((link.sequence, link.seal, entry_id))
@@ -121,8 +124,10 @@ def prune(actor: Actor, before: datetime) -> int:
             if _anchor() != start:
                 raise Failed("Another pruning ran at the same time. Try again.")
             signature = sign("anchor", end.sequence, end.seal)
+            entry_id = Entry.objects.get(sequence=end.sequence).pk
             Anchor.objects.update_or_create(
-                pk=1, defaults={"sequence": end.sequence, "seal": end.seal, "signature": signature}
+                pk=1,
+                defaults={"sequence": end.sequence, "seal": end.seal, "signature": signature, "entry_id": entry_id},
             )
             record_change(actor, "audit_prune", {"before": before.isoformat(), "last_link": str(end)})
     return delete_in_batches(Entry.objects.filter(sequence__lte=end.sequence))
@@ -149,7 +154,7 @@ def hand_over() -> Link:
     with suppress(Broken):
         start = _anchor()
         Anchor.objects.update(signature=sign("anchor", start.sequence, start.seal))
-    return _head()
+    return last_link()
 
 
 def _walk(
@@ -203,6 +208,6 @@ def _anchor() -> Link:
     return Link(anchor.sequence, anchor.seal)
 
 
-def _head() -> Link:
+def last_link() -> Link:
     last = Entry.objects.filter(sequence__gt=0).order_by("-sequence").values_list("sequence", "seal").first()
     return Link(last[0] or 0, last[1]) if last else _anchor()

@@ -31,12 +31,12 @@ def as_row(entry: Entry) -> dict[str, Any]:
     return {name: derived[name] if name in derived else getattr(entry, name) for name in COLUMNS}
 
 
-def jsonl_lines(entries: QuerySet[Entry]) -> Iterator[str]:
-    return (json.dumps(row) + "\n" for row in _rows(entries))
+def jsonl_lines(entries: Iterable[Entry]) -> Iterator[str]:
+    return (json.dumps(row) + "\n" for row in map(as_row, entries))
 
 
-def csv_lines(entries: QuerySet[Entry]) -> Iterator[str]:
-    table: Iterable[Iterable[Any]] = chain([COLUMNS], (map(_cell, row.values()) for row in _rows(entries)))
+def csv_lines(entries: Iterable[Entry]) -> Iterator[str]:
+    table: Iterable[Iterable[Any]] = chain([COLUMNS], (map(_cell, row.values()) for row in map(as_row, entries)))
     for cells in table:
         line = io.StringIO()
         csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(cells)
@@ -46,8 +46,8 @@ def csv_lines(entries: QuerySet[Entry]) -> Iterator[str]:
 FORMATS = {"jsonl": jsonl_lines, "csv": csv_lines}
 
 
-def _rows(entries: QuerySet[Entry]) -> Iterator[dict[str, Any]]:
-    return map(as_row, entries.order_by("pk").iterator(chunk_size=500))
+def oldest_first(entries: QuerySet[Entry]) -> Iterator[Entry]:
+    return entries.order_by("pk").iterator(chunk_size=500)
 
 
 def _cell(value: Any) -> Any:

@@ -75,6 +75,7 @@ class Anchor(models.Model):
     sequence = models.BigIntegerField()
     seal = models.CharField(max_length=64)
     signature = models.CharField(max_length=64)
+    entry_id = models.BigIntegerField(null=True, help_text="That link's row, after which an export can still resume.")
 
     def __str__(self) -> str:
         return f"{self.sequence}:{self.seal}"

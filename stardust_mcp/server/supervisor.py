@@ -16,6 +16,7 @@ from typing import Any
 from django.db import connection, connections
 from gunicorn.app.base import BaseApplication
 
+from stardust_mcp.core.stopping import STOP_SIGNALS, stop_on_signals
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.server.asgi.http_protocol import HttpProtocol
 from stardust_mcp.server.asgi.types import STALL_SECONDS
@@ -23,7 +24,6 @@ from stardust_mcp.worker import scheduler
 
 DRAIN_SECONDS = 30
 _OPEN_FILES = 65_536
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 log = logging.getLogger(__name__)
 
@@ -73,14 +73,6 @@ def supervise(listener: socket.socket, *, web_workers: int, with_worker: bool) -
         raise Failed(f"gunicorn ended with code {web.exitcode}.")
 
 
-def stop_on_signals() -> threading.Event:
-    stop = threading.Event()
-    for number in _STOP_SIGNALS:
-        # From a thread, since the signal may arrive while this one holds the event's lock.
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    return stop
-
-
 def _fork(function: Callable[..., None], *arguments: Any) -> BaseProcess:
     """Forked, so that the children share this process's memory and start at once. No connection may cross."""
     connections.close_all()
@@ -99,7 +91,7 @@ def _as_child(parent: int, function: Callable[..., None], *arguments: Any) -> No
 
     os.setpgid(0, 0)  # Ctrl-C reaches the supervisor alone, which then stops its children in order
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
-    for number in _STOP_SIGNALS:
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
     threading.Thread(target=end_with_parent, daemon=True).start()
     function(*arguments)

@@ -106,7 +106,7 @@ def _download(request: HttpRequest, rows: QuerySet[Entry], form: str, content_ty
     if not selection.is_valid():  # the list says what is wrong, and keeps what was typed
         return redirect(reverse("admin:audit_entry_changelist", query=request.GET))
     return StreamingHttpResponse(
-        export.FORMATS[form](selection.entries(rows)),
+        export.FORMATS[form](export.oldest_first(selection.entries(rows))),
         content_type=f"{content_type}; charset=utf-8",
         headers={"Content-Disposition": f'attachment; filename="audit-{timezone.localdate()}.{form}"'},
     )

@@ -5,11 +5,13 @@ from typing import Any
 from django.db.models import QuerySet
 
 from stardust_mcp.audit import chain, export, stats
+from stardust_mcp.audit.feed import Feed
 from stardust_mcp.audit.labels import names_in, row_named
 from stardust_mcp.audit.models import Entry, Kind, Outcome
 from stardust_mcp.audit.selection import Selection
 from stardust_mcp.console import audit_listing
 from stardust_mcp.core import cli
+from stardust_mcp.core.stopping import stop_on_signals
 from stardust_mcp.core.times import parse_time
 from stardust_mcp.protocol.failures import Failed
 
@@ -24,9 +26,17 @@ class Command(cli.Command):
         latest = _with_filters(self.subcommand(parser, "list", self.list_latest, listing=True))
         latest.add_argument("--limit", type=int, default=50, metavar="N", help="default: %(default)s")
         _with_filters(self.subcommand(parser, "stats", self.stats, listing=True))
-        _with_filters(self.subcommand(parser, "export", self.export)).add_argument(
+        exporting = _with_filters(self.subcommand(parser, "export", self.export))
+        exporting.add_argument(
             "--format", type=str.lower, choices=export.FORMATS, default="jsonl", dest="form", help="default: jsonl"
         )
+        exporting.add_argument(
+            "--after",
+            type=cli.argument_type(_row_id),
+            metavar="ID",
+            help="the rows that finished after this one, the last that was printed; 0 for all finished rows",
+        )
+        exporting.add_argument("--follow", action="store_true", help="keep printing rows as they finish")
         self.subcommand(parser, "verify", self.verify).add_argument(
             "--head",
             type=cli.argument_type(chain.Link.parse),
@@ -60,10 +70,20 @@ class Command(cli.Command):
                     [{key.removeprefix("by_"): name, "calls": n} for name, n in counts.items()], as_json=False
                 )
 
-    def export(self, form: str, **filters: Any) -> None:
-        """Stream entries to stdout, the oldest first."""
-        for line in export.FORMATS[form](_selected(filters)):
+    def export(self, form: str, after: int | None, follow: bool, **filters: Any) -> None:
+        """Stream entries to stdout, the oldest first. With --after or --follow, in the order in which they finished."""
+        if follow and filters["until"]:
+            raise Failed("--follow has no end, so it cannot go with --until.")
+        if after is None and not follow:
+            for line in export.FORMATS[form](export.oldest_first(_selected(filters))):
+                self.stdout.write(line, ending="")
+            return
+        feed = Feed(_selected(filters), after or 0, warn=self.say)
+        for line in export.FORMATS[form](feed.follow(stop_on_signals()) if follow else feed.catch_up()):
             self.stdout.write(line, ending="")
+            self.stdout.flush()
+        if feed.missed:
+            raise Failed(f"The export is incomplete: {feed.missed} rows were gone. `audit verify` finds a removal.")
 
     def verify(self, head: chain.Link | None, **_: Any) -> None:
         """Check that no row was changed, removed or inserted, and print the chain's head alone on stdout."""
@@ -89,6 +109,12 @@ def _with_filters(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("--held", type=str.lower, choices=["yes", "no"], help="whether it was held for approval")
     parser.add_argument("--kind", type=str.lower, choices=Kind.values)
     return parser
+
+
+def _row_id(text: str) -> int:
+    if not text.strip().isdecimal():
+        raise ValueError(f"{text!r} is neither the id of a row nor 0")
+    return int(text)
 
 
 def _selected(filters: dict[str, Any]) -> QuerySet[Entry]:

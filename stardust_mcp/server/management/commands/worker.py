@@ -1,8 +1,8 @@
 from typing import Any
 
 from stardust_mcp.core import cli
+from stardust_mcp.core.stopping import stop_on_signals
 from stardust_mcp.fleet.connections import shared_connections
-from stardust_mcp.server.supervisor import stop_on_signals
 from stardust_mcp.worker import scheduler
 
 
