@@ -125,6 +125,10 @@ if _url.scheme == "https":
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
+STARDUST_METRICS_TOKEN = os.environ.get("STARDUST_METRICS_TOKEN", "").strip()  # `env` expands a leading $
+if not (STARDUST_METRICS_TOKEN.isascii() and STARDUST_METRICS_TOKEN.isprintable()):
+    raise ImproperlyConfigured("STARDUST_METRICS_TOKEN must be printable ASCII, since it travels in a header.")
+
 # Storage
 
 STARDUST_DATABASE_TIMEOUT = _number("STARDUST_DATABASE_TIMEOUT", 5)
@@ -172,6 +176,7 @@ INSTALLED_APPS = [
     "stardust_mcp.server",
     "stardust_mcp.backup",
     "stardust_mcp.key_rotation",
+    "stardust_mcp.metrics",
     "stardust_mcp.console",
     "unfold.apps.BasicAppConfig",
     "unfold.contrib.filters",
@@ -215,6 +220,7 @@ MIDDLEWARE = [
     "stardust_mcp.endpoint.middleware.mcp_first",
     "stardust_mcp.oauth.middleware.oauth_endpoint",
     "stardust_mcp.server.health.health_first",
+    "stardust_mcp.metrics.view.metrics_first",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "stardust_mcp.core.secret_keys.follow_rotation",

@@ -1,4 +1,4 @@
-"""Every route but /mcp and /healthz, which their middleware answers before the rest of the stack runs."""
+"""Every route but /mcp, /healthz and /metrics, which their middleware answers before the rest of the stack runs."""
 
 from django.conf import settings
 from django.contrib import admin

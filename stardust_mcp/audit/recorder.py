@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -41,6 +41,8 @@ _OUTCOMES = {
     TimedOut.code: Outcome.TIMEOUT,
 }
 _SETTLING = 60  # seconds past its deadline before a call that left no outcome is sealed as unknown
+
+outcome_listeners: list[Callable[[Record, float], None]] = []  # each gets a call's record, and its seconds
 
 
 class AuditRecorder:
@@ -132,7 +134,10 @@ class AuditRecorder:
         return _outcome_of(data) if problem else Outcome.OK, problem
 
     def _finish(self, outcome: Outcome, error: str) -> None:
-        self._set_outcome(outcome, error, time.monotonic() - self._began)
+        seconds = time.monotonic() - self._began
+        self._set_outcome(outcome, error, seconds)
+        for listener in outcome_listeners:
+            listener(self._record, seconds)
         writer.write(self._record)
 
     def _set_outcome(self, outcome: Outcome, error: str, seconds: float) -> None:

@@ -13,6 +13,7 @@ from django.db import Error as DatabaseError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils import timezone
 
+from stardust_mcp.core import counters
 from stardust_mcp.core.outages import is_outage
 from stardust_mcp.core.waiting import Condition
 from stardust_mcp.core.wakeups.subscriptions import Subscription, subscriptions
@@ -83,7 +84,7 @@ def parking_slot(caller: str) -> Iterator[None]:
 def park(condition: Condition, seconds: float, client: Client, *, grace: float = 0) -> Resumable[None]:
     """Ends when the condition is met, the time is up, the client hangs up, or `grace` seconds into a shutdown."""
     deadline = time.monotonic() + seconds
-    with subscriptions.subscribe(condition.topics) as subscription:
+    with subscriptions.subscribe(condition.topics) as subscription, counters.in_progress("waiting parked"):
         while not client.hung_up.is_set():
             subscription.woken = False  # before the clock of a shutdown is read, which wakes everyone
             left = min(deadline, _stopping_since + grace) - time.monotonic()

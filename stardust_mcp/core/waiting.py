@@ -11,6 +11,7 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import close_old_connections, connection
 
+from stardust_mcp.core import counters
 from stardust_mcp.core.outages import is_outage
 from stardust_mcp.protocol.failures import Busy
 from stardust_mcp.remote.slots import Slots
@@ -51,6 +52,7 @@ def waiting_slot(caller: str, *, limit: int | None = None) -> Iterator[None]:
         per_caller = limit or settings.STARDUST_MAX_WAITING_PER_TOKEN
         own = take(caller, per_caller, "of yours", "STARDUST_MAX_WAITING_PER_TOKEN")
         take("all", total - min(own, total // 4), "in all", "STARDUST_MAX_WAITING")
+        held.enter_context(counters.in_progress("waiting thread"))
         yield
 
 

@@ -13,6 +13,7 @@ from django.http import HttpRequest, HttpResponse
 from stardust_mcp.access.principal import McpIsOff, TokenPrincipal, Unauthenticated, authenticate
 from stardust_mcp.access.rate_limit import count_calls, retry_after
 from stardust_mcp.audit.attempts import count_failure
+from stardust_mcp.core import counters
 from stardust_mcp.core.addresses import caller_address, public_url
 from stardust_mcp.core.parking import client_of
 from stardust_mcp.endpoint.tools import McpTools
@@ -119,5 +120,7 @@ def _error(request: HttpRequest, status: int, code: int, message: str, kind: str
 
 
 def _respond(reply: HttpReply, headers: dict[str, str] | None = None) -> HttpResponse:
+    if reply.status >= 400:
+        counters.add(f"refusal {reply.status}")
     headers = {"Content-Length": str(len(reply.body)), **(headers or {})}
     return HttpResponse(reply.body, status=reply.status, content_type="application/json", headers=headers)

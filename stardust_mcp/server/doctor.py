@@ -21,6 +21,7 @@ from stardust_mcp.core.models import Chore, Notification, Receiver
 from stardust_mcp.fleet import key_rotation
 from stardust_mcp.fleet.models import Command, Health, Node
 from stardust_mcp.home import stored_old_keys
+from stardust_mcp.metrics.doctor import metrics
 from stardust_mcp.oauth.doctor import oauth
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.server.health import try_write
@@ -42,7 +43,7 @@ class Finding:
 
 
 def examine() -> Iterator[Finding]:
-    yield from map(_run, (_disk, _ssh, _address, _spool))
+    yield from map(_run, (_disk, _ssh, _address, metrics, _spool))
     yield (database := _run(_database))
     if database.status == "ok":
         yield from map(_run, (_secret_key, _mcp, _worker, _backlog, _nodes, _ssh_key, _notifications))

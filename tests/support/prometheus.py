@@ -12,14 +12,14 @@ from tests.support.programs import eventually, free_port, require
 class Prometheus:
     """`history` is what it holds from the start: {'node_load1{instance="web-1"}': [(unix time, value), …]}."""
 
-    def __init__(self, folder, history=None, flags=()):
+    def __init__(self, folder, history=None, flags=(), config="scrape_configs: []"):
         self._folder, self._address = Path(folder), f"127.0.0.1:{free_port()}"
         self.url = f"http://{self._address}"
         self._folder.mkdir(parents=True, exist_ok=True)
         self._log = self._folder / "prometheus.log"
         if history:
             self._backfill(history)
-        (self._folder / "prometheus.yml").write_text("scrape_configs: []")
+        (self._folder / "prometheus.yml").write_text(config)
         argv = [
             require("prometheus"),
             f"--config.file={self._folder}/prometheus.yml",

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.conf import settings
 
-from stardust_mcp.core import cli
+from stardust_mcp.core import cli, counters
 from stardust_mcp.core.addresses import DEFAULT_BIND, note_served_url
 from stardust_mcp.dispatch import registry
 from stardust_mcp.fleet.connections import shared_connections
@@ -34,6 +34,7 @@ class Command(cli.Command):
             settings.ALLOWED_HOSTS.append(host)
         url = settings.STARDUST_URL or f"http://{host if host in settings.ALLOWED_HOSTS else '127.0.0.1'}:{port}"
         note_served_url(url)
+        counters.reset()
         first_run.prepare(self.say)
         with ExitStack() as at_the_end:
             at_the_end.enter_context(shared_connections())
