@@ -31,7 +31,8 @@ def prepared(build: Callable[P, QuerySet[Any, T]]) -> Callable[P, list[T]]:
 
     @wraps(build)
     def fetch(*shape: P.args, **values: P.kwargs) -> list[T]:
-        query = _prepare(build, shape, tuple((name, type(value)) for name, value in values.items()))
+        parameters: Any = tuple((name, type(value)) for name, value in values.items())
+        query = _prepare(build, shape, parameters)
         if query:
             return query.fetch(values)
         expressions: Any = {name: Value(value, _FIELDS[type(value)]) for name, value in values.items()}
@@ -45,8 +46,8 @@ class _Parameter(Expression):
         super().__init__(_FIELDS[kind])
         self.name = name
 
-    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
-        return "%s", [self]
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, tuple[Any, ...]]:
+        return "%s", (self,)
 
     def get_group_by_cols(self) -> list[Any]:
         return []
@@ -57,9 +58,9 @@ class _Query:
 
     def __init__(self, rows: QuerySet[Any]) -> None:
         compiler: Any = rows.query.get_compiler(DEFAULT_DB_ALIAS)
-        self._model, self._statement, self.params = rows.model, None, ()
+        self._model, self._statement = rows.model, None
         try:
-            sql, self.params = compiler.as_sql()
+            sql, self._params = compiler.as_sql()
         except EmptyResultSet:
             return
         select, shape = compiler.select, compiler.klass_info
@@ -77,7 +78,7 @@ class _Query:
             return []
         database = connections[DEFAULT_DB_ALIAS]
         params = [
-            _adapted(values[each.name], database) if isinstance(each, _Parameter) else each for each in self.params
+            _adapted(values[each.name], database) if isinstance(each, _Parameter) else each for each in self._params
         ]
         found = self._converted(self._statement.run(params).rows, database)
         return [row[0] if self._is_flat else self._instance(row) for row in found]

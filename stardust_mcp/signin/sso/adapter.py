@@ -8,7 +8,7 @@ from django.http import HttpRequest
 
 from stardust_mcp.signin.sso import users
 from stardust_mcp.signin.sso.errors import ProviderError, SsoError, quoted
-from stardust_mcp.signin.sso.provider import Provider
+from stardust_mcp.signin.sso.provider import Login, Provider
 
 
 class SocialAccountAdapter(DefaultSocialAccountAdapter):
@@ -18,6 +18,7 @@ class SocialAccountAdapter(DefaultSocialAccountAdapter):
 
     def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:
         """The user exists after this, or was refused, so allauth never gets to its sign-up."""
+        assert isinstance(sociallogin, Login)
         sociallogin.account = users.admit(request, sociallogin.identity)
         sociallogin.user = sociallogin.account.user
         # Or allauth would keep them in the session.
@@ -25,7 +26,7 @@ class SocialAccountAdapter(DefaultSocialAccountAdapter):
         sociallogin.state.pop("id_token", None)
 
     def on_authentication_error(
-        self, request: HttpRequest, provider: Provider, *, exception: Exception | None, extra_context: Any, **_: Any
+        self, request: HttpRequest, provider: Any, error: Any = None, exception: Any = None, extra_context: Any = None
     ) -> None:
         if "state" not in extra_context:
             raise SsoError(

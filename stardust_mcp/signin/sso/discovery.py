@@ -47,6 +47,7 @@ def naming_failures(url: str) -> Iterator[None]:
             f"{where} failed the TLS handshake: {_root_cause(error)}. For a private CA, set REQUESTS_CA_BUNDLE."
         ) from None
     except requests.HTTPError as error:
+        assert error.response is not None
         raise ProviderError(f"{where} answered with status {error.response.status_code}.") from None
     except requests.JSONDecodeError:
         raise ProviderError(f"{where} did not answer with JSON.") from None

@@ -20,6 +20,10 @@ from stardust_mcp.signin.sso.errors import ProviderError, quoted
 _ERROR_CODE = re.compile(r'"error"\s*:\s*"(\w{1,40})"')
 
 
+class Login(SocialLogin):
+    identity: identity.Identity
+
+
 class Provider(OpenIDConnectProvider):
     pkce_enabled_default = True
 
@@ -40,12 +44,13 @@ class Provider(OpenIDConnectProvider):
         """Some providers name groups only if asked by a scope, and others refuse a scope that they do not know."""
         offered = self.flow.openid_config.get("scopes_supported") or []
         wanted = {"groups", settings.STARDUST_OIDC_GROUPS_CLAIM}
-        return [*super().get_default_scope(), *(scope for scope in wanted if scope in offered)]
+        standard = super().get_default_scope()  # type: ignore[no-untyped-call]
+        return [*standard, *(scope for scope in wanted if scope in offered)]
 
-    def sociallogin_from_response(self, request: HttpRequest, response: dict[str, Any]) -> SocialLogin:
+    def sociallogin_from_response(self, request: HttpRequest, response: dict[str, Any]) -> Login:
         id_token = response["id_token"]
         person = identity.from_claims(response.get("userinfo", id_token), id_token)
-        login = SocialLogin(provider=self, account=SocialAccount(provider=person.issuer, uid=person.subject))
+        login = Login(provider=self, account=SocialAccount(provider=person.issuer, uid=person.subject))
         login.identity = person
         return login
 
