@@ -93,7 +93,7 @@ async def _publish(ours: Installation, waiters: Waiters, number: int) -> float:
     configs = {f"SETTING_{each}": f"round {number}" for each in range(20)}
     began = time.monotonic()
     published = await asyncio.to_thread(_invoke, ours, "config_set", app_id=APPS[0], configs=configs, publish=True)
-    arrivals = waiters.config_arrivals[published["version"]]
+    arrivals = waiters.config_arrivals[published["publish_version"]]
     async with asyncio.timeout(60):
         while len(arrivals) < EACH:
             await asyncio.sleep(0.05)
