@@ -78,6 +78,14 @@ def test_a_job(callers, agent, app, node, submit, params, key, follow, cancel):
     assert [result_of(each)["status"].lower() for each in (submitter, follower)] == ["cancelled"] * 2
 
 
+def test_the_manuals_example(callers, agent, app, node):
+    DeploySet.objects.create(name="checkout", app=app, repository="/dev/null/git", build_node=node)
+    job_id = agent.invoke("deploy_compile", deploy_id="checkout", timeout=0)["job_id"]
+    follower = callers.park(agent.secret, "shop_job_status", job_id=job_id)
+    agent.invoke("job_cancel", job_id=job_id, timeout=0)
+    assert result_of(follower) == {"status": "cancelled"}
+
+
 @pytest.fixture
 def held(node):
     agent = Agent(node, level="shell", approval=Level.SHELL)
@@ -113,6 +121,7 @@ def test_an_alarm_that_matches_and_no_other(callers, agent, app):
     assert names(result_of(waiter)) == ["disk"]
 
 
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="only SQLite keeps topics in a table")
 def test_a_change_in_a_burst_that_outruns_the_listener(callers, agent):
     awaited, noisy = queue_command(agent), queue_command(agent)
     waiter = callers.park(agent.secret, "node_get_command", command_id=awaited)

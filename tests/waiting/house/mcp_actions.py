@@ -1,9 +1,13 @@
 """Actions that the tests of waiting add to their servers."""
 
+import re
 from pathlib import Path
 
 from stardust_mcp.core.wakeups.subscriptions import subscriptions
 from stardust_mcp.sdk import Action, Level, schema
+
+_MANUAL = (Path(__file__).parents[3] / "docs/writing-an-action.md").read_text()
+exec(next(code for code in re.findall(r"```python\n(.*?)```", _MANUAL, re.DOTALL) if "returns_wait" in code))
 
 
 class HouseParked(Action):
