@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import QuerySet
 from django.urls import reverse
 
-from stardust_mcp.access.scope import Scope
+from stardust_mcp.access.authorization import look_up
+from stardust_mcp.access.scope import Level, Scope
 from stardust_mcp.fleet import probes
 from stardust_mcp.fleet.models import Health, Node
 from stardust_mcp.fleet.status import failures_first
@@ -27,15 +28,21 @@ def nothing_matches(scope: Scope, message: str) -> Failure:
 
 def select_node(scope: Scope, spec: ToolSpec, arguments: Mapping[str, Any]) -> Node | None:
     """The node that the `target` parameter names. An exact id or name is found without reading the other nodes."""
-    nodes, wanted = Node.restrict(scope).select_related("project"), arguments["target"].strip()
+    wanted = arguments["target"].strip()
     is_id = wanted.isascii() and wanted.isdecimal() and len(wanted) < 19
-    if exact := list(nodes.filter(Node.called(wanted) | Q(pk=wanted) if is_id else Node.called(wanted))):
-        return next((node for node in exact if str(node.pk) == wanted), exact[0])
+    references = [wanted] if not is_id else [wanted, int(wanted)] if wanted[0] == "0" else [int(wanted), wanted]
+    for reference in references:
+        if node := look_up(scope, Node, reference, Level.READ, _with_project):
+            return node
     try:
         target = select_target(spec, arguments, ScopedFleet(scope).targets())
     except NoSuchTarget as failure:
         raise nothing_matches(scope, failure.message) from None
-    return nodes.filter(pk=target.id).first() if target else None
+    return look_up(scope, Node, int(target.id), Level.READ, _with_project) if target else None
+
+
+def _with_project(nodes: QuerySet[Node], _scope: Scope) -> QuerySet[Node]:
+    return nodes.select_related("project")
 
 
 @dataclass(frozen=True)
