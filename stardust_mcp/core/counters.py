@@ -52,7 +52,7 @@ class _OwnFile:
                 self._map()
             self._used += _size_of(key)
         self._values[key] = value = self._values.get(key, 0) + amount
-        self._mapped.write_value(key, value, 0)
+        self._mapped.write_value(key, value, 0)  # type: ignore[no-untyped-call]
 
     def _map(self) -> None:
         """Writes the room out first. A full disk then raises an error here, and not SIGBUS at a later count."""

@@ -8,11 +8,14 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from stardust_mcp.access.context import AuthContext
 from stardust_mcp.access.scope import Level
 from stardust_mcp.audit import chain, spool
 from stardust_mcp.audit.record import Record
+from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.core.models import Chore, Notification, Receiver
 from stardust_mcp.fleet.models import Command, Health
+from stardust_mcp.jobs.models import Job
 from stardust_mcp.metrics import database
 from stardust_mcp.server import doctor
 from tests.metrics.scraping import BEARER, MANUAL, RULES, TOKEN
@@ -93,6 +96,18 @@ def test_stored_state_is_read_at_each_scrape(scrape):
     assert (found("audit_spool_rows", place="disk"), found("audit_backlog_rows") > 0) == (1, True)
     chain.seal()
     assert scrape()("audit_backlog_rows") == 0
+
+
+def test_a_job_counts_from_its_admission_to_its_start(scrape):
+    auth = AuthContext(SYSTEM, "app_restart", "app", Level.OPERATE)
+    for status, position in [("submitted", 1), ("submitted", None), ("running", 2), ("failed", 3)]:
+        job = Job(kind=Job.Kind.RESTART, status=status, queue_position=position)
+        job.auth = auth
+        job.save()
+
+    found = scrape()
+
+    assert (found("queue_depth", queue="jobs"), found("queue_age_seconds", queue="jobs") > 0) == (1, True)
 
 
 def test_a_database_that_hangs_takes_one_thread_and_no_scrape(scrape, monkeypatch):
