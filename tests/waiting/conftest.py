@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.catalog.apps import Program
+from tests.catalog.conftest import app, program  # noqa: F401
 from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.programs import eventually
@@ -37,16 +37,6 @@ def node(db):
 @pytest.fixture
 def agent(node):
     return Agent.with_everything(rate=0)
-
-
-@pytest.fixture
-def app(db):
-    return rows.app()
-
-
-@pytest.fixture
-def program(app):
-    return Program(app)
 
 
 @pytest.fixture
