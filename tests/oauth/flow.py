@@ -30,13 +30,13 @@ def choices(**changes):
     return _given(usual | changes)
 
 
-def allow_at(url, person):
+def allow_at(url, person, **chosen):
     """Passes the consent page of a real server, and returns the URL that it leads to."""
     cookies = {"sessionid": person.client.cookies["sessionid"].value}
     with httpx2.Client(cookies=cookies, timeout=60, trust_env=False) as browser:
         page = browser.get(url, follow_redirects=True)
         assert page.status_code == 200, page.text
-        reply = browser.post(page.url, data=choices(csrfmiddlewaretoken=browser.cookies["csrftoken"]))
+        reply = browser.post(page.url, data=choices(csrfmiddlewaretoken=browser.cookies["csrftoken"], **chosen))
     return reply.headers["Location"]
 
 

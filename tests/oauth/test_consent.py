@@ -119,6 +119,7 @@ def test_parameters_that_we_do_not_offer_are_ignored(registered, operator):
     assert registered.exchange(query_of(back)["code"]).json()["scope"] == "mcp offline_access"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("admin_user")
 def test_a_password_alone_does_not_open_it_where_a_second_factor_is_required(registered, settings):
     settings.STARDUST_REQUIRE_MFA = True

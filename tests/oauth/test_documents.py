@@ -38,6 +38,7 @@ def public_site(site, monkeypatch):
     return site
 
 
+@pytest.mark.slow
 def test_well_known_clients_connect_without_registering(public_site, operator):
     for number, (name, (redirect_uri, _)) in enumerate(SHAPES.items()):
         public_site.document = metadata_of(name)
@@ -68,6 +69,7 @@ def test_nothing_is_fetched_for_a_stranger_without_https_or_offline(public_site,
     assert (metadata["client_id_metadata_document_supported"], public_site.asked) == (False, [])
 
 
+@pytest.mark.slow
 def test_a_document_that_is_not_valid_is_refused(public_site, operator, caplog):
     usual = public_site.document
     for name, changes, cause in [

@@ -84,6 +84,16 @@ def test_at_once_a_code_works_once_and_a_refresh_token_for_every_window(oauth_se
     assert [ping(oauth_server, reply.json()["access_token"]).status_code for reply in refreshed] == [200] * 6
 
 
+def test_a_call_waits_as_on_mcp(oauth_server, registered, operator):
+    rows.local_node("web-1", upgrade_channels={"security": "true"})
+    code = query_of(allow_at(oauth_server.url + registered.url(), operator, level=2, approval=2))["code"]
+    access_token = post(oauth_server, "/o/token", data=registered.exchange_fields(code)).json()["access_token"]
+
+    with official.connect(oauth_server, access_token, path="/mcp/oauth") as client:
+        held = client.invoke("node_upgrade", node_id="web-1", channel="security")["error"]
+        assert client.invoke("approval_get", approval_id=held["approval_id"], timeout=1)["status"] == "pending"
+
+
 def test_a_restored_server_behind_a_proxy_takes_the_same_tokens(registered, operator, settings, run, tmp_path):
     public = settings.STARDUST_URL = "https://stardust.example"
     registered.connect(operator)

@@ -9,10 +9,10 @@ from mcp.client.streamable_http import streamable_http_client
 
 
 @asynccontextmanager
-async def over_http(server, secret, **options):
+async def over_http(server, secret, path="/mcp", **options):
     async with (
         httpx2.AsyncClient(headers={"Authorization": f"Bearer {secret}"}, timeout=150, trust_env=False) as http,
-        Client(streamable_http_client(f"{server.url}/mcp", http_client=http), **options) as client,
+        Client(streamable_http_client(server.url + path, http_client=http), **options) as client,
     ):
         yield client
 
