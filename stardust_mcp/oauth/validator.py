@@ -52,9 +52,9 @@ class Validator(OAuth2Validator):
         return True
 
     def is_within_original_scope(
-        self, scopes: Any, refresh_token: str, request: Any, *args: Any, **kwargs: Any
+        self, request_scopes: Any, refresh_token: str, request: Any, *args: Any, **kwargs: Any
     ) -> bool:
-        return self.validate_scopes(request.client_id, scopes, request.client, request)
+        return self.validate_scopes(request.client_id, request_scopes, request.client, request)
 
     def validate_code(self, client_id: str, code: str, client: Any, request: Any, *args: Any, **kwargs: Any) -> bool:
         return _lock_consent(request, Q(code__code=code)) and super().validate_code(client_id, code, client, request)

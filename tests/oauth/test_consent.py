@@ -63,6 +63,7 @@ def test_nobody_consents_to_more_than_they_have(registered, operator, shop):
     assert not Token.objects.exists()
 
 
+@pytest.mark.slow
 def test_a_viewer_is_told_whom_to_ask_and_a_superuser_may_give_all(registered, shop):
     viewer, root = Person("viewer", (shop, "viewer")), Person("root", is_superuser=True, is_staff=True)
 
@@ -111,6 +112,7 @@ def test_a_bad_request_is_explained_and_redirects_nowhere(registered, operator):
     assert not Token.objects.exists()
 
 
+@pytest.mark.slow
 def test_parameters_that_we_do_not_offer_are_ignored(registered, operator):
     extra = {"scope": "openid offline_access", "nonce": "\0" * 300, "response_mode": "fragment", "client": "x"}
 

@@ -57,6 +57,7 @@ def test_nothing_is_fetched_from_a_private_address(site, operator, caplog):
     assert "non-public address" in caplog.text
 
 
+@pytest.mark.slow
 def test_nothing_is_fetched_for_a_stranger_without_https_or_offline(public_site, operator, settings):
     client = OAuthClient(f"{public_site.url}/client.json")
 
@@ -83,6 +84,7 @@ def test_a_document_that_is_not_valid_is_refused(public_site, operator, caplog):
         assert cause in caplog.text
 
 
+@pytest.mark.slow
 def test_a_fetch_is_given_up_wherever_it_hangs(site, operator, settings, monkeypatch, caplog):
     settings.OAUTH2_PROVIDER = settings.OAUTH2_PROVIDER | {"CIMD_FETCH_TIMEOUT_SECONDS": 0.05}
     answered = threading.Event()

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.usefixtures("oauth_on")
 
 
 @pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.slow
 def test_a_well_known_client_registers_and_calls(operator, name):
     client = OAuthClient(redirect_uri=SHAPES[name][0], **metadata_of(name)).connect(operator)
 
@@ -67,6 +68,7 @@ def test_bad_metadata_gets_an_error_that_names_it(client):
     assert register(client, client_name="\0\ud800" * 100, token_endpoint_auth_method=[1]).status_code == 201
 
 
+@pytest.mark.slow
 def test_it_is_limited_by_address_and_in_all(monkeypatch, operator):
     monkeypatch.setattr(registration, "MAX_PER_ADDRESS", 2)
     monkeypatch.setattr(registration, "MAX_IN_ALL", 3)

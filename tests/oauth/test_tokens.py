@@ -49,6 +49,7 @@ def test_a_code_works_once_and_only_as_it_was_asked_for(registered, operator):
     assert error_of(registered.exchange(code)) == "invalid_grant"
 
 
+@pytest.mark.slow
 def test_a_code_expires_and_its_token_is_removed(connected, operator):
     kept, code = connected.token, connected.code_from(operator)
     Grant.objects.update(expires=ago(minutes=2))
@@ -105,6 +106,7 @@ def test_windows_that_share_a_refresh_token_all_stay_signed_in(connected):
     assert [connected.refresh(refresh_token=each["refresh_token"]).status_code for each in (first, second)] == [200] * 2
 
 
+@pytest.mark.slow
 def test_old_pairs_do_not_pile_up(connected, monkeypatch):
     monkeypatch.setattr(validator, "MAX_PAIRS", 3)
     for _ in range(4):
@@ -147,6 +149,7 @@ def test_the_tokens_addresses_and_the_persons_roles_hold_at_each_call(connected,
 
 
 @pytest.mark.parametrize("kind", ["access_token", "refresh_token"])
+@pytest.mark.slow
 def test_revoking_either_token_disables_the_token(connected, kind):
     token, other_window = connected.token, connected.refresh().json()
     assert OAuthClient().post("/o/revoke", token=getattr(connected, kind)).status_code == 200
@@ -161,6 +164,7 @@ def test_revoking_either_token_disables_the_token(connected, kind):
     assert error_of(connected.refresh(refresh_token=other_window["refresh_token"])) == "invalid_grant"
 
 
+@pytest.mark.slow
 def test_unused_clients_are_removed(connected, operator):
     never_used, lapsed, lately_lapsed = OAuthClient(), OAuthClient().connect(operator), OAuthClient().connect(operator)
     Token.objects.filter(pk__in=[lapsed.token.pk, lately_lapsed.token.pk]).update(expire_time=ago(days=1))
