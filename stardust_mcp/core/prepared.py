@@ -6,12 +6,13 @@ Only statements are kept, never rows.
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from datetime import date, datetime
 from functools import lru_cache, wraps
+from operator import itemgetter
 from typing import Any, ParamSpec, TypeVar
 
 from django.core.exceptions import EmptyResultSet
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 from django.db.models import Expression, QuerySet, Value
-from django.db.models.query import FlatValuesListIterable, ModelIterable, get_related_populators
+from django.db.models.query import FlatValuesListIterable, ModelIterable, ValuesListIterable, get_related_populators
 
 from stardust_mcp.core.statements import Statement
 
@@ -19,6 +20,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 _KEPT = 1024  # statements in each process
 _FIELDS: dict[type, Any] = {int: models.BigIntegerField(), str: models.TextField(), datetime: models.DateTimeField()}
+_AS_VALUES: dict[type, Callable[[list[Any]], Any]] = {FlatValuesListIterable: itemgetter(0), ValuesListIterable: tuple}
 
 
 def prepared(build: Callable[P, QuerySet[Any, T]]) -> Callable[P, list[T]]:
@@ -66,8 +68,8 @@ class _Query:
         select, shape = compiler.select, compiler.klass_info
         self._statement = Statement(sql)
         self._converters = compiler.get_converters([column for column, *_ in select[: compiler.col_count]]).items()
-        self._is_flat = rows._iterable_class is FlatValuesListIterable
-        if not self._is_flat:
+        self._as_values = _AS_VALUES.get(rows._iterable_class)
+        if not self._as_values:
             self._own_columns = slice(shape["select_fields"][0], shape["select_fields"][-1] + 1)
             self._own_fields = [column.target.attname for column, *_ in select[self._own_columns]]
             self._joined = get_related_populators(shape, select, DEFAULT_DB_ALIAS)  # type: ignore[call-arg]  # stubs of 6.1
@@ -81,7 +83,7 @@ class _Query:
             _adapted(values[each.name], database) if isinstance(each, _Parameter) else each for each in self._params
         ]
         found = self._converted(self._statement.run(params).rows, database)
-        return [row[0] if self._is_flat else self._instance(row) for row in found]
+        return list(map(self._as_values or self._instance, found))
 
     def _converted(self, rows: Iterable[tuple[Any, ...]], database: Any) -> Iterator[list[Any]]:
         for row in map(list, rows):
@@ -113,7 +115,7 @@ def _prepare(
         rows = build(*shape, **{name: _Parameter(name, kind) for name, kind in parameters})
     if queries or rows._prefetch_related_lookups or rows._known_related_objects or _holds_a_time(rows.query):
         return None
-    return _Query(rows) if rows._iterable_class in (ModelIterable, FlatValuesListIterable) else None
+    return _Query(rows) if rows._iterable_class in (ModelIterable, *_AS_VALUES) else None
 
 
 def _holds_a_time(query: Any) -> bool:

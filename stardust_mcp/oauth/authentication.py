@@ -1,6 +1,9 @@
 """From an access token to the token that it stands for."""
 
+from datetime import datetime
+
 from django.core.exceptions import DisallowedHost
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
@@ -8,21 +11,26 @@ from stardust_mcp.access import principal
 from stardust_mcp.access.models import SECRET_PREFIX, Switches
 from stardust_mcp.access.principal import McpIsOff, TokenPrincipal, Unauthenticated
 from stardust_mcp.core.crypto import digest
+from stardust_mcp.core.prepared import prepared
 from stardust_mcp.oauth.models import TokenPair
 from stardust_mcp.oauth.resource import resource_url
 
 
 def authenticate(request: HttpRequest, secret: str, address: str) -> TokenPrincipal:
-    pairs = TokenPair.objects.filter(access_token__token_checksum=digest(secret))
-    found = pairs.values_list("consent_id", "consent__resource", "access_token__expires").first()
-    if found is None:
+    if not (found := _consent_of(checksum=digest(secret))):
         raise _refusal(_why_unknown(secret))
-    token_id, resource, expires = found
+    token_id, resource, expires = found[0]
     if expires <= timezone.now():
         raise _refusal("The access token has expired. Refresh it.")
     if not _is_this(resource, request):
         raise _refusal("The access token was issued for another URL than this one.")
     return principal.for_token_at(token_id, address)
+
+
+@prepared
+def _consent_of(*, checksum: str) -> QuerySet[TokenPair, tuple[int, str, datetime]]:
+    pairs = TokenPair.objects.filter(access_token__token_checksum=checksum)
+    return pairs.values_list("consent_id", "consent__resource", "access_token__expires")
 
 
 def _is_this(resource: str, request: HttpRequest) -> bool:

@@ -13,12 +13,9 @@ from stardust_mcp.core.prepared import prepared
 from stardust_mcp.core.queries import any_field, containing, keyword_lookup
 from stardust_mcp.fleet.models import Project
 
-pytestmark = pytest.mark.django_db
-
 
 @pytest.fixture
-def projects():
-    Project.objects.all().delete()
+def projects(db):
     return [Project.objects.create(name=name) for name in ["100%", "a_b", "axb", "back\\slash", "Éclair", "%s ?"]]
 
 
