@@ -1,7 +1,5 @@
 """A user's second factors."""
 
-from typing import Any
-
 from allauth.mfa.models import Authenticator
 from axes.utils import reset as unlock
 from django.contrib.auth import SESSION_KEY
@@ -14,10 +12,6 @@ from stardust_mcp.audit.recorder import record_change
 from stardust_mcp.core.actor import Actor
 
 TYPES = (Authenticator.Type.TOTP, Authenticator.Type.WEBAUTHN)  # recovery codes only stand in for these
-
-
-def has_second_factor(user: Any) -> bool:
-    return Authenticator.objects.filter(user=user, type__in=TYPES).exists()
 
 
 def describe(authenticator: Authenticator) -> dict[str, str]:

@@ -31,6 +31,7 @@ def themed(view: View, title: str) -> View:
             is_inside = not missing and admin.site.has_permission(request)
             if is_inside:
                 context.update(admin.site.each_context(request))
+            context.pop("object", None)  # the theme would link to its model's list, which the admin does not have
             context.setdefault("title", title)  # unless the reply is that of a request which was resumed
             context.update(
                 layout="ui/page.html" if is_inside else "signin/outside.html",

@@ -38,6 +38,12 @@ def count_enrolment_as_use(request: HttpRequest, user: User, authenticator: Auth
         request.session.cycle_key()  # so that an earlier copy of the cookie gains nothing
 
 
+@receiver(signals.authenticator_reset)
+def keep_session_open(request: HttpRequest, user: User, authenticator: Authenticator, **_: Any) -> None:
+    """It may have been opened by one of the former recovery codes, and has yet to show the new ones."""
+    record_authentication(request, user, "mfa", id=authenticator.pk, type=authenticator.type)
+
+
 @receiver(signals.authenticator_used)
 def audit_use(request: HttpRequest, user: User, authenticator: Authenticator, reauthenticated: bool, **_: Any) -> None:
     record_second_factor(request, user, factors.describe(authenticator))

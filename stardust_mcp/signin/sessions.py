@@ -5,28 +5,32 @@ from enum import Enum, auto
 
 from allauth.account import app_settings
 from allauth.account.authentication import get_authentication_records
+from allauth.mfa.models import Authenticator
 from django.conf import settings
 from django.http import HttpRequest
 
-from stardust_mcp.signin.factors import has_second_factor
+from stardust_mcp.signin import factors
 
 NEXT_AFTER_ENROLMENT = "next_after_enrolment"  # a key in the session
 
 
 class Missing(Enum):
     ENROLMENT = auto()
-    SECOND_FACTOR = auto()  # the session was opened before its user enrolled
+    SECOND_FACTOR = auto()  # the session has given none of those that its user has
 
 
 def what_is_missing(request: HttpRequest) -> Missing | None:
     """What the session needs before it opens anything."""
     if not request.user.is_authenticated:
         return None
-    methods = {record["method"] for record in get_authentication_records(request, request.user)}
-    if "socialaccount" in methods:
+    records = get_authentication_records(request, request.user)
+    if any(record["method"] == "socialaccount" for record in records):
         return None
-    if has_second_factor(request.user):
-        return None if "mfa" in methods else Missing.SECOND_FACTOR
+    enrolled = dict(Authenticator.objects.filter(user=request.user).values_list("pk", "type"))
+    if any(kind in factors.TYPES for kind in enrolled.values()):
+        # One that was removed since proves nothing: anyone with the password may have enrolled it.
+        is_proved = any(record["method"] == "mfa" and record["id"] in enrolled for record in records)
+        return None if is_proved else Missing.SECOND_FACTOR
     return Missing.ENROLMENT if settings.STARDUST_REQUIRE_MFA else None
 
 

@@ -119,6 +119,15 @@ def test_a_session_from_before_the_enrolment_must_give_the_factor(admin_client):
     assert admin_client.session.session_key != cookie
 
 
+def test_a_factor_that_was_removed_does_not_stand_in_for_a_later_one(app):
+    app.client.post("/accounts/2fa/app/remove/")
+    assert is_inside(app.client)
+
+    later = App(after_password())
+
+    assert (is_inside(app.client), is_inside(later.client)) == (False, True)
+
+
 def test_an_older_session_gives_its_password_to_enrol(admin_client):
     asked = admin_client.get(ADD_APP)["Location"]
     assert admin_client.post(asked, {"password": "wrong"}).status_code == 200
@@ -140,9 +149,24 @@ def test_a_later_removal_asks_for_the_factor_and_not_the_password(app, minutes_l
     assert is_inside(after_password())
 
 
-def test_new_recovery_codes_replace_the_old(app):
-    new = app.client.post("/accounts/2fa/codes/new/", follow=True).context["unused_codes"]
+def test_a_passkey_can_be_removed(app, admin_user):
+    passkey = Authenticator.objects.create(user=admin_user, type="webauthn", data={"name": "Desk key"})
+    page = f"/accounts/2fa/passkeys/{passkey.pk}/remove/"
 
+    assert "“Desk key” will no longer log you in" in app.client.get(page).text
+    app.client.post(page)
+
+    assert audited("mfa_remove") == [("ok", {"user": "admin", "factor": "passkey", "name": "Desk key"})]
+
+
+def test_new_recovery_codes_replace_the_old(app):
+    own, other = after_password(), after_password()
+    own.post(ASK, {"code": app.recovery_codes[1]})
+    other.post(ASK, {"code": app.recovery_codes[2]})
+
+    new = own.post("/accounts/2fa/codes/new/", follow=True).context["unused_codes"]
+
+    assert [is_inside(each) for each in (own, other, app.client)] == [True, False, True]
     client = after_password()
     assert [client.post(ASK, {"code": code}).status_code for code in (app.recovery_codes[0], new[0])] == [200, 302]
     assert len(audited("mfa_new_recovery_codes")) == 1
