@@ -1,7 +1,6 @@
 """Which secret key the running processes use: each holds a lock in its home, and names its PostgreSQL connections."""
 
 import fcntl
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import BinaryIO
 from django.conf import settings
 from django.db import connection
 
+from stardust_mcp.core.single_run import open_lock
 from stardust_mcp.home import KEY_LABEL_PREFIX
 
 
@@ -19,7 +19,7 @@ def announced() -> Iterator[None]:
     with ExitStack() as held:
         with suppress(OSError):  # a full disk must not stop a command
             _folder().mkdir(mode=0o700, exist_ok=True)
-            fcntl.flock(held.enter_context(_open(_own_lock())), fcntl.LOCK_SH)
+            fcntl.flock(held.enter_context(open_lock(_own_lock())), fcntl.LOCK_SH)
         yield
 
 
@@ -51,12 +51,7 @@ def no_rotation() -> Iterator[None]:
 
 
 def rotation_lock() -> BinaryIO:
-    return _open(settings.STARDUST_HOME / "secret_key.lock")
-
-
-def _open(path: Path) -> BinaryIO:
-    """Only to read, so that one which a command under sudo has left serves too."""
-    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_CREAT, 0o644))
+    return open_lock(settings.STARDUST_HOME / "secret_key.lock")
 
 
 def _folder() -> Path:

@@ -19,12 +19,12 @@ from stardust_mcp.configs import redaction
 from stardust_mcp.core import key_history, key_users, secret_keys
 from stardust_mcp.core.actor import Actor
 from stardust_mcp.core.key_history import Retired, history
+from stardust_mcp.core.single_run import single_run
 from stardust_mcp.key_rotation import digests
 from stardust_mcp.key_rotation.columns import encrypted_columns
 from stardust_mcp.key_rotation.reencryption import reencrypt
 from stardust_mcp.protocol.failures import Failed
 
-_ROTATION_LOCK = 0x5D_4B_45_59
 _SAMPLED_ROWS = 100
 
 Say = Callable[[str], None]
@@ -53,27 +53,13 @@ def rotate(actor: Actor, say: Say) -> Rotated:
 
 @contextmanager
 def _alone() -> Iterator[None]:
-    busy = Failed("Another rotation or a backup is running. Nothing was changed.")
     with key_users.rotation_lock() as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise busy from None
-        if not _advisory("pg_try_advisory_lock"):
-            raise busy
-        try:
+            raise Failed("Another rotation or a backup is running. Nothing was changed.") from None
+        with single_run("secret-key rotate"):  # also on other machines
             yield
-        finally:
-            _advisory("pg_advisory_unlock")
-
-
-def _advisory(function: str) -> bool:
-    """Holds across the machines that share a PostgreSQL database."""
-    if connection.vendor != "postgresql":
-        return True
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {function}(%s)", [_ROTATION_LOCK])
-        return bool(cursor.fetchone()[0])
 
 
 def _check_configuration() -> None:

@@ -1,6 +1,8 @@
 import json
 import re
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from allauth.mfa.totp.internal.auth import TOTP, generate_totp_secret
@@ -16,11 +18,13 @@ from stardust_mcp.configs import redaction
 from stardust_mcp.configs.entries import Entry as ConfigEntry
 from stardust_mcp.configs.models import SecretValue
 from stardust_mcp.core import crypto
+from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.core.models import Receiver
 from stardust_mcp.core.secret_keys import Key
-from stardust_mcp.fleet import ssh_key
+from stardust_mcp.core.single_run import single_run
+from stardust_mcp.fleet import key_rotation, ssh_key
 from stardust_mcp.jobs.models import Job, Step
-from stardust_mcp.key_rotation import digests, reencryption
+from stardust_mcp.key_rotation import digests, reencryption, rotation
 from stardust_mcp.key_rotation.columns import encrypted_columns
 from tests.key_rotation import stored
 from tests.signin import factors
@@ -173,7 +177,8 @@ def test_doctor_follows_the_steps_and_the_former_key_does_not_come_back(use_keys
         "warning",
         "A rotation is unfinished, so a former key still counts. Run `secret-key rotate`.",
     )
-    assert [run("secret-key", "rotate").code for _ in range(2)] == [0, 0]
+    runs = [run("secret-key", "rotate") for _ in range(2)]
+    assert [(each.code, "replaced no key" in each.err) for each in runs] == [(0, False), (0, True)]
     assert Entry.objects.filter(action="secret_key_rotate").count() == 1
     assert "Remove STARDUST_OLD_SECRET_KEYS" in doctor(run)[1]
     use_keys("second")
@@ -183,6 +188,32 @@ def test_doctor_follows_the_steps_and_the_former_key_does_not_come_back(use_keys
 
     assert doctor(run)[0] == "failure"
     assert all("was replaced" in run(*command).err for command in [("mcp", "disable"), ("secret-key", "rotate")])
+
+
+def test_a_run_on_another_machine_is_refused(use_keys, run):
+    use_keys("second", "first")
+    with single_run("secret-key rotate"):
+        refused = run("secret-key", "rotate")
+
+    assert (refused.code, "is running" in refused.err, Entry.objects.count()) == (1, True, 0)
+
+
+def test_the_ssh_key_can_be_rotated_meanwhile(rotate, monkeypatch):
+    former, retire = ssh_key.public_key(), rotation._retire_former_keys
+
+    def rotate_ssh_key():
+        with closing(connection):
+            key_rotation.Rotation(SYSTEM, lambda doing, results, count: results).run()
+
+    def meanwhile(actor):
+        with ThreadPoolExecutor() as threads:
+            threads.submit(rotate_ssh_key).result()
+        retire(actor)
+
+    monkeypatch.setattr(rotation, "_retire_former_keys", meanwhile)
+    rotate()
+
+    assert (ssh_key.public_key() != former, stored.opened_by(FIRST)) == (True, set())
 
 
 def test_a_value_that_no_key_opens_is_named_and_kept_until_its_key_is_given(use_keys, run):

@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from stardust_mcp.core import cli, secret_keys
+from stardust_mcp.core.key_history import history
 from stardust_mcp.key_rotation import digests
 from stardust_mcp.key_rotation.rotation import rotate
 from stardust_mcp.protocol.failures import Failed
@@ -20,6 +21,7 @@ class Command(cli.Command):
         Where the key comes from the environment, put the new one in STARDUST_SECRET_KEY first, and the former one in
         STARDUST_OLD_SECRET_KEYS.
         """
+        is_repeat = not secret_keys.is_in_home() and not history().unretired
         rotated = rotate(self.actor, self.say)
         if rotated.unreadable:
             raise Failed(
@@ -32,4 +34,7 @@ class Command(cli.Command):
             self.say("Approvals and jobs are open, and stay valid. Digests change to the new key once none is.")
         if secret_keys.keyring().old:
             self.say("Now remove STARDUST_OLD_SECRET_KEYS. Keep the former key as long as the backups made with it.")
-        self.say("People must sign in again. Make a new backup: the former key still opens the earlier ones.")
+        if is_repeat:
+            self.say("This run replaced no key. Another rotation needs a new one in STARDUST_SECRET_KEY.")
+        else:
+            self.say("People must sign in again. Make a new backup: the former key still opens the earlier ones.")
