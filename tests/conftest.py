@@ -20,6 +20,7 @@ from stardust_mcp.worker import scheduler as background
 from tests.support.browser import PATIENCE_MS, chromium
 from tests.support.commands import run_command
 from tests.support.docker_engine import DockerEngine
+from tests.support.machine import Machine
 from tests.support.postgres import Postgres
 from tests.support.programs import require
 from tests.support.server import ADMIN_PASSWORD, Server
@@ -55,14 +56,20 @@ def _migrate_or_copy(template):
 
 
 @pytest.fixture(scope="session")
-def django_db_setup(django_db_blocker, tmp_path_factory, worker_id):
+def _sqlite_template(tmp_path_factory, worker_id):
+    own = tmp_path_factory.getbasetemp()
+    return (own if worker_id == "master" else own.parent) / "migrated.sqlite3"
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_blocker, _sqlite_template):
     """A real database that threads and other processes share, so nothing here runs inside a test's transaction."""
     with ExitStack() as stack:
         if settings.TEST_POSTGRES_PORT:
             stack.enter_context(Postgres(settings.TEST_POSTGRES_PORT))
         stack.enter_context(django_db_blocker.unblock())
-        if connection.vendor == "sqlite" and worker_id != "master":
-            _migrate_or_copy(tmp_path_factory.getbasetemp().parent / "migrated.sqlite3")
+        if connection.vendor == "sqlite":
+            _migrate_or_copy(_sqlite_template)
         else:
             call_command("migrate", verbosity=0)
         yield
@@ -87,6 +94,35 @@ def run(db, capsys, monkeypatch):
     monkeypatch.setattr("stardust_mcp.core.cli.migrate_if_needed", lambda: None)
     monkeypatch.setattr("django.setup", lambda: None)  # a second one would bind the log to this test's stderr
     return partial(run_command, capsys)
+
+
+@pytest.fixture
+def new_machine(django_db_setup, _sqlite_template, tmp_path):
+    """Makes a Machine with an empty database. If the tests run on SQLite, it is spared the migrations."""
+
+    def make(name="home", **variables):
+        machine = Machine(tmp_path / name, **variables)
+        machine.home.mkdir()
+        if _sqlite_template.exists():
+            shutil.copyfile(_sqlite_template, machine.home / "stardust.sqlite3")
+        return machine
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def _postgres_template(tmp_path_factory):
+    with Postgres() as template:
+        Machine(tmp_path_factory.mktemp("migrating"), DATABASE_URL=template.url).run("migrate")
+        template.stop()
+        yield template
+
+
+@pytest.fixture
+def own_postgres(_postgres_template):
+    """A migrated and empty PostgreSQL, which the test may stop."""
+    with Postgres(copy_of=_postgres_template) as started:
+        yield started
 
 
 @pytest.fixture

@@ -22,7 +22,6 @@ from stardust_mcp.core import secret_keys
 from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.protocol.failures import Failed
 from tests.support.machine import Machine
-from tests.support.postgres import Postgres
 from tests.support.programs import eventually
 from tests.support.server import ROOT, environment
 
@@ -237,12 +236,10 @@ def started(machine, *arguments, **streams):
 
 
 @pytest.mark.slow
-def test_follow_outlasts_commits_out_of_order_and_a_restart_of_postgresql(tmp_path):
+def test_follow_outlasts_commits_out_of_order_and_a_restart_of_postgresql(own_postgres, tmp_path):
     log = tmp_path / "stderr"
     with ExitStack() as stack:
-        postgres = stack.enter_context(Postgres())
-        here = Machine(tmp_path / "home", DATABASE_URL=postgres.url, STARDUST_DATABASE_TIMEOUT=2)
-        here.run("migrate")
+        here = Machine(tmp_path / "home", DATABASE_URL=own_postgres.url, STARDUST_DATABASE_TIMEOUT=2)
         streams = {"stdout": subprocess.PIPE, "stderr": stack.enter_context(log.open("w"))}
         follower = stack.enter_context(started(here, "audit", "export", "--follow", **streams))
 
@@ -255,15 +252,15 @@ def test_follow_outlasts_commits_out_of_order_and_a_restart_of_postgresql(tmp_pa
             writing.communicate()
         assert next_row() == (1, "first id")
 
-        postgres.stop()
+        own_postgres.stop()
         eventually(lambda: "Waiting for the database" in log.read_text())
-        postgres.start()
+        own_postgres.start()
         here.run("mcp", "enable")
         last = next_row()
         follower.terminate()
 
         assert (follower.stdout.read(), follower.wait()) == ("", 0)
-        with psycopg.connect(postgres.url) as database:
+        with psycopg.connect(own_postgres.url) as database:
             assert database.execute("SELECT id, action FROM audit_entry WHERE id > 2").fetchall() == [last]
         resumed = here.run("audit", "export", "--after", "2").splitlines()
         assert [json.loads(line)["id"] for line in resumed] == [1, last[0]]

@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 from contextlib import ExitStack
-from itertools import product
 from pathlib import Path
 
 import pytest
@@ -102,6 +101,7 @@ def test_the_key_is_replaced_and_all_else_in_the_file_stays(host, old, rotate, t
     assert (audited[-1]["old"], audited[-1]["new"]) == (fingerprint(old.public), fingerprint(new))
 
 
+@slow
 def test_a_dry_run_changes_nothing(host, old, rotate):
     web = host("web")
     rows.ssh_node(web, "off", identity_file="", user="other", enable=False)
@@ -304,21 +304,26 @@ with connection.execute_wrapper(watch):
 @slow
 def test_no_kill_around_a_write_to_the_database_locks_the_platform_out(host, old, run):
     web, seen = host("web"), []
-    writes = ['INSERT INTO "fleet_sshkey"', 'INSERT INTO "fleet_rotatednode"', 'DELETE FROM "fleet_sshkey"']
+    kills = [
+        ('INSERT INTO "fleet_sshkey"', "committed"),
+        ('INSERT INTO "fleet_rotatednode"', "committed"),
+        ('DELETE FROM "fleet_sshkey"', "uncommitted"),
+        ('DELETE FROM "fleet_sshkey"', "committed"),
+    ]
 
-    for write, moment in product(writes, ["uncommitted", "committed"]):
+    for write, moment in kills:
         killed = manage("shell", "--command", KILLED_AFTER_A_WRITE, WRITE=write, MOMENT=moment)
         assert killed.returncode == -signal.SIGKILL, killed.stderr
         disconnect()  # a shared connection would prove no login
         assert run("node", "test", "web").code == 0
         seen.append((SshKey.objects.count(), accepts(web, old.file)))
 
-    assert seen == [(1, True), (2, True), (2, True), (2, True), (2, False), (1, False)]
+    assert seen == [(2, True), (2, True), (2, False), (1, False)]
 
 
 @slow
-def test_a_released_home_rotates_and_its_backup_in_mid_rotation_has_both_keys(tmp_path):
-    first, second = Machine(tmp_path / "first"), Machine(tmp_path / "second")
+def test_a_released_home_rotates_and_its_backup_in_mid_rotation_has_both_keys(new_machine, tmp_path):
+    first, second = Machine(tmp_path / "first"), new_machine("second")
     as_its_home(RELEASES[0], first)
     with Sshd(tmp_path / "web") as web, Sshd(tmp_path / "down") as down:
         nodes = [

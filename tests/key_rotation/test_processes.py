@@ -13,6 +13,7 @@ from django.conf import settings
 
 from stardust_mcp import home
 from stardust_mcp.core.secret_keys import Key
+from stardust_mcp.fleet import ssh_key
 from tests.key_rotation import stored
 from tests.released.test_released import RELEASES, as_its_home
 from tests.support.agent import Agent
@@ -34,12 +35,12 @@ def config_of(server):
     return httpx2.get(f"{server.url}/api/v1/config", headers=config, trust_env=False, timeout=60).text
 
 
-def test_a_kill_at_any_point_leaves_everything_readable_and_the_next_run_finishes(run, tmp_path):
+def test_a_kill_at_any_point_leaves_everything_readable_and_the_next_run_finishes(run, new_machine, tmp_path):
     World(Agent.with_everything())
     assert run("backup", tmp_path / "backup.zip").code == 0
     with ExitStack() as stack:
         url = stack.enter_context(Postgres()).url if settings.TEST_POSTGRES_PORT else ""
-        here = Machine(tmp_path / "home", DATABASE_URL=url)
+        here = new_machine(DATABASE_URL=url)
         here.run("restore", tmp_path / "backup.zip")
         argv = [sys.executable, "-m", "tests.key_rotation.kill_everywhere", "9"]
         done = subprocess.run(
@@ -92,29 +93,23 @@ def test_several_machines_restore_an_older_backup_and_rotate_once_all_have_the_n
         machine("shell", "the new key").run("audit", "verify", "--head", FACTS["audit_head"])
 
 
-def test_a_backup_of_an_unfinished_rotation_restores_and_is_finished_there(tmp_path):
-    here, there = Machine(tmp_path / "here"), Machine(tmp_path / "there")
-    as_its_home(RELEASE, here)
-    home.store_old_keys(here.home, [home.stored_secret_key(here.home)])
-    home.store_secret_key(here.home, "the new key")
-    here.run("backup", tmp_path / "backup.zip")
+def test_backups_from_before_and_during_a_rotation_restore(run, new_machine, tmp_path):
+    ssh_key.public_key()
+    run("mcp", "enable")
+    head = run("audit", "verify").out.strip()
+    assert run("backup", tmp_path / "before.zip").code == 0
+    begun, finished, earlier = map(new_machine, ["begun", "finished", "earlier"])
+    begun.run("restore", tmp_path / "before.zip")
+    home.store_old_keys(begun.home, [settings.SECRET_KEY])
+    home.store_secret_key(begun.home, "the new key")
+    begun.run("backup", tmp_path / "during.zip")
 
-    there.run("restore", tmp_path / "backup.zip")
-    there.run(*ROTATE)
+    finished.run("restore", tmp_path / "during.zip")
+    finished.run(*ROTATE)
+    finished.run("audit", "verify", "--head", head)
+    assert (home.stored_secret_key(finished.home), home.stored_old_keys(finished.home)) == ("the new key", [])
 
-    there.run("audit", "verify", "--head", FACTS["audit_head"])
-    assert (home.stored_secret_key(there.home), home.stored_old_keys(there.home)) == ("the new key", [])
-
-
-def test_a_backup_from_before_a_rotation_restores_with_the_key_that_it_holds(tmp_path):
-    here, there = Machine(tmp_path / "here"), Machine(tmp_path / "there")
-    as_its_home(RELEASE, here)
-    here.run("backup", tmp_path / "backup.zip")
-    here.run(*ROTATE)
-    there.home.mkdir()
-    home.store_secret_key(there.home, home.stored_secret_key(here.home))
-
-    there.run("restore", tmp_path / "backup.zip")
-
-    there.run("audit", "verify", "--head", FACTS["audit_head"])
-    assert home.stored_secret_key(there.home) != home.stored_secret_key(here.home)
+    home.store_secret_key(earlier.home, "the new key")
+    earlier.run("restore", tmp_path / "before.zip")
+    earlier.run("audit", "verify", "--head", head)
+    assert home.stored_secret_key(earlier.home) == settings.SECRET_KEY

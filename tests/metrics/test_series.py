@@ -131,6 +131,7 @@ def test_a_database_that_hangs_takes_one_thread_and_no_scrape(scrape, monkeypatc
     assert (len(readers), scrape()("database_up")) == (1, 1)
 
 
+@pytest.mark.slow
 def test_promtool_accepts_the_page_and_the_rules_and_the_manual_names_each_series(scrape, tmp_path):
     Agent.with_everything().invoke("node_search", keyword="")
     page = scrape().text

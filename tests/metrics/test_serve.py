@@ -14,7 +14,6 @@ from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.load import post, send
 from tests.support.machine import Machine, children
-from tests.support.postgres import Postgres
 from tests.support.programs import eventually
 from tests.support.prometheus import Prometheus
 from tests.support.server import Server
@@ -85,19 +84,18 @@ def test_sums_hold_across_workers_their_death_and_a_restart(db, tmp_path):
         eventually(lambda: query(prometheus, "sum(stardust_calls_total)") == {None: 1})
 
 
-def test_a_scrape_outlasts_an_outage_of_postgresql(tmp_path):
-    with Postgres() as postgres:
-        here = Machine(tmp_path / "home", DATABASE_URL=postgres.url, STARDUST_DATABASE_TIMEOUT=2)
-        with here.serve("--workers", "1", STARDUST_METRICS_TOKEN=TOKEN) as server:
-            secret = here.issue()
-            post(server, secret, "node_search", keyword="")
-            eventually(lambda: scrape(server)("worker_last_heartbeat_timestamp_seconds"))
+def test_a_scrape_outlasts_an_outage_of_postgresql(own_postgres, tmp_path):
+    here = Machine(tmp_path / "home", DATABASE_URL=own_postgres.url, STARDUST_DATABASE_TIMEOUT=2)
+    with here.serve("--workers", "1", STARDUST_METRICS_TOKEN=TOKEN) as server:
+        secret = here.issue()
+        post(server, secret, "node_search", keyword="")
+        eventually(lambda: scrape(server)("worker_last_heartbeat_timestamp_seconds"))
 
-            postgres.stop()
-            assert post(server, secret, "node_search", keyword="")[0] == 503
-            down = scrape(server)
-            postgres.start()
+        own_postgres.stop()
+        assert post(server, secret, "node_search", keyword="")[0] == 503
+        down = scrape(server)
+        own_postgres.start()
 
-            assert (down("database_up"), down("nodes"), down("calls_total")) == (0, None, 1)
-            assert down("mcp_refusals_total", status="503") == 1
-            eventually(lambda: scrape(server)("nodes") == 0)
+        assert (down("database_up"), down("nodes"), down("calls_total")) == (0, None, 1)
+        assert down("mcp_refusals_total", status="503") == 1
+        eventually(lambda: scrape(server)("nodes") == 0)

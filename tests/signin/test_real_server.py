@@ -8,7 +8,6 @@ import pytest
 
 from stardust_mcp.signin.models import WrongCode
 from tests.signin.factors import ASK, App, after_password
-from tests.support.machine import Machine
 from tests.support.server import ADMIN_PASSWORD
 
 pytestmark = pytest.mark.slow
@@ -36,10 +35,10 @@ def test_of_one_code_sent_many_times_at_once_one_counts_and_the_rest_meet_the_lo
     assert WrongCode.objects.count() == 5
 
 
-def test_a_restored_server_asks_for_the_same_factor(user, run, tmp_path):
+def test_a_restored_server_asks_for_the_same_factor(user, run, new_machine, tmp_path):
     app = App(after_password())
     assert run("backup", tmp_path / "backup.zip").code == 0
-    new = Machine(tmp_path / "home", STARDUST_REQUIRE_MFA="1")
+    new = new_machine(STARDUST_REQUIRE_MFA="1")
     new.run("restore", tmp_path / "backup.zip")
 
     with new.serve("--no-worker", "--workers", "1") as restored:

@@ -22,7 +22,6 @@ from stardust_mcp.signin.sso import config, doctor
 from tests.signin.sso_provider import DISCOVERY, StandInProvider
 from tests.support.agent import Agent
 from tests.support.listener import closed_port
-from tests.support.machine import Machine
 from tests.support.server import ADMIN_PASSWORD, manage
 
 
@@ -303,10 +302,10 @@ def test_doctor_reads_the_discovery_document(provider, settings):
 
 
 @pytest.mark.slow
-def test_a_restored_backup_has_the_identities(provider, client, run, tmp_path):
+def test_a_restored_backup_has_the_identities(provider, client, run, new_machine, tmp_path):
     provider.sign_in(client, groups=["devs"])
     assert run("backup", tmp_path / "backup.zip").code == 0
-    restored = Machine(tmp_path / "home")
+    restored = new_machine()
     restored.run("restore", tmp_path / "backup.zip")
     [account] = json.loads(restored.run("dumpdata", "socialaccount", "--natural-foreign"))
     assert [account["fields"][name] for name in ("provider", "uid", "user")] == [provider.url, "s-1", ["ada"]]

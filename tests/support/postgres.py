@@ -10,7 +10,8 @@ from tests.support.programs import free_port, require
 
 
 class Postgres:
-    def __init__(self, port=None):
+    def __init__(self, port=None, *, copy_of=None):
+        """`copy_of` is a stopped server, whose data this one begins with."""
         self._programs = Path(require("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)))
         self._user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
         self.folder = Path(tempfile.mkdtemp(prefix="stardust-postgres-"))
@@ -18,7 +19,10 @@ class Postgres:
         self.url = f"postgres://stardust@127.0.0.1:{self.port}/postgres"
         if self._user:
             shutil.chown(self.folder, self._user)
-        self._run("initdb", "--username=stardust", "--auth=trust", "--locale=C.UTF-8", "--no-sync")
+        if copy_of:
+            subprocess.run(["cp", "-a", copy_of.folder / "data", self.folder], check=True)
+        else:
+            self._run("initdb", "--username=stardust", "--auth=trust", "--locale=C.UTF-8", "--no-sync")
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync=off -c max_connections=300"
