@@ -153,7 +153,7 @@ def test_the_list_takes_two_queries_however_long(run):
     with CaptureQueriesContext(connection) as queries:
         assert len(run("token", "list", "--json").json) == 5
 
-    assert len(queries) == 2
+    assert len(queries) == 1 + 2  # every command first checks that its secret key is not a retired one
 
 
 @pytest.mark.parametrize("verb", ["show", "disable", "enable", "reset"])
