@@ -1,8 +1,9 @@
+from datetime import datetime
 from typing import Any
 
 from actions.monitor._period import period, period_params
 from stardust_mcp.monitor.public import Event, load_timeline, timeline_keys
-from stardust_mcp.sdk import Action, App, Call, Level, Need, Node, Result, head_and_tail, iso, schema
+from stardust_mcp.sdk import Action, App, Call, Level, Need, Node, Params, Result, Scope, head_and_tail, iso, schema
 
 
 class RecentChanges(Action):
@@ -19,8 +20,14 @@ class RecentChanges(Action):
     needs = [Need(App, "app_id"), Need(Node, "node_id")]
 
     def run(self, call: Call) -> Result:
-        keys = timeline_keys(call.scope, *period(call), call.params.get("app_id"), call.params.get("node_id"))
-        return call.page_at_once(keys, lambda shown: map(_describe, load_timeline(shown, call.scope)))
+        since, until = period(call)
+        return call.page_at_once(
+            _keys, lambda shown: map(_describe, load_timeline(shown, call.scope)), since=since, until=until
+        )
+
+
+def _keys(scope: Scope, params: Params, *, since: datetime, until: datetime) -> Any:
+    return timeline_keys(scope, since, until, params.get("app_id"), params.get("node_id"))
 
 
 def _describe(event: Event) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from django.core.exceptions import EmptyResultSet
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
-from django.db.models import Expression, QuerySet, Value
+from django.db.models import Expression, QuerySet, Value, prefetch_related_objects
 from django.db.models.query import FlatValuesListIterable, ModelIterable, ValuesListIterable, get_related_populators
 
 from stardust_mcp.core.statements import Statement
@@ -27,8 +27,8 @@ def prepared(build: Callable[P, QuerySet[Any, T]]) -> Callable[P, list[T]]:
     """Turns a function that builds a queryset from its arguments alone into one that returns the rows.
 
     Positional arguments choose the statement, and must be hashable. Keyword arguments are its parameters: an int, a
-    str or a datetime each, for which `build` gets an expression. A queryset that prefetches, holds a time of its own
-    or is built with another query's help cannot be kept, and is built for each call.
+    str or a datetime each, for which `build` gets an expression. A queryset that holds a time of its own or is built
+    with another query's help cannot be kept, and is built for each call. What it prefetches goes through the ORM.
     """
 
     @wraps(build)
@@ -61,6 +61,7 @@ class _Query:
     def __init__(self, rows: QuerySet[Any]) -> None:
         compiler: Any = rows.query.get_compiler(DEFAULT_DB_ALIAS)
         self._model, self._statement = rows.model, None
+        self._prefetches = rows._prefetch_related_lookups  # type: ignore[attr-defined]
         try:
             sql, self._params = compiler.as_sql()
         except EmptyResultSet:
@@ -83,7 +84,12 @@ class _Query:
             _adapted(values[each.name], database) if isinstance(each, _Parameter) else each for each in self._params
         ]
         found = self._converted(self._statement.run(params).rows, database)
-        return list(map(self._as_values or self._instance, found))
+        if self._as_values:
+            return list(map(self._as_values, found))
+        instances = list(map(self._instance, found))
+        if self._prefetches:
+            prefetch_related_objects(instances, *self._prefetches)
+        return instances
 
     def _converted(self, rows: Iterable[tuple[Any, ...]], database: Any) -> Iterator[list[Any]]:
         for row in map(list, rows):
@@ -113,21 +119,24 @@ def _prepare(
 
     with connection.execute_wrapper(note):
         rows = build(*shape, **{name: _Parameter(name, kind) for name, kind in parameters})
-    if queries or rows._prefetch_related_lookups or rows._known_related_objects or _holds_a_time(rows.query):
+    if queries or rows._known_related_objects or _holds(rows.query, date) or _prefetches_vary(rows):
         return None
     return _Query(rows) if rows._iterable_class in (ModelIterable, *_AS_VALUES) else None
 
 
-def _holds_a_time(query: Any) -> bool:
-    def is_time(node: Any) -> bool:
-        if isinstance(node, list | tuple):
-            return any(map(is_time, node))
-        if hasattr(node, "annotations"):  # a query
-            return is_time([node.where, *node.annotations.values(), *node.combined_queries])
-        inner = [getattr(node, "rhs", None), getattr(node, "value", None)]
-        return isinstance(node, date) or (node is not None and is_time(inner + _sources(node)))
+def _prefetches_vary(rows: Any) -> bool:
+    querysets = [getattr(lookup, "queryset", None) for lookup in rows._prefetch_related_lookups]
+    return any(_holds(each.query, date, _Parameter) or _prefetches_vary(each) for each in querysets if each is not None)
 
-    return is_time(query)
+
+def _holds(node: Any, *kinds: type) -> bool:
+    """Whether a query, or a part of one, has a value of one of these types."""
+    if isinstance(node, list | tuple):
+        return any(_holds(each, *kinds) for each in node)
+    if hasattr(node, "annotations"):  # a query
+        return _holds([node.where, *node.annotations.values(), *node.combined_queries], *kinds)
+    inner = [getattr(node, "rhs", None), getattr(node, "value", None)]
+    return isinstance(node, kinds) or (node is not None and _holds(inner + _sources(node), *kinds))
 
 
 def _sources(node: Any) -> list[Any]:

@@ -24,7 +24,7 @@ Params = dict[str, Any]
 M = TypeVar("M", bound=Model)
 R = TypeVar("R", bound=Resource)
 # What a list shows. As a function of the scope and the parameters alone, its SQL is built once for each of them.
-Rows = QuerySet[Any] | Callable[[Scope, Params], QuerySet[Any]]
+Rows = QuerySet[Any] | Callable[..., QuerySet[Any]]
 
 
 @dataclass(frozen=True)
@@ -90,17 +90,24 @@ class BaseCall:
         describe_all: Callable[[list[Any]], Iterable[dict[str, Any]]],
         *,
         why_empty: Callable[[], str] | None = None,
+        **times: datetime,
     ) -> dict[str, Any]:
-        """As `page`, for records that need further queries: these are then made once, not for each row."""
+        """As `page`, for records that need further queries: these are then made once, not for each row.
+
+        If `rows` is a function, it also gets the `times`, as expressions to filter by.
+        """
         page, size = self.params["page"], min(self.params["page_size"], settings.STARDUST_MAX_PAGE_SIZE)
         start = (page - 1) * size
         if callable(rows):
-            shown = _prepared_slice(rows, self.scope, json.dumps(self.params, sort_keys=True), start, size)
+            shown = _prepared_slice(rows, self.scope, json.dumps(self.params, sort_keys=True), start, size, **times)
         else:
             shown = list(_slice(rows, start, size))
         records = list(describe_all(shown))
         is_last = len(records) < size and (records or page == 1)
-        total = start + len(records) if is_last else (rows(self.scope, self.params) if callable(rows) else rows).count()
+        if is_last:
+            total = start + len(records)
+        else:
+            total = (rows(self.scope, self.params, **times) if callable(rows) else rows).count()
         result = {"total": total, "page": page, "page_size": size, "records": records}
         if total and start >= total:
             return result | {"message": f"This page is past the end. The last is page {math.ceil(total / size)}."}
@@ -127,6 +134,6 @@ def _slice(rows: QuerySet[M], start: int, size: int) -> QuerySet[M]:
 
 @prepared
 def _prepared_slice(
-    rows: Callable[[Scope, Params], QuerySet[Any]], scope: Scope, params_json: str, start: int, size: int
+    rows: Callable[..., QuerySet[Any]], scope: Scope, params_json: str, start: int, size: int, **times: datetime
 ) -> QuerySet[Any]:
-    return _slice(rows(scope, json.loads(params_json)), start, size)
+    return _slice(rows(scope, json.loads(params_json), **times), start, size)

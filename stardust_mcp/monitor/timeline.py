@@ -80,9 +80,10 @@ def load(wanted: Sequence[Key], scope: Scope | None = None) -> list[Event]:
     events = {
         (name, row.pk): describe(row)
         for name, (rows, describe) in _SOURCES.items()
+        if ids(name)
         for row in rows.filter(pk__in=ids(name))
     }
-    if scope:
+    if scope and ids("change"):
         seen = as_seen_by(scope, Change.objects.filter(pk__in=ids("change")))
         events |= {("change", each.change.pk): _of_change(each) for each in seen}
     return [events[name, pk] for _, name, pk in wanted if (name, pk) in events]

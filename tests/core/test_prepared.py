@@ -1,9 +1,11 @@
 """A prepared queryset gives what the ORM gives, however the rows and the scope change in between."""
 
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Prefetch
+from django.db.models.sql.compiler import SQLCompiler
 from django.utils import timezone
 
 from stardust_mcp.access import authorization
@@ -11,7 +13,9 @@ from stardust_mcp.access.scope import Level, Scope
 from stardust_mcp.core.actor import SYSTEM
 from stardust_mcp.core.prepared import prepared
 from stardust_mcp.core.queries import any_field, containing, keyword_lookup
-from stardust_mcp.fleet.models import Project
+from stardust_mcp.fleet.models import Node, Project
+from tests.support.agent import Agent
+from tests.support.rows import local_node
 
 
 @pytest.fixture
@@ -72,6 +76,36 @@ def test_a_queryset_that_depends_on_the_time_or_on_rows_is_not_kept(projects, bu
     assert newer in rows()
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        lambda _name: Node.objects.all(),
+        lambda _name: Node.objects.filter(create_time__lte=timezone.now()),
+        lambda name: Node.objects.exclude(name=name),
+    ],
+)
+def test_what_is_prefetched_is_read_each_time(projects, nodes):
+    @prepared
+    def with_nodes(*, name):
+        return Project.objects.filter(name=name).prefetch_related(Prefetch("nodes", nodes(name), to_attr="fetched"))
+
+    assert with_nodes(name=projects[0].name)[0].fetched == []
+    node = local_node(project=projects[0])
+    assert with_nodes(name=projects[0].name)[0].fetched == [node]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [("search_resources", {"keyword": "a"}), ("invoke_action", {"action_name": "recent_changes"})],
+)
+def test_a_repeated_read_of_many_tables_builds_no_sql(projects, tool, arguments):
+    agent = Agent(projects[0])
+    agent.tool(tool, **arguments)
+
+    with patch.object(SQLCompiler, "as_sql", side_effect=AssertionError):
+        assert "total" in agent.tool(tool, **arguments)
+
+
 def test_each_scope_and_level_has_its_own_statement(projects):
     first, second = projects[:2]
     reader = Scope(frozenset([("project", first.pk, Level.READ)]))
@@ -85,9 +119,9 @@ def test_each_scope_and_level_has_its_own_statement(projects):
 
 
 def test_a_parameter_is_never_read_as_a_field_name(projects):
-    def prefetching(rows, _scope):
-        return rows.prefetch_related("nodes")
+    def not_kept(rows, _scope):
+        return rows.filter(create_time__lte=timezone.now())
 
     scope = Scope.everything(SYSTEM)
-    assert authorization.look_up(scope, Project, "name", Level.READ, prefetching) is None
-    assert authorization.look_up(scope, Project, "AXB", Level.READ, prefetching) == projects[2]
+    assert authorization.look_up(scope, Project, "name", Level.READ, not_kept) is None
+    assert authorization.look_up(scope, Project, "AXB", Level.READ, not_kept) == projects[2]

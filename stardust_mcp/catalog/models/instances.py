@@ -1,6 +1,7 @@
 from typing import Any, Self
 
 from django.db import models
+from django.db.models.functions import Now
 from django.utils import timezone
 
 from stardust_mcp.access.resource import Resource
@@ -33,7 +34,7 @@ class RuntimeRecord(Resource):
     @staticmethod
     def unexpired() -> models.Q:
         """Readers go by the clock, so that nothing silent is offered while the worker is behind."""
-        return models.Q(expire_time=None) | models.Q(expire_time__gt=timezone.now())
+        return models.Q(expire_time=None) | models.Q(expire_time__gt=Now())
 
     @property
     def expired(self) -> bool:
