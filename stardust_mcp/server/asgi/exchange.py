@@ -51,6 +51,8 @@ class Exchange:
         finally:
             if self._watcher:
                 self._watcher.cancel()
+            # Each leads back here, and the cycle would keep the request's body until the collector comes.
+            self._watcher = self._keeper = self._client.progress = None
             if body := self._environ.get("wsgi.input"):
                 body.close()
 
