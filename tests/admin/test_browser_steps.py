@@ -28,7 +28,7 @@ def test_a_step_waits_for_the_page_that_it_leads_to(browser, step):
             time.sleep(0.5)
         return PAGES.get(heard.path, 404)
 
-    with Listener(answer) as site, browser.new_page() as page:
+    with Listener(answer, content_type="text/html") as site, browser.new_page() as page:
         page.goto(site.url)
         step(page)
 

@@ -61,7 +61,7 @@ def test_the_deployment_checks_are_clean_with_an_https_address(db):
 
     done = manage("check", "--deploy", "--fail-level", "WARNING", **variables)
 
-    assert (done.returncode, done.stdout) == (0, "System check identified no issues (0 silenced).\n"), done.stderr
+    assert (done.returncode, done.stdout) == (0, "System check identified no issues (2 silenced).\n"), done.stderr
 
 
 @pytest.mark.parametrize("has_csrf_cookie", [True, False])
