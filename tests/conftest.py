@@ -37,6 +37,8 @@ def pytest_itemcollected(item):
     opens_a_released_home = item.path.name == "test_released.py" and "survive" in item.name
     if "browser" in item.fixturenames or opens_a_released_home:
         item.add_marker("slow")
+    if settings.TEST_POSTGRES_PORT and item.get_closest_marker("slow") and "db" not in item.fixturenames:
+        item.add_marker(pytest.mark.skip(reason="It brings its own database or needs none, so the SQLite run has it"))
 
 
 def pytest_collection_finish():
