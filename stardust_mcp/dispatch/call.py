@@ -23,7 +23,8 @@ from stardust_mcp.protocol.failures import InvalidParams
 Params = dict[str, Any]
 M = TypeVar("M", bound=Model)
 R = TypeVar("R", bound=Resource)
-# What a list shows. As a function of the scope and the parameters alone, its SQL is built once for each of them.
+# What a list shows. As a function of the scope and the parameters, its SQL is built once for each pair of them.
+# It may depend on nothing else, except the times that `page_at_once` passes on.
 Rows = QuerySet[Any] | Callable[..., QuerySet[Any]]
 
 
