@@ -52,7 +52,9 @@ def _enrol(machine: Machine, sshd: Sshd, folder: Path) -> None:
         "build_node": "node",
         "build_command": f"head -c $(cat {folder}/size) /dev/urandom >payload",  # random, so that it does not compress
         "runner": "command",
-        **dict.fromkeys(("start_command", "stop_command", "status_command"), "true"),
+        "start_command": f"touch {folder}/running",
+        "stop_command": f"rm {folder}/running",
+        "status_command": f"test -e {folder}/running",
         "directory": str(folder / "app"),
         "targets": ["node"],
     }
