@@ -17,13 +17,21 @@ class Statement:
         """`sql` has Django's placeholders: `%s` or `%(name)s`."""
         marks = {"%%": "%", "%s": "?"}
         for_sqlite = re.sub(r"%%|%s|%\((\w+)\)s", lambda mark: marks.get(mark[0]) or f":{mark[1]}", sql)
-        self._by_vendor = {"postgresql": sql, "sqlite": for_sqlite}
+        self._sql, self._for_sqlite = sql.strip(), for_sqlite
 
     def run(self, params: Sequence[Any] | Mapping[str, Any]) -> Outcome:
         """Raises Django's errors."""
         database = connections[DEFAULT_DB_ALIAS]
+        if database.execute_wrappers:  # only Django's cursor calls them, and `retrying_reads` is one
+            with database.cursor() as cursor:
+                cursor.execute(self._sql, params)
+                return Outcome(cursor.fetchall() if cursor.description else [], cursor.rowcount)
         if database.connection is None:
             database.ensure_connection()
         with database.wrap_database_errors:
-            cursor = database.connection.execute(self._by_vendor[database.vendor], params)
-            return Outcome(cursor.fetchall() if cursor.description else [], cursor.rowcount)
+            if database.vendor == "sqlite":
+                cursor = database.connection.execute(self._for_sqlite, params)
+                return Outcome(cursor.fetchall(), cursor.rowcount)
+            cursor = database.connection.execute(self._sql, params)
+            has_rows = cursor.rownumber is not None  # psycopg builds `description` anew each time
+            return Outcome(cursor.fetchall() if has_rows else [], cursor.rowcount)

@@ -10,7 +10,8 @@ from django.utils import timezone
 
 from stardust_mcp.access import tokens
 from stardust_mcp.audit.models import Entry
-from stardust_mcp.catalog.models import Instance
+from stardust_mcp.catalog.models import App, Instance
+from stardust_mcp.configs import published
 from stardust_mcp.core import outages
 from stardust_mcp.dispatch import waits
 from stardust_mcp.fleet import delivery
@@ -76,6 +77,19 @@ def test_a_command_runs_once_and_keeps_its_result_whichever_write_fails(agent, t
         while ready := Command.objects.filter(status="ready").first():
             delivery.deliver(ready, threading.Event())
     assert (Command.objects.get().status, (tmp_path / "runs").read_text()) == ("done", "\n")
+
+
+def test_a_job_waits_for_the_database_in_a_prepared_read_too(node):
+    app = App.objects.create(name="checkout", project=node.project)
+    failures = [OperationalError("the server closed the connection")]
+
+    def fail_once(execute, *statement):
+        if failures:
+            raise failures.pop()
+        return execute(*statement)
+
+    with outages.retrying_reads(), connection.execute_wrapper(fail_once):
+        assert (published.environment(app).version, failures) == (0, [])
 
 
 def test_a_repeated_write_starts_from_the_row_as_it_was(node):
