@@ -21,7 +21,9 @@ from stardust_mcp.gateway import credentials, proxies, traefik
 class ProxySecretAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[AnonymousUser, None]:
         if not credentials.accept(bearer_of(request)):
-            raise refusal(request, "This needs the latest secret from `stardust-mcp gateway issue-secret`.")
+            raise refusal(
+                caller_address(request), "This needs the latest secret from `stardust-mcp gateway issue-secret`."
+            )
         return AnonymousUser(), None
 
     def authenticate_header(self, request: Request) -> str:

@@ -35,7 +35,10 @@ class UploadSecretAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[AnonymousUser, DeploySet]:
         assert request.parser_context
         if not (deploy := upload_secrets.find(request.parser_context["kwargs"]["name"], bearer_of(request))):
-            raise refusal(request, "This needs the set's latest secret from `stardust-mcp deploy issue-secret NAME`.")
+            raise refusal(
+                caller_address(request),
+                "This needs the set's latest secret from `stardust-mcp deploy issue-secret NAME`.",
+            )
         return AnonymousUser(), deploy
 
     def authenticate_header(self, request: Request) -> str:

@@ -1,14 +1,23 @@
 """How many polls may wait, and what ends one."""
 
+import gc
 import http.client
 import json
 import socket
+import weakref
 from contextlib import closing
+
+import pytest
+from django.test import RequestFactory
+from django.urls import resolve
 
 from stardust_mcp.catalog.api import polling
 from stardust_mcp.catalog.commands import pollers
 from stardust_mcp.catalog.models import AppSecret
+from stardust_mcp.core import parking
+from stardust_mcp.core.parking import CLIENT_KEY, Client
 from stardust_mcp.core.waiting import waiting_slot
+from stardust_mcp.protocol.resumable import finish
 from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.programs import eventually
@@ -39,6 +48,28 @@ def test_a_secret_revoked_during_a_long_poll_gets_no_news(program, monkeypatch):
     monkeypatch.setattr(polling, "wait_until", lambda *_: AppSecret.objects.all().delete())
 
     assert program.post("commands/poll", client="a", wait=5).status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [("GET", "/api/v1/config?wait=25", ""), ("POST", "/api/v1/commands/poll", '{"client": "a", "wait": 25}')],
+)
+def test_a_parked_poll_keeps_no_request_and_refuses_a_revoked_secret(app, program, monkeypatch, method, path, body):
+    headers = {"Authorization": f"Bearer {program.secret}", "If-None-Match": f'"{app.pk}-0"'}
+    request = RequestFactory().generic(method, path, body, "application/json", headers=headers)
+    request.META[CLIENT_KEY] = Client()
+    rest, kept = resolve(request.path).func(request).rest, weakref.ref(request)
+    next(rest)
+
+    del request
+    gc.collect()
+    assert kept() is None
+
+    AppSecret.objects.all().delete()
+    monkeypatch.setattr(parking, "_stopping_since", 0)  # ends the wait
+    response = finish(rest)
+    assert (response.status_code, response["WWW-Authenticate"]) == (401, "Bearer")
+    assert "revoked" in json.loads(response.content)["detail"]
 
 
 def test_an_app_that_restarts_loses_no_command_to_the_poll_that_it_left(server, app, program):

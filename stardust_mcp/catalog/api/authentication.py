@@ -18,10 +18,22 @@ def bearer_of(request: Request) -> str:
     return secret.strip() if scheme.lower() == "bearer" else ""
 
 
-def refusal(request: Request, reason: str) -> AuthenticationFailed:
+def refusal(address: str, reason: str) -> AuthenticationFailed:
     """Counts the attempt for the audit, so `reason` must not quote the caller."""
-    count_failure(caller_address(request), reason)
-    return AuthenticationFailed(reason)
+    count_failure(address, reason)
+    error = AuthenticationFailed(reason)
+    error.auth_header = "Bearer"  # type: ignore[attr-defined]  # as a view sets it, since a parked poll has none
+    return error
+
+
+def require_secret(presented: str, address: str) -> AppSecret:
+    if not presented:
+        raise refusal(address, "No app secret was sent. Send it in an Authorization header, after the word Bearer.")
+    if not (secret := credentials.find(presented)):
+        raise refusal(address, "The app secret is unknown. It may have been revoked.")
+    if not secret.app.enable:
+        raise refusal(address, f"The app {secret.app.name} is disabled.")
+    return secret
 
 
 def app_of(request: Request) -> App:
@@ -31,13 +43,7 @@ def app_of(request: Request) -> App:
 
 class AppSecretAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[AnonymousUser, AppSecret]:
-        if not (presented := bearer_of(request)):
-            raise refusal(request, "No app secret was sent. Send it in an Authorization header, after the word Bearer.")
-        if not (secret := credentials.find(presented)):
-            raise refusal(request, "The app secret is unknown. It may have been revoked.")
-        if not secret.app.enable:
-            raise refusal(request, f"The app {secret.app.name} is disabled.")
-        return AnonymousUser(), secret
+        return AnonymousUser(), require_secret(bearer_of(request), caller_address(request))
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
