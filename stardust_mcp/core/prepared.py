@@ -43,6 +43,16 @@ def prepared(build: Callable[P, QuerySet[Any, T]]) -> Callable[P, list[T]]:
     return fetch
 
 
+def exists(model: type[models.Model], **lookups: int | str | datetime) -> bool:
+    """`filter(**lookups).exists()`, for a poll that mostly finds nothing."""
+    return bool(_any_row(model, **lookups))
+
+
+@prepared
+def _any_row(model: type[models.Model], **lookups: int | str | datetime) -> QuerySet[Any, Any]:
+    return model._default_manager.filter(**lookups).order_by().values_list("pk", flat=True)[:1]
+
+
 class _Parameter(Expression):
     def __init__(self, name: str, kind: type) -> None:
         super().__init__(_FIELDS[kind])

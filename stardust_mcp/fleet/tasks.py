@@ -3,6 +3,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
+from stardust_mcp.core.prepared import exists
 from stardust_mcp.core.queries import delete_in_batches
 from stardust_mcp.dispatch.work import audit_ends
 from stardust_mcp.fleet import delivery, probes
@@ -15,8 +16,9 @@ MAX_RUNNING_COMMANDS = 200  # in each worker
 
 @task(every=0.1)
 def deliver_commands(pool: LeasedTaskPool) -> None:
-    due = Command.objects.filter(status=Command.Status.READY, due_at__lte=timezone.now())
-    pool.take(due.order_by("due_at"), delivery.deliver, limit=MAX_RUNNING_COMMANDS)
+    if exists(Command, status=Command.Status.READY.value):
+        due = Command.objects.filter(status=Command.Status.READY, due_at__lte=timezone.now())
+        pool.take(due.order_by("due_at"), delivery.deliver, limit=MAX_RUNNING_COMMANDS)
 
 
 @task(every=2)
@@ -26,8 +28,9 @@ def notice_orphaned_commands(pool: LeasedTaskPool) -> None:
 
 @task(every=0.3)
 def probe_nodes(pool: LeasedTaskPool) -> None:
-    due = Health.objects.filter(next_probe_at__lte=timezone.now())
-    pool.take(due.order_by("next_probe_at"), probes.probe_when_due, limit=settings.STARDUST_MAX_PROBES)
+    if exists(Health, next_probe_at__lte=timezone.now()):
+        due = Health.objects.filter(next_probe_at__lte=timezone.now())
+        pool.take(due.order_by("next_probe_at"), probes.probe_when_due, limit=settings.STARDUST_MAX_PROBES)
 
 
 @task(every=1)

@@ -19,6 +19,7 @@ from stardust_mcp.changes.models import Change
 from stardust_mcp.changes.recording import approver_of
 from stardust_mcp.core.notifications import notify
 from stardust_mcp.core.outages import best_effort, retrying, retrying_reads
+from stardust_mcp.core.prepared import exists
 from stardust_mcp.core.waiting import release_connection
 from stardust_mcp.jobs.context import LeaseLost, NothingToDo, StepContext, under_lease
 from stardust_mcp.jobs.handlers import handler_for
@@ -176,7 +177,8 @@ class JobRunner:
         return self.handler.waits_for_jobs and self.shutdown.is_set()
 
     def _should_stop(self) -> bool:
-        return self.shutdown.is_set() or not self.job.while_held().filter(cancelled_by="").exists()
+        job = self.job
+        return self.shutdown.is_set() or not exists(Job, pk=job.pk, lease_holder=job.lease_holder, cancelled_by="")
 
     def _end(self, result: JobStatus, message: str) -> None:
         job = self.job

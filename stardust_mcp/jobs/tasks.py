@@ -4,6 +4,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
+from stardust_mcp.core.prepared import exists
 from stardust_mcp.core.queries import delete_in_batches
 from stardust_mcp.dispatch.work import audit_ends
 from stardust_mcp.jobs import queue, runner
@@ -17,6 +18,8 @@ MAX_RUNNING_PLANS = 16  # counted apart, since they wait for jobs
 
 @task(every=0.2)
 def run_jobs(pool: LeasedTaskPool) -> None:
+    if not exists(Job, status=Job.Status.SUBMITTED.value):
+        return
     due, started = queue.due(), {"status": Job.Status.RUNNING, "started_time": timezone.now()}
     pool.take(due.exclude(kind=Job.Kind.PLAN), runner.run, limit=MAX_RUNNING_JOBS, **started)
     pool.take(due.filter(kind=Job.Kind.PLAN), _run_plan, limit=MAX_RUNNING_PLANS, **started)

@@ -4,7 +4,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from stardust_mcp.core.notifications import notify
-from stardust_mcp.jobs.models import Step
+from stardust_mcp.core.prepared import exists
+from stardust_mcp.jobs.models import Job, Step
 from stardust_mcp.plans import admission
 from stardust_mcp.plans.models import Plan
 from stardust_mcp.worker.pool import LeasedTaskPool
@@ -15,7 +16,8 @@ SLOW_MINUTES = 30
 
 @task(every=0.5)
 def settle_held_plans(_pool: LeasedTaskPool) -> None:
-    admission.settle(Plan.objects.all())
+    if exists(Job, status=Job.Status.SUBMITTED.value):
+        admission.settle(Plan.objects.all())
 
 
 @periodic(every=5)

@@ -12,12 +12,14 @@ from importlib import import_module
 
 from django.db import Error as DatabaseError
 from django.db import close_old_connections
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.module_loading import autodiscover_modules
 
 from stardust_mcp.core.discovery import app_modules
 from stardust_mcp.core.models import Chore
 from stardust_mcp.core.outages import is_outage, retrying, stop_waiting
+from stardust_mcp.core.prepared import exists, prepared
 from stardust_mcp.core.secret_values import current_masker, last_masker
 from stardust_mcp.worker.pool import LeasedTaskPool
 
@@ -106,9 +108,16 @@ def _drain(pool: LeasedTaskPool, seconds: float) -> None:
 @task(every=0.5)
 def start_periodic(pool: LeasedTaskPool) -> None:
     current_masker()  # keeps the log's masker fresh
-    if missing := _periodic.keys() - set(Chore.objects.values_list("name", flat=True)):
+    if missing := _periodic.keys() - set(_chore_names()):
         Chore.objects.bulk_create([Chore(name=name) for name in missing], ignore_conflicts=True)
-    pool.take(Chore.objects.filter(name__in=_periodic, due_at__lte=timezone.now()), _run_periodic, limit=len(_periodic))
+    if exists(Chore, due_at__lte=timezone.now()):
+        due = Chore.objects.filter(name__in=_periodic, due_at__lte=timezone.now())
+        pool.take(due, _run_periodic, limit=len(_periodic))
+
+
+@prepared
+def _chore_names() -> QuerySet[Chore, str]:
+    return Chore.objects.values_list("name", flat=True)
 
 
 def _run_periodic(row: Chore, _cancelled: threading.Event) -> None:
