@@ -7,7 +7,9 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 from django.conf import settings
+from django.db.models import QuerySet
 
+from stardust_mcp.core.prepared import prepared
 from stardust_mcp.fleet.models import RotatedNode, SshKey
 
 
@@ -35,8 +37,9 @@ class IdentityFiles:
     def __init__(self) -> None:
         publics = _public_keys()
         self._oldest_first = [identity_file(public) for public in publics]
-        rotated = RotatedNode.objects.filter(key__public=publics[-1]).values_list("node_id", flat=True)
-        self._rotated = set(rotated) if len(publics) > 1 else set()
+        self._rotated: set[int] = set()
+        if len(publics) > 1:
+            self._rotated.update(RotatedNode.objects.filter(key__public=publics[-1]).values_list("node_id", flat=True))
 
     def of(self, node_id: int) -> list[str]:
         """The likelier key comes first, since sshd counts each refused one against MaxAuthTries."""
@@ -67,7 +70,12 @@ def generate(number: int) -> SshKey:
 
 
 def _public_keys() -> list[str]:
-    return list(SshKey.objects.order_by("pk").values_list("public", flat=True)) or [generate(1).public]
+    return _stored_public_keys() or [generate(1).public]
+
+
+@prepared
+def _stored_public_keys() -> QuerySet[SshKey, str]:
+    return SshKey.objects.order_by("pk").values_list("public", flat=True)
 
 
 def _copy_of(public: str) -> Path:
