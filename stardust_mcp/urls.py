@@ -8,11 +8,12 @@ from django.views.generic import RedirectView
 admin.autodiscover()
 
 urlpatterns = [
+    # Routes are tried in order, and apps poll these all day.
+    path("", include("stardust_mcp.catalog.urls")),
+    path("", include("stardust_mcp.configs.urls")),
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("", include("stardust_mcp.signin.urls")),
     path("admin/", admin.site.urls),
-    path("", include("stardust_mcp.catalog.urls")),
-    path("", include("stardust_mcp.configs.urls")),
     path("", include("stardust_mcp.releases.urls")),
     path("", include("stardust_mcp.monitor.urls")),
     path("", include("stardust_mcp.gateway.urls")),
