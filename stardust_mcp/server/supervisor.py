@@ -1,5 +1,6 @@
 """Runs gunicorn and the background worker as children, until told to stop."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -99,6 +100,8 @@ def _as_child(parent: int, function: Callable[..., None], *arguments: Any) -> No
 
 def _serve_web(listener: socket.socket, workers: int) -> None:
     _raise_open_files_limit()
+    # A full collection walks every parked request, and stalls all calls meanwhile. This makes it ten times rarer.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
     if hasattr(socket, "TCP_USER_TIMEOUT"):  # or an answer that its client never reads would stay in memory for good
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALL_SECONDS * 1000)
     options = {
