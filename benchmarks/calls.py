@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 from benchmarks.client import Client, Load
 from benchmarks.environments import environment_with
@@ -15,7 +15,7 @@ from benchmarks.figures import Figure, interleaved
 from benchmarks.installation import QUICK_READ, READS, installation
 from tests.support.programs import eventually, free_port
 
-ROUNDS, SECONDS, CONNECTIONS = 5, 3, 16
+ROUNDS, SECONDS, CONNECTIONS = 15, 2, 16
 OLD, NEW = "2025-11-25", "2026-07-28"
 FASTMCP, SDK = "fastmcp==4.2.10", "mcp==2.4.1"
 PLAIN = ("--loop", "asyncio", "--http", "h11")  # all that installing either peer brings
@@ -43,10 +43,11 @@ def run() -> Iterator[Figure]:
         newest = json.loads(ours.machine.run("audit", "list", "--json"))[0]
         assert newest["id"] >= sum(load.calls for name in reads for load in rounds[name]), "calls went unaudited"
 
-    rate = {name: median(load.rate for load in loads) for name, loads in rounds.items()}
     for name, loads in rounds.items():
-        basis = f"{rate[name]:,.0f} a second, p99 {median(load.p99_ms for load in loads):.0f} ms"
-        yield Figure(name, rate[name] / rate[YARDSTICK], "times", basis, at_least=TARGETS.get(name))
+        low, ratio, high = quantiles(load.rate / peer.rate for load, peer in zip(loads, rounds[YARDSTICK], strict=True))
+        rate, p99 = median(load.rate for load in loads), median(load.p99_ms for load in loads)
+        basis = f"quartiles {low:.2f} and {high:.2f}; {rate:,.0f} a second, p99 {p99:.0f} ms"
+        yield Figure(name, ratio, "times", basis, at_least=TARGETS.get(name))
 
 
 def _echo(port: int, revision: str) -> Load:
