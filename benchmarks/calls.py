@@ -18,8 +18,16 @@ from tests.support.programs import eventually, free_port
 ROUNDS, SECONDS, CONNECTIONS = 15, 2, 16
 OLD, NEW = "2025-11-25", "2026-07-28"
 FASTMCP, SDK = "fastmcp==4.2.10", "mcp==2.4.1"
-PLAIN = ("--loop", "asyncio", "--http", "h11")  # all that installing either peer brings
-TUNED = ("--loop", "uvloop", "--http", "httptools")
+PLAIN = ("uvicorn", "--port={port}", "--loop=asyncio", "--http=h11")  # all that installing either peer brings
+TUNED = ("uvicorn", "--port={port}", "--loop=uvloop", "--http=httptools")
+# With a listening socket for each worker, as `serve` has.
+SPREAD = (
+    "gunicorn",
+    "--bind=127.0.0.1:{port}",
+    "--reuse-port",
+    "--no-control-socket",
+    "-kuvicorn_worker.UvicornWorker",
+)
 YARDSTICK = "FastMCP with uvloop"
 TARGETS = {"get_resource of a node": 1.0, "get_resource of an app": 1.0, "deploy_list": 0.5}
 
@@ -29,12 +37,14 @@ def run() -> Iterator[Figure]:
         installation() as ours,
         _peer("fastmcp", FASTMCP, *PLAIN) as fastmcp,
         _peer("fastmcp", FASTMCP, *TUNED) as tuned_fastmcp,
+        _peer("fastmcp", FASTMCP, *SPREAD) as spread_fastmcp,
         _peer("sdk", SDK, *TUNED) as sdk,
     ):
         read = partial(ours.read, connections=CONNECTIONS, seconds=SECONDS)
         reads = {name: partial(read, name) for name in READS} | {f"{QUICK_READ}, {NEW}": partial(read, revision=NEW)}
         peers = {
             YARDSTICK: partial(_echo, tuned_fastmcp, OLD),
+            f"{YARDSTICK}, a socket for each worker": partial(_echo, spread_fastmcp, OLD),
             "FastMCP as it installs": partial(_echo, fastmcp, OLD),
             "official SDK with uvloop": partial(_echo, sdk, OLD),
             f"official SDK with uvloop, {NEW}": partial(_echo, sdk, NEW),
@@ -56,10 +66,11 @@ def _echo(port: int, revision: str) -> Load:
 
 
 @contextmanager
-def _peer(name: str, requirement: str, *flags: str) -> Iterator[int]:
-    port, programs = free_port(), environment_with(name, requirement, "uvicorn[standard]")
-    argv = [programs / "uvicorn", f"{name}_echo:app", "--port", str(port), "--workers", "2", "--log-level", "warning"]
-    with subprocess.Popen([*argv, *flags], cwd=Path(__file__).with_name("peers")) as process:
+def _peer(name: str, requirement: str, server: str, *flags: str) -> Iterator[int]:
+    port, programs = free_port(), environment_with(name, requirement, "uvicorn[standard]", "uvicorn-worker")
+    argv = [programs / server, f"{name}_echo:app", "--workers", "2", "--log-level", "warning"]
+    argv += [flag.format(port=port) for flag in flags]
+    with subprocess.Popen(argv, cwd=Path(__file__).with_name("peers")) as process:
         try:
             eventually(lambda: _listens(port))
             yield port
