@@ -9,7 +9,7 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any
@@ -20,7 +20,7 @@ from gunicorn.app.base import BaseApplication
 from stardust_mcp.core.stopping import STOP_SIGNALS, stop_on_signals
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.server.asgi.http_protocol import HttpProtocol
-from stardust_mcp.server.asgi.types import STALL_SECONDS
+from stardust_mcp.server.listeners import assign_to_worker, close_unassigned
 from stardust_mcp.worker import scheduler
 
 DRAIN_SECONDS = 30
@@ -44,28 +44,17 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
         return application
 
 
-def listen(bind: str) -> socket.socket:
-    host, _, port = bind.rpartition(":")
-    if not host or not port.isdecimal() or int(port) > 65535:
-        raise Failed(f"--bind takes HOST:PORT, such as 127.0.0.1:6600, not {bind!r}.")
-    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
-    try:
-        return socket.create_server((host.strip("[]"), int(port)), family=family, backlog=2048)
-    except OSError as error:
-        raise Failed(f"Cannot listen on {bind}: {error.strerror}.") from None
-
-
-def supervise(listener: socket.socket, *, web_workers: int, with_worker: bool) -> None:
+def supervise(listeners: Sequence[socket.socket], *, web_workers: int, with_worker: bool) -> None:
     stop = stop_on_signals()
-    web = _fork(_serve_web, listener, web_workers)
-    background = _fork(_work, listener) if with_worker else None
+    web = _fork(_serve_web, listeners, web_workers)
+    background = _fork(_work, listeners) if with_worker else None
     while not stop.is_set() and web.is_alive():
         wait([web.sentinel], timeout=0.2)
         if background and not background.is_alive() and not stop.wait(1):
             log.error("The background worker ended with code %s. Starting another.", background.exitcode)
-            background = _fork(_work, listener)
+            background = _fork(_work, listeners)
     asked_to_stop = stop.is_set()
-    listener.close()
+    _close(listeners)
     for child in filter(None, (web, background)):  # in this order: the calls that drain may be waiting for the worker
         child.terminate()
         child.join(DRAIN_SECONDS + 5)
@@ -98,14 +87,12 @@ def _as_child(parent: int, function: Callable[..., None], *arguments: Any) -> No
     function(*arguments)
 
 
-def _serve_web(listener: socket.socket, workers: int) -> None:
+def _serve_web(listeners: Sequence[socket.socket], workers: int) -> None:
     _raise_open_files_limit()
     # A full collection walks every parked request, and stalls all calls meanwhile. This makes it ten times rarer.
     gc.set_threshold(*gc.get_threshold()[:2], 100)
-    if hasattr(socket, "TCP_USER_TIMEOUT"):  # or an answer that its client never reads would stay in memory for good
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALL_SECONDS * 1000)
     options = {
-        "bind": f"fd://{listener.detach()}",
+        "bind": [f"fd://{listener.detach()}" for listener in listeners],
         "workers": workers,
         "worker_class": "uvicorn_worker.UvicornWorker",
         "preload_app": True,
@@ -113,6 +100,8 @@ def _serve_web(listener: socket.socket, workers: int) -> None:
         "graceful_timeout": DRAIN_SECONDS,
         "control_socket_disable": True,
         "loglevel": "warning",
+        "pre_fork": assign_to_worker,
+        "post_fork": close_unassigned,
         "post_worker_init": _configure_uvicorn,
     }
     _Gunicorn(options).run()
@@ -132,6 +121,11 @@ def _raise_open_files_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-def _work(listener: socket.socket) -> None:
-    listener.close()
+def _work(listeners: Sequence[socket.socket]) -> None:
+    _close(listeners)
     scheduler.run(stop_on_signals())
+
+
+def _close(listeners: Sequence[socket.socket]) -> None:
+    for listener in listeners:
+        listener.close()

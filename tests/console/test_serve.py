@@ -19,7 +19,7 @@ from stardust_mcp.remote.options import Options
 from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.load import Load, post
-from tests.support.machine import children, descendants
+from tests.support.machine import children, descendants, web_workers
 from tests.support.processes import alive
 from tests.support.programs import eventually
 from tests.support.server import Process, Server, manage
@@ -31,11 +31,6 @@ def health(server, query=""):
             return reply.status, json.load(reply)["worker"]
     except urllib.error.HTTPError as reply:
         return reply.code, json.load(reply)["worker"]
-
-
-def web_workers(server):
-    gunicorn = children(server.process.pid)[0]
-    return eventually(lambda: len(found := children(gunicorn)) == 2 and found)
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 
+from tests.support.programs import eventually
 from tests.support.server import Process, Server, manage
 
 
@@ -48,3 +49,8 @@ def children(pid):
 
 def descendants(pid):
     return [each for child in children(pid) for each in (child, *descendants(child))]
+
+
+def web_workers(server):
+    gunicorn = children(server.process.pid)[0]
+    return eventually(lambda: len(found := children(gunicorn)) == 2 and found)

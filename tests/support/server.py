@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -71,15 +70,13 @@ class Server(Process):
 
     def settle(self):
         """Waits for the end of every request whose client has gone."""
-        eventually(self._ready)  # connections are accepted in order, so none is still queued after this
         eventually(lambda: not any(self._abandoned_connections()))
 
     def _abandoned_connections(self):
-        for process in psutil.Process(self.process.pid).children(recursive=True):
-            with suppress(psutil.NoSuchProcess):
-                for each in process.net_connections("tcp4"):
-                    if each.laddr.port == self.port and each.status == psutil.CONN_CLOSE_WAIT:
-                        yield each
+        """Also those that no worker has accepted yet."""
+        for each in psutil.net_connections("tcp4"):
+            if each.laddr.port == self.port and each.status == psutil.CONN_CLOSE_WAIT:
+                yield each
 
     def _ready(self):
         assert self.process.poll() is None, self.output

@@ -13,6 +13,7 @@ from stardust_mcp.fleet.connections import shared_connections
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.server import first_run, supervisor
 from stardust_mcp.server.demo.running import demo
+from stardust_mcp.server.listeners import listen
 
 
 class Command(cli.Command):
@@ -28,8 +29,8 @@ class Command(cli.Command):
         if workers < 1:
             raise Failed("--workers must be at least 1.")
         registry.check_schemas()
-        listener = supervisor.listen(bind)
-        host, port = bind.rpartition(":")[0], listener.getsockname()[1]
+        listeners = listen(bind, workers)
+        host, port = bind.rpartition(":")[0], listeners[0].getsockname()[1]
         if host not in ("0.0.0.0", "[::]"):
             settings.ALLOWED_HOSTS.append(host)
         url = settings.STARDUST_URL or f"http://{host if host in settings.ALLOWED_HOSTS else '127.0.0.1'}:{port}"
@@ -44,4 +45,4 @@ class Command(cli.Command):
             for module in ("stardust_mcp.asgi", settings.ROOT_URLCONF):
                 import_module(module)
             gc.freeze()  # what is loaded by now stays shared between the children
-            supervisor.supervise(listener, web_workers=workers, with_worker=not no_worker)
+            supervisor.supervise(listeners, web_workers=workers, with_worker=not no_worker)
