@@ -37,8 +37,15 @@ def listen(bind: str, workers: int) -> list[socket.socket]:
 
 def assign_to_worker(arbiter: Any, worker: Any) -> None:
     """gunicorn's `pre_fork`. A worker that replaces another gets its socket, with the connections that wait there."""
-    taken = [listener for other in arbiter.WORKERS.values() for listener in other.sockets]
+    newest = list(reversed(arbiter.WORKERS.values()))[: len(arbiter.LISTENERS) - 1]  # after SIGHUP, older ones leave
+    taken = [listener for other in newest for listener in other.sockets]
     worker.sockets = [min(arbiter.LISTENERS, key=taken.count)]
+
+
+def keep_a_worker_for_each(arbiter: Any, workers: int, _before: int | None) -> None:
+    """gunicorn's `nworkers_changed`. After SIGTTOU, a socket would go on taking connections that nobody accepts."""
+    if workers < len(arbiter.LISTENERS):
+        arbiter.num_workers = len(arbiter.LISTENERS)
 
 
 def close_unassigned(arbiter: Any, worker: Any) -> None:

@@ -20,7 +20,7 @@ from gunicorn.app.base import BaseApplication
 from stardust_mcp.core.stopping import STOP_SIGNALS, stop_on_signals
 from stardust_mcp.protocol.failures import Failed
 from stardust_mcp.server.asgi.http_protocol import HttpProtocol
-from stardust_mcp.server.listeners import assign_to_worker, close_unassigned
+from stardust_mcp.server.listeners import assign_to_worker, close_unassigned, keep_a_worker_for_each
 from stardust_mcp.worker import scheduler
 
 DRAIN_SECONDS = 30
@@ -102,6 +102,7 @@ def _serve_web(listeners: Sequence[socket.socket], workers: int) -> None:
         "loglevel": "warning",
         "pre_fork": assign_to_worker,
         "post_fork": close_unassigned,
+        "nworkers_changed": keep_a_worker_for_each,
         "post_worker_init": _configure_uvicorn,
     }
     _Gunicorn(options).run()

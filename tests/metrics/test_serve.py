@@ -5,7 +5,6 @@ import signal
 from contextlib import ExitStack, closing
 
 import httpx2
-import psutil
 import pytest
 import yaml
 
@@ -57,24 +56,20 @@ def test_sums_hold_across_workers_their_death_and_a_restart(db, tmp_path):
         prometheus = stack.enter_context(prometheus_for(server, tmp_path))
         (gunicorn,) = children(server.process.pid)
         workers = eventually(lambda: len(found := children(gunicorn)) == 2 and found)
-        for other in map(psutil.Process, workers):  # so that each of the two takes a call
-            other.suspend()
-            try:
-                post(server, agent.secret, "node_search", keyword="")
-            finally:
-                other.resume()
+        for _ in range(30):  # each on a new connection, so that both workers take some
+            post(server, agent.secret, "node_search", keyword="")
         queued = ("node_send_command", {"node_id": "local", "timeout": 99})
         for action, params in (queued, queued, ("remote_exec", {"target": "local", "timeoutMs": 99_000})):
             stack.enter_context(closing(send(server, agent.secret, action, command="sleep 99", **params)))
         eventually(lambda: waiting(server) == (2, 1))
-        assert scrape(server)("calls_total") == 2
+        assert scrape(server)("calls_total") == 30
 
         for pid in workers:
             os.kill(pid, signal.SIGKILL)
         eventually(lambda: len(set(children(gunicorn)) - set(workers)) == 2)
-        assert (waiting(server), scrape(server)("calls_total")) == ((0, 0), 2)
+        assert (waiting(server), scrape(server)("calls_total")) == ((0, 0), 30)
         post(server, agent.secret, "node_search", keyword="")
-        eventually(lambda: query(prometheus, "sum(stardust_calls_total)") == {None: 3})
+        eventually(lambda: query(prometheus, "sum(stardust_calls_total)") == {None: 31})
         eventually(lambda: query(prometheus, "ALERTS").keys() == {"StardustWorkerStalled"})
 
         server.stop()

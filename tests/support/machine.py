@@ -43,8 +43,9 @@ class Machine:
 
 def children(pid):
     """The live children, oldest first."""
-    table = subprocess.run(["ps", "--ppid", str(pid), "-o", "pid=,stat="], capture_output=True, text=True, check=False)
-    return sorted(int(child) for child, state in map(str.split, table.stdout.splitlines()) if state[0] != "Z")
+    argv = ["ps", "--ppid", str(pid), "--sort=start_time,pid", "-o", "pid=,stat="]  # ids wrap around
+    table = subprocess.run(argv, capture_output=True, text=True, check=False)
+    return [int(child) for child, state in map(str.split, table.stdout.splitlines()) if state[0] != "Z"]
 
 
 def descendants(pid):
