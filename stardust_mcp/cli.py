@@ -18,7 +18,7 @@ usage: stardust-mcp COMMAND [--help]
   approval   list, approve or deny the calls that wait for a person
   audit      list, count, export, verify or prune the audit
   node       import nodes, pin their host keys, test them, show or rotate the platform's key
-  app        issue an app's secret
+  app        issue, list and revoke an app's secrets
   deploy     upload an archive as a version
   gateway    issue the proxy's secret
   doctor     check this installation
