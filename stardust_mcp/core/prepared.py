@@ -44,7 +44,7 @@ def prepared(build: Callable[P, QuerySet[Any, T]]) -> Callable[P, list[T]]:
 
 
 def exists(model: type[models.Model], **lookups: int | str | datetime) -> bool:
-    """`filter(**lookups).exists()`, for a poll that mostly finds nothing."""
+    """`filter(**lookups).exists()`, for a poll that mostly finds nothing. Of a choice, pass its `value`."""
     return bool(_any_row(model, **lookups))
 
 

@@ -17,7 +17,7 @@ class Statement:
         """`sql` has Django's placeholders: `%s` or `%(name)s`."""
         marks = {"%%": "%", "%s": "?"}
         for_sqlite = re.sub(r"%%|%s|%\((\w+)\)s", lambda mark: marks.get(mark[0]) or f":{mark[1]}", sql)
-        self._sql, self._for_sqlite = sql.strip(), for_sqlite
+        self._sql, self._for_sqlite = sql.strip(), for_sqlite  # `retrying_reads` knows a read by its first word
 
     def run(self, params: Sequence[Any] | Mapping[str, Any]) -> Outcome:
         """Raises Django's errors."""

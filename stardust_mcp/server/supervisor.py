@@ -89,7 +89,7 @@ def _as_child(parent: int, function: Callable[..., None], *arguments: Any) -> No
 
 def _serve_web(listeners: Sequence[socket.socket], workers: int) -> None:
     _raise_open_files_limit()
-    # A full collection walks every parked request, and stalls all calls meanwhile. This makes it ten times rarer.
+    # A full collection walks every parked request, and stalls all calls meanwhile. The default is 10.
     gc.set_threshold(*gc.get_threshold()[:2], 100)
     options = {
         "bind": [f"fd://{listener.detach()}" for listener in listeners],

@@ -44,7 +44,7 @@ def test_a_burst_is_spread_over_the_workers_and_a_dead_ones_share_waits_for_the_
 
 
 @pytest.mark.slow
-def test_no_signal_to_gunicorn_leaves_a_socket_without_a_worker(db):
+def test_every_socket_has_a_worker_after_sigttou_and_sighup(db):
     with Server("--no-worker") as server:
         (gunicorn,) = children(server.process.pid)
         os.kill(gunicorn, signal.SIGTTOU)

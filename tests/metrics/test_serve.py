@@ -12,7 +12,7 @@ from tests.metrics.scraping import BEARER, RULES, SCRAPE_CONFIG, TOKEN, Scrape
 from tests.support import rows
 from tests.support.agent import Agent
 from tests.support.load import post, send
-from tests.support.machine import Machine, children
+from tests.support.machine import Machine, children, web_workers
 from tests.support.programs import eventually
 from tests.support.prometheus import Prometheus
 from tests.support.server import Server
@@ -55,7 +55,7 @@ def test_sums_hold_across_workers_their_death_and_a_restart(db, tmp_path):
         server = stack.enter_context(Server("--no-worker", STARDUST_METRICS_TOKEN=TOKEN))
         prometheus = stack.enter_context(prometheus_for(server, tmp_path))
         (gunicorn,) = children(server.process.pid)
-        workers = eventually(lambda: len(found := children(gunicorn)) == 2 and found)
+        workers = web_workers(server)
         for _ in range(30):  # each on a new connection, so that both workers take some
             post(server, agent.secret, "node_search", keyword="")
         queued = ("node_send_command", {"node_id": "local", "timeout": 99})
